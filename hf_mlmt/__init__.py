@@ -1,0 +1,46 @@
+"""Measure which languages should share which parameters of a translation model, and act on it."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from hf_mlmt.analysis.importance import head_importance
+    from hf_mlmt.data.corpus import load_corpus
+    from hf_mlmt.model.config import MlmtConfig
+    from hf_mlmt.model.modeling import MlmtForConditionalGeneration
+    from hf_mlmt.training.arguments import MlmtTrainingArguments
+    from hf_mlmt.training.trainer import MlmtTrainer
+    from hf_mlmt.workflows.translate import pipeline
+
+__version__ = "0.1.0"
+__all__ = [
+    "MlmtConfig",
+    "MlmtForConditionalGeneration",
+    "MlmtTrainer",
+    "MlmtTrainingArguments",
+    "head_importance",
+    "load_corpus",
+    "pipeline",
+]
+
+_HOMES = {
+    "MlmtConfig": "model.config",
+    "MlmtForConditionalGeneration": "model.modeling",
+    "MlmtTrainer": "training.trainer",
+    "MlmtTrainingArguments": "training.arguments",
+    "head_importance": "analysis.importance",
+    "load_corpus": "data.corpus",
+    "pipeline": "workflows.translate",
+}
+
+
+def __getattr__(name: str) -> Any:
+    # Lazy, so that `mlmt --help` loads no torch.
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    import_module("hf_mlmt.model.loading").register_auto_classes()
+    return getattr(import_module(f"hf_mlmt.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

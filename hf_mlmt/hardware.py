@@ -1,0 +1,23 @@
+"""What the machine can do, and who else is running."""
+
+import os
+
+import torch
+from accelerate import PartialState
+
+
+def has_accelerator() -> bool:
+    return torch.accelerator.is_available() and os.environ.get("ACCELERATE_USE_CPU", "").lower() not in ("1", "true")
+
+
+def processes(cpu: bool = False) -> PartialState:
+    """This process and its peers. Without `cpu=True`, Accelerate would not join CPU processes into one group."""
+    return PartialState(cpu=cpu or not has_accelerator())
+
+
+def has_fast_bfloat16(device: torch.device) -> bool:
+    """Emulated bfloat16 is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    capabilities = torch.cpu.get_capabilities() if device.type == "cpu" else {}
+    return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))

@@ -1,0 +1,104 @@
+"""The model's configuration, with Marian's field names."""
+
+from typing import Any
+
+from transformers import PreTrainedConfig
+
+from .errors import UserError, unknown
+from .sharing import SharingPlan, plan_sharing
+
+FORMAT_VERSION = 1
+
+
+class MlmtConfig(PreTrainedConfig):
+    """Configuration of `MlmtForConditionalGeneration`.
+
+    Args:
+        language_tags: Target language -> id of its `>>xx<<` token. Empty for a model that takes no tag.
+        sharing: A strategy's name, or a list of the parts that all languages share.
+        language_groups: Target languages that use the same copy of what is not shared.
+        normalize_before: Pre-norm, with a last norm after each stack. Stock Marian is post-norm.
+        attention_bias: Biases in the attention projections. Stock Marian has them.
+        share_encoder_decoder_embeddings: One embedding for source, target and output. If false the
+            decoder has its own, still tied to the output.
+        label_smoothing: Used by the loss that `forward` returns.
+    """
+
+    model_type = "mlmt"
+    keys_to_ignore_at_inference = ["cache"]
+    attribute_map = {
+        "num_attention_heads": "encoder_attention_heads",
+        "hidden_size": "d_model",
+        "num_hidden_layers": "encoder_layers",
+    }
+
+    vocab_size: int = 8000
+    d_model: int = 256
+    encoder_layers: int = 3
+    decoder_layers: int = 3
+    encoder_attention_heads: int = 8
+    decoder_attention_heads: int = 8
+    encoder_ffn_dim: int = 1024
+    decoder_ffn_dim: int = 1024
+    max_position_embeddings: int = 1024
+    activation_function: str = "relu"
+    normalize_before: bool = True
+    attention_bias: bool = False
+    scale_embedding: bool = True
+    share_encoder_decoder_embeddings: bool = True
+    dropout: float = 0.1
+    attention_dropout: float = 0.0
+    activation_dropout: float = 0.0
+    label_smoothing: float = 0.1
+    language_tags: dict[str, int] | None = None
+    sharing: str | list[str] = "full"
+    language_groups: list[list[str]] | None = None
+    pad_token_id: int = 0
+    bos_token_id: int | None = 2
+    eos_token_id: int = 3
+    decoder_start_token_id: int = 2
+    is_encoder_decoder: bool = True
+    tie_word_embeddings: bool = True
+    use_cache: bool = True
+    format_version: int = FORMAT_VERSION
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        self.language_tags = dict(self.language_tags or {})
+        self._check()
+        super().__post_init__(**kwargs)
+
+    def _check(self) -> None:
+        if self.format_version > FORMAT_VERSION:
+            raise UserError(
+                f"This checkpoint has format version {self.format_version}, and this hf_mlmt reads up to "
+                f"{FORMAT_VERSION}. Upgrade hf_mlmt."
+            )
+        for heads in (self.encoder_attention_heads, self.decoder_attention_heads):
+            if self.d_model % heads:
+                raise UserError(f"d_model ({self.d_model}) must be a multiple of the number of heads ({heads}).")
+        if not self.tie_word_embeddings:
+            raise UserError("tie_word_embeddings=False is not supported: the output is tied to the target embedding.")
+        ids = list((self.language_tags or {}).values())
+        if len(set(ids)) < len(ids) or not all(0 <= tag < self.vocab_size for tag in ids):
+            raise UserError(f"language_tags needs distinct ids below vocab_size ({self.vocab_size}); got {ids}.")
+        self.sharing_plan()
+
+    def target_languages(self) -> list[str]:
+        # By id, because saving sorts the keys and the order decides which copy a language owns.
+        tags = self.language_tags or {}
+        return sorted(tags, key=tags.__getitem__)
+
+    def sharing_plan(self) -> SharingPlan:
+        return plan_sharing(self.sharing, self.target_languages(), self.language_groups)
+
+    def tag_ids(self, language: str | None) -> list[int]:
+        """What goes before a source sentence: the language's tag, or nothing if the model takes no tag."""
+        tags, languages = self.language_tags, self.target_languages()
+        if not tags:
+            return []
+        if language is None and len(tags) > 1:
+            raise UserError(f"Name the target language with tgt_lang. The choices are: {', '.join(languages)}.")
+        language = languages[0] if language is None else language
+        if language not in tags:
+            raise unknown("target language", language, languages, "for this model")
+        return [tags[language]]

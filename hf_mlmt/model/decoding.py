@@ -1,0 +1,85 @@
+"""Source ids to target ids: length-sorted batches through `generate`, with a limit that follows each source."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+from transformers import LogitsProcessor, LogitsProcessorList
+
+from .errors import UserError
+
+DEFAULT_BEAMS = 5
+CPU_BATCH_TOKENS, GPU_BATCH_TOKENS = 4000, 40000  # source tokens times beams
+_LENGTH_ARGUMENTS = {"max_length", "max_new_tokens", "generation_config"}
+
+
+def position_limit(model: Any) -> int:
+    """T5 has no limit of its own, but memory has."""
+    return getattr(model.config, "max_position_embeddings", 4096)
+
+
+def check_length(model: Any, ids: Sequence[int], place: str) -> None:
+    if len(ids) > position_limit(model):
+        raise UserError(
+            f"{place} has {len(ids)} tokens, and the model takes {position_limit(model)}. Split it into sentences."
+        )
+
+
+class _EndAt(LogitsProcessor):
+    """Ends each row at its own limit, so that a translation does not depend on the rest of its batch."""
+
+    def __init__(self, limits: Tensor, eos: int) -> None:
+        self.limits, self.first, self.eos = limits, int(limits.min()), eos
+
+    def __call__(self, input_ids: Any, scores: Any) -> Any:
+        if input_ids.shape[1] < self.first:
+            return scores
+        due = (self.limits <= input_ids.shape[1]).repeat_interleave(len(scores) // len(self.limits))
+        others = torch.arange(scores.shape[1], device=scores.device) != self.eos
+        return scores.masked_fill(due[:, None] & others, -torch.inf)
+
+
+def decode(
+    model: Any, sources: Sequence[Sequence[int]], batch_size: int | None = None, **generate: Any
+) -> list[list[list[int]]]:
+    """For each source, in the order given, its `num_return_sequences` outputs."""
+    beams = generate.get("num_beams") or model.generation_config.num_beams or 1
+    budget = (CPU_BATCH_TOKENS if model.device.type == "cpu" else GPU_BATCH_TOKENS) // beams
+    pad, eos = model.config.pad_token_id, model.config.eos_token_id
+    outputs: list[list[list[int]]] = [[] for _ in sources]
+    stopped = 0
+    for batch in _batches([len(source) for source in sources], budget, batch_size):
+        ids = pad_sequence([torch.tensor(sources[index]) for index in batch], True, -1).to(model.device)
+        mask = ids >= 0
+        limits = (3 * mask.sum(1) + 20).clamp(max=position_limit(model) - 1)
+        options, limited = dict(generate), not _LENGTH_ARGUMENTS & generate.keys()
+        if limited:
+            processors = LogitsProcessorList([*options.get("logits_processor", ()), _EndAt(limits, eos)])
+            options |= {"max_length": int(limits.max()) + 1, "logits_processor": processors}
+        found = model.generate(ids.masked_fill(~mask, pad), attention_mask=mask.long(), **options)
+        for index, limit, rows in zip(batch, limits.tolist(), found.unflatten(0, (len(batch), -1)), strict=True):
+            outputs[index] = [row[: row.index(eos, 2)] if eos in row[2:] else row for row in rows.tolist()]
+            stopped += limited and len(outputs[index][0]) >= limit
+    if stopped:
+        warnings.warn(
+            f"{stopped} of {len(sources)} translations did not end by themselves, and were stopped at three times "
+            "the length of their source.",
+            LengthWarning,
+            stacklevel=2,
+        )
+    return outputs
+
+
+class LengthWarning(UserWarning):
+    """A translation ran into the length limit, usually by repeating itself."""
+
+
+def _batches(lengths: list[int], budget: int, size: int | None) -> Iterator[list[int]]:
+    order = sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True)
+    while order:
+        count = size or max(1, budget // (lengths[order[0]] + 4))
+        yield order[:count]
+        order = order[count:]

@@ -1,0 +1,59 @@
+"""Opening a checkpoint with the installed code, never with the checkpoint's own."""
+
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any
+
+from transformers import AutoConfig, AutoModelForSeq2SeqLM, AutoTokenizer, PreTrainedConfig
+
+from .config import MlmtConfig
+from .errors import UserError
+from .modeling import MlmtForConditionalGeneration
+
+
+def register_auto_classes() -> None:
+    AutoConfig.register(MlmtConfig.model_type, MlmtConfig, exist_ok=True)
+    AutoModelForSeq2SeqLM.register(MlmtConfig, MlmtForConditionalGeneration, exist_ok=True)
+
+
+def model_type(name: str | PathLike[str]) -> str:
+    """Of a folder or a Hub id."""
+    name, path = fspath(name), Path(name)
+    if path.exists() and not (path / "config.json").is_file():
+        raise UserError(f"{name} is not a model: that takes a folder with a config.json.")
+    if not path.exists() and (path.is_absolute() or len(path.parts) > 2 or Path(*path.parts[:1]).exists()):
+        raise UserError(f"No such model folder: {name}.")
+    try:
+        return PreTrainedConfig.get_config_dict(name)[0].get("model_type", "unknown")
+    except (OSError, ValueError) as error:
+        if path.exists():
+            raise _unreadable(name, error) from None
+        raise UserError(f"{name} is no model folder, and no model on the Hub that can be reached.") from None
+
+
+def load_pretrained(name: str | PathLike[str], **model_options: Any) -> tuple[Any, Any]:
+    """An encoder-decoder of any kind, with all its weights, and its tokenizer."""
+    register_auto_classes()
+    try:
+        model, found = AutoModelForSeq2SeqLM.from_pretrained(
+            name, trust_remote_code=False, output_loading_info=True, **model_options
+        )
+        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    except UserError:
+        raise
+    except Exception as error:  # safetensors, tokenizers and json each have their own
+        raise _unreadable(name, error) from None
+    if missing := sorted(found["missing_keys"]):
+        raise UserError(f"The weights in {name} do not fit its config.json: {missing[0]} is missing.")
+    return model.eval(), tokenizer
+
+
+def load_checkpoint(name: str | PathLike[str], **model_options: Any) -> tuple[MlmtForConditionalGeneration, Any]:
+    """One of our own models, and its tokenizer."""
+    if (kind := model_type(name)) != MlmtConfig.model_type:
+        raise UserError(f"{name} is a '{kind}' model; this needs one that hf_mlmt trained.")
+    return load_pretrained(name, **model_options)
+
+
+def _unreadable(name: object, error: Exception) -> UserError:
+    return UserError(f"Cannot load the model in {name}: {str(error).strip().splitlines()[0].rstrip('.')}.")

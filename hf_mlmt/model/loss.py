@@ -1,0 +1,65 @@
+"""The output projection and the label-smoothed loss in one pass, so that the full logits never exist."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+# On a CPU a chunk's logits should stay in the cache; on a GPU, launches cost more than memory.
+CPU_CHUNK, GPU_CHUNK = 256, 4096
+
+
+def summed_loss(hidden: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, smoothing: float) -> Tensor:
+    """`F.cross_entropy(F.linear(hidden, weight, bias), labels, reduction="sum", label_smoothing=smoothing)`"""
+    wanted = [torch.is_grad_enabled() and tensor.requires_grad for tensor in (hidden, weight, bias)]
+    device = hidden.device.type
+    dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else weight.dtype
+    with torch.autocast(device, enabled=False):
+        return _FusedLoss.apply(hidden, weight, bias, labels, smoothing, dtype, wanted)
+
+
+class _FusedLoss(torch.autograd.Function):
+    """Takes the gradients in the forward pass, while each chunk's probabilities are at hand."""
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        hidden: Tensor,
+        weight: Tensor,
+        bias: Tensor,
+        labels: Tensor,
+        smoothing: float,
+        dtype: torch.dtype,
+        wanted: list[bool],
+    ) -> Tensor:
+        exact = torch.promote_types(dtype, torch.float32)
+        d_hidden, d_weight, d_bias = (
+            torch.zeros_like(tensor) if want else None
+            for tensor, want in zip((hidden, weight, bias), wanted, strict=True)
+        )
+        hidden, weight, bias = hidden.to(dtype), weight.to(dtype), bias.to(dtype)
+        loss = hidden.new_zeros((), dtype=exact)
+        step = CPU_CHUNK if hidden.device.type == "cpu" else GPU_CHUNK
+        for start in range(0, len(hidden), step):
+            chunk, gold = hidden[start : start + step], labels[start : start + step, None]
+            counted = (gold >= 0).to(exact)
+            gold = gold.clamp(min=0)
+            log_p = torch.addmm(bias, chunk, weight.T).log_softmax(1, dtype=exact)
+            loss -= (((1 - smoothing) * log_p.gather(1, gold) + smoothing * log_p.mean(1, True)) * counted).sum()
+            if not any(wanted):
+                continue
+            d_logits = log_p.exp_().sub_(smoothing / len(weight)).mul_(counted)
+            d_logits.scatter_add_(1, gold, (smoothing - 1) * counted)
+            if d_bias is not None:
+                d_bias += d_logits.sum(0)
+            d_logits = d_logits.to(dtype)
+            if d_hidden is not None:
+                d_hidden[start : start + step] = d_logits @ weight
+            if d_weight is not None:
+                d_weight += d_logits.T @ chunk
+        ctx.gradients = d_hidden, d_weight, d_bias
+        return loss
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        return *(None if gradient is None else gradient * upstream for gradient in ctx.gradients), *[None] * 4

@@ -1,0 +1,50 @@
+"""Padded rows as one `[tokens, d]` matrix, ordered by language group.
+
+Everything but attention runs on that matrix, so padding costs nothing and each group is one slice of it.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Layout:
+    rows: int
+    length: int
+    index: Tensor | None  # each token's place in the flattened [rows * length] grid; None is the grid itself
+    groups: tuple[int, ...]  # the groups present
+    sizes: tuple[int, ...]  # and their numbers of tokens
+
+    def pack(self, padded: Tensor) -> Tensor:
+        """`[rows, length, ...]` -> `[tokens, ...]`"""
+        flat = padded.flatten(0, 1)
+        return flat if self.index is None else flat.index_select(0, self.index)
+
+    def pad(self, packed: Tensor) -> Tensor:
+        """`[tokens, d]` -> `[rows, length, d]`, with zeros as padding."""
+        if self.index is not None:
+            packed = packed.new_zeros(self.rows * self.length, packed.shape[1]).index_copy_(0, self.index, packed)
+        return packed.view(self.rows, self.length, -1)
+
+
+def lay_out(shape: tuple[int, ...], keep: Tensor | None, row_groups: Tensor | None) -> Layout:
+    """Plan the packing of a batch, once for all layers.
+
+    Args:
+        shape: Starts with rows and length.
+        keep: `[rows, length]`, true for the tokens to compute. None keeps all.
+        row_groups: `[rows]`, each row's group. None for a model that does not route.
+    """
+    rows, length = shape[:2]
+    index = None if keep is None else keep.flatten().nonzero().squeeze(1)
+    tokens = rows * length if index is None else len(index)
+    groups = [0] if row_groups is None else row_groups.unique().tolist()
+    if row_groups is None or len(groups) == 1:
+        return Layout(rows, length, None if tokens == rows * length else index, (groups[0],), (tokens,))
+    if index is None:
+        index = torch.arange(tokens, device=row_groups.device)
+    token_groups, order = row_groups[index // length].sort(stable=True)
+    present, sizes = token_groups.unique_consecutive(return_counts=True)
+    return Layout(rows, length, index[order], tuple(present.tolist()), tuple(sizes.tolist()))

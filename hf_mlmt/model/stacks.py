@@ -1,0 +1,160 @@
+"""The encoder and the decoder."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import EncoderDecoderCache
+from transformers.modeling_outputs import BaseModelOutput
+
+from .config import MlmtConfig
+from .dropout import dropout
+from .errors import UserError
+from .layers import DecoderLayer, EncoderLayer, Keys, norms
+from .packing import Layout, lay_out
+from .routed import Routed
+
+HeadMask = Tensor | Sequence[Tensor] | None
+
+
+@dataclass
+class EncoderOutput(BaseModelOutput):
+    """`row_groups` is each row's language group. It travels here so that `generate` repeats it for the beams."""
+
+    row_groups: Tensor | None = None
+
+
+class OutputBias(nn.Module):
+    def __init__(self, vocab_size: int) -> None:
+        super().__init__()
+        self.bias = nn.Parameter(torch.zeros(vocab_size))
+
+
+class Encoder(nn.Module):
+    main_input_name = "input_ids"
+
+    def __init__(self, config: MlmtConfig) -> None:
+        super().__init__()
+        self.config, plan = config, config.sharing_plan()
+        self.embedding = _embeddings(config)
+        self.layers = nn.ModuleList(EncoderLayer(config, layer) for layer in range(config.encoder_layers))
+        self.norm = norms(config, plan.copies("encoder")) if config.normalize_before else None
+        self.routes = plan.routes
+        self.tag_groups = {tag: plan.group_of(language) for language, tag in (config.language_tags or {}).items()}
+
+    def forward(
+        self, input_ids: Tensor, attention_mask: Tensor | None = None, head_mask: HeadMask = None, **_: Any
+    ) -> EncoderOutput:
+        row_groups = self._row_groups(input_ids)
+        keep = None if attention_mask is None else attention_mask.bool()
+        layout = lay_out(input_ids.shape, keep, row_groups)
+        gates = _gates("head_mask", head_mask, len(self.layers), self.config.encoder_attention_heads, input_ids)
+        x = _embed(self.config, self.embedding, input_ids, layout, 0, self.training)
+        for layer, layer_gates in zip(self.layers, gates, strict=True):
+            x = layer(x, layout, None if keep is None else keep[:, None, None, :], layer_gates)
+        if self.norm is not None:
+            x = self.norm(x, layout)
+        return EncoderOutput(last_hidden_state=layout.pad(x), row_groups=row_groups)
+
+    def _row_groups(self, input_ids: Tensor) -> Tensor | None:
+        if not self.tag_groups:
+            return None
+        tags = input_ids[:, 0].tolist()
+        for row, tag in enumerate(tags):
+            if tag not in self.tag_groups:
+                raise UserError(
+                    f"Row {row} starts with id {tag}, which is not a language tag. Put one of "
+                    f"{self.config.language_tags} first, or pass tgt_lang to generate()."
+                )
+        return input_ids.new_tensor([self.tag_groups[tag] for tag in tags]) if self.routes else None
+
+
+class Decoder(nn.Module):
+    def __init__(self, config: MlmtConfig) -> None:
+        super().__init__()
+        self.config, copies = config, config.sharing_plan().copies("output")
+        self.embedding = None if config.share_encoder_decoder_embeddings else _embeddings(config)
+        self.layers = nn.ModuleList(DecoderLayer(config, layer) for layer in range(config.decoder_layers))
+        self.norm = norms(config, copies) if config.normalize_before else None
+        self.output = Routed(copies, partial(OutputBias, config.vocab_size))
+
+    def forward(
+        self,
+        embedding: Routed,
+        ids: Tensor,
+        layout: Layout,
+        target_mask: Tensor | None,
+        encoded: EncoderOutput,
+        source_mask: Tensor | None,
+        cache: EncoderDecoderCache | None,
+        self_mask: HeadMask,
+        cross_mask: HeadMask,
+    ) -> Tensor:
+        """Returns the last hidden states, packed by `layout`."""
+        past = 0 if cache is None else int(cache.get_seq_length())
+        mask = torch.ones(layout.length, past + layout.length, dtype=torch.bool, device=ids.device).tril(past)
+        if target_mask is not None:
+            mask = mask & target_mask.bool()[:, None, None, :]
+        source = _source_keys(encoded, source_mask, cache, cached=past > 0)
+        shape = len(self.layers), self.config.decoder_attention_heads
+        self_gates = _gates("decoder_head_mask", self_mask, *shape, ids)
+        cross_gates = _gates("cross_attn_head_mask", cross_mask, *shape, ids)
+        x = _embed(self.config, embedding, ids, layout, past, self.training)
+        for layer, *gates in zip(self.layers, self_gates, cross_gates, strict=True):
+            x = layer(x, layout, mask, source, cache, *gates)
+        return x if self.norm is None else self.norm(x, layout)
+
+
+def _source_keys(encoded: EncoderOutput, mask: Tensor | None, cache: EncoderDecoderCache | None, cached: bool) -> Keys:
+    keep = None if mask is None else mask.bool()
+    visible = None if keep is None else keep[:, None, None, :]
+    store = None if cache is None else cache.cross_attention_cache
+    if cached:
+        return Keys(None, None, visible, store)
+    states = encoded.last_hidden_state
+    assert states is not None
+    layout = lay_out(states.shape, keep, encoded.row_groups)
+    return Keys(layout.pack(states), layout, visible, store)
+
+
+def _embeddings(config: MlmtConfig) -> Routed:
+    return Routed(config.sharing_plan().copies("embedding"), partial(nn.Embedding, config.vocab_size, config.d_model))
+
+
+def _embed(config: MlmtConfig, embedding: Routed, ids: Tensor, layout: Layout, past: int, training: bool) -> Tensor:
+    if past + layout.length > config.max_position_embeddings:
+        raise UserError(
+            f"A sequence has {past + layout.length} tokens, and the model takes {config.max_position_embeddings}."
+        )
+    x = embedding(layout.pack(ids), layout)
+    if config.scale_embedding:
+        x = x * config.d_model**0.5
+    positions = layout.pack(torch.arange(past, past + layout.length, device=ids.device).expand(layout.rows, -1))
+    x = x + _sinusoids(config.max_position_embeddings, config.d_model, ids.device)[positions].to(x.dtype)
+    return dropout(x, config.dropout, training)
+
+
+@lru_cache(maxsize=8)
+def _sinusoids(length: int, width: int, device: torch.device) -> Tensor:
+    """Marian's table: all sines, then all cosines. Not a buffer, so that loading cannot leave it unset."""
+    rates = 10000.0 ** (-torch.arange(0, width, 2, dtype=torch.float64, device="cpu") / width)
+    angles = torch.arange(length, dtype=torch.float64, device="cpu")[:, None] * rates
+    return torch.cat([angles.sin(), angles[:, : width // 2].cos()], dim=1).float().to(device)
+
+
+def _gates(name: str, mask: HeadMask, layers: int, heads: int, ids: Tensor) -> list[Tensor | None]:
+    """A head mask as one `[rows or 1, heads]` tensor a layer. A per-row mask is repeated for the beams."""
+    if mask is None:
+        return [None] * layers
+    rows, stacked = len(ids), mask if isinstance(mask, Tensor) else torch.stack(list(mask))
+    gates = stacked[:, None] if stacked.dim() == 2 else stacked
+    if gates.dim() != 3 or (gates.shape[0], gates.shape[2]) != (layers, heads) or rows % gates.shape[1]:
+        raise UserError(
+            f"{name} must have shape [{layers}, {heads}] or [{layers}, {rows}, {heads}]; got {list(stacked.shape)}."
+        )
+    if 1 < gates.shape[1] < rows:
+        gates = gates.repeat_interleave(rows // gates.shape[1], dim=1)
+    return list(gates.to(ids.device))
