@@ -1,0 +1,107 @@
+"""A split as memory-mapped token ids."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import torch
+from datasets import Dataset, Features, List, Value
+from transformers import PreTrainedTokenizerBase
+
+from hf_mlmt.data.cache import BATCH_ROWS, cached
+from hf_mlmt.data.corpus import Split, describe_dropped
+from hf_mlmt.data.sentences import Sentences
+from hf_mlmt.errors import UserError
+from hf_mlmt.model.config import MlmtConfig
+from hf_mlmt.settings.pairs import Pair
+from hf_mlmt.storage import digest
+
+log = logging.getLogger(__name__)
+
+Example = tuple[Sequence[int], Sequence[int]]  # source ids, target ids
+
+
+@dataclass(frozen=True, eq=False)
+class EncodedBitext:
+    pair: Pair
+    weight: float
+    tag: list[int]
+    source: pa.ChunkedArray
+    target: pa.ChunkedArray
+    rows: np.ndarray
+    source_lengths: np.ndarray
+    target_lengths: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def example(self, position: int) -> Example:
+        row = int(self.rows[position])
+        return self.tag + self.source[row].values.to_numpy().tolist(), self.target[row].values.to_numpy().tolist()
+
+
+def encode_split(
+    split: Split, tokenizer: PreTrainedTokenizerBase, config: MlmtConfig, max_length: int
+) -> tuple[list[EncodedBitext], dict[Pair, Counter[str]]]:
+    """The pairs with at most `max_length` tokens a side, and what was dropped of each pair, by reason."""
+    vocabulary = digest(sorted(tokenizer.get_vocab().items()))
+    tables = {table: _ids(table, tokenizer, vocabulary) for table in {bitext.sentences for bitext in split.bitexts}}
+    encoded, dropped = [], {pair: split.of(pair).dropped() for pair in split.pairs}
+    for bitext in split.bitexts:
+        tag = config.tag_ids(bitext.pair.tgt)
+        source, target = (tables[bitext.sentences].data.column(language) for language in bitext.pair)
+        lengths = np.stack([pc.list_value_length(column).to_numpy()[bitext.rows] for column in (source, target)])
+        lengths[0] += len(tag)
+        fits = lengths.max(0) <= max_length
+        dropped[bitext.pair] += Counter({"too long": int((~fits).sum())})
+        if fits.any():
+            kept = lengths[:, fits].astype(np.uint16)
+            encoded.append(EncodedBitext(bitext.pair, bitext.weight, tag, source, target, bitext.rows[fits], *kept))
+    return encoded, dropped
+
+
+def report_dropped(split: str, encoded: list[EncodedBitext], dropped: dict[Pair, Counter[str]], limit: str) -> None:
+    """`limit` names the setting behind "too long"."""
+    for pair, reasons in dropped.items():
+        kept = sum(len(bitext) for bitext in encoded if bitext.pair == pair)
+        if not kept and split == "train":
+            raise UserError(f"No train sentence of {pair} is left (dropped: {describe_dropped(reasons)}; {limit}).")
+        if reasons.keys() - {"untranslated"}:
+            because = f" ({limit})" if reasons["too long"] else ""
+            log.warning(f"{pair} {split}: kept {kept} sentences, dropped {describe_dropped(reasons)}{because}.")
+
+
+def _ids(sentences: Sentences, tokenizer: PreTrainedTokenizerBase, vocabulary: str) -> Dataset:
+    def batches() -> Iterator[dict[str, Any]]:
+        for batch in sentences.dataset.iter(BATCH_ROWS):
+            yield {language: encode(texts) for language, texts in batch.items()}
+
+    def encode(texts: list[str | None]) -> list[list[int]]:
+        present = [text for text in texts if text]
+        ids = iter(tokenizer(present, return_attention_mask=False, verbose=False)["input_ids"] if present else [])
+        return [next(ids) if text else [] for text in texts]
+
+    features = Features({language: List(Value("int32")) for language in sentences.dataset.column_names})
+    return cached(digest(sentences.key, vocabulary), features, batches)
+
+
+def collate(examples: Sequence[Example], pad_id: int) -> dict[str, torch.Tensor]:
+    sources, targets = zip(*examples, strict=True)
+    input_ids = _pad(sources, -1)
+    return {
+        "input_ids": input_ids.masked_fill(input_ids < 0, pad_id),
+        "attention_mask": (input_ids >= 0).long(),
+        "labels": _pad(targets, -100),
+    }
+
+
+def _pad(rows: Sequence[Sequence[int]], value: int) -> torch.Tensor:
+    padded = np.full((len(rows), max(map(len, rows))), value, dtype=np.int64)
+    for line, row in zip(padded, rows, strict=True):
+        line[: len(row)] = row
+    return torch.from_numpy(padded)

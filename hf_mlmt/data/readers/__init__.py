@@ -1,0 +1,1 @@
+"""One file a format. Each reader turns its format into `Table`s."""

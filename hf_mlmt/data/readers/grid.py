@@ -1,0 +1,56 @@
+"""Rows of cells under a header that names the languages: what TSV, CSV and xlsx have in common."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+from hf_mlmt.data.readers.table import ReadOptions, Row, Table, doubtful_columns, language_columns, whole_file
+from hf_mlmt.errors import UserError
+from hf_mlmt.settings.languages import is_known, language_code
+
+HEADER_SEARCH = 20
+Grid = Callable[[], Iterator[tuple[int, list[str]]]]  # each row's line number and cells
+
+
+def find_header(rows: Sequence[list[str]]) -> int | None:
+    """The first row that names two languages. Titles may stand above it, but not sentences in columns."""
+    for position, cells in enumerate(rows):
+        codes = [code for cell in cells if len(cell) < 50 and (code := language_code(cell))]
+        filled = sum(bool(cell.strip()) for cell in cells)
+        if len(codes) >= 2 and any(map(is_known, codes)):
+            above = [sum(bool(cell.strip()) for cell in row) for row in rows[:position]]
+            return position if sum(count >= filled for count in above) < 3 else None
+    return None
+
+
+def read_grid(path: Path, place: str, grid: Grid, split: str, options: ReadOptions, ragged: bool = False) -> Table:
+    """`ragged` allows rows that stop before the header does."""
+    top = [cells for _, cells in islice(grid(), HEADER_SEARCH)]
+    if not any(cell.strip() for cells in top for cell in cells):
+        raise UserError(f"{place} is empty.")
+    at = find_header(top)
+    if at is not None:
+        header = top[at]
+    elif options.columns:
+        at, header = -1, list(options.columns)
+    else:
+        raise UserError(
+            f"{place} has no header that names two languages. Add one, or name the columns in order, "
+            "as in data.columns=en,de."
+        )
+    columns = language_columns(header, place)
+    width = max(position for position, cell in enumerate(header) if cell.strip()) + 1
+
+    def rows(languages: Sequence[str]) -> Iterator[Row]:
+        for number, cells in islice(grid(), at + 1, None):
+            if not any(cell.strip() for cell in cells) or cells == header:
+                continue
+            if any(cell.strip() for cell in cells[len(header) :]) or (len(cells) < width and not ragged):
+                raise UserError(
+                    f"{place}, line {number} has {len(cells)} cells, but the header has {len(header)}. "
+                    "A separator or a line break inside a sentence would do that."
+                )
+            yield [cells[columns[language]] if columns[language] < len(cells) else "" for language in languages]
+
+    doubtful = doubtful_columns(list(columns), islice(rows(list(columns)), 200))
+    return Table(place, split, tuple(columns), rows, lambda languages: [whole_file(path)(languages), header], doubtful)

@@ -1,0 +1,106 @@
+"""From what the user typed after `--data` to tables."""
+
+import logging
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from hf_mlmt.data.lines import COMPRESSIONS
+from hf_mlmt.data.readers import archive
+from hf_mlmt.data.readers.aligned import parse_name, read_aligned
+from hf_mlmt.data.readers.delimited import read_csv, read_tsv
+from hf_mlmt.data.readers.hub import read_hub, read_ted
+from hf_mlmt.data.readers.phrasebook import read_phrasebook
+from hf_mlmt.data.readers.records import read_arrow, read_jsonl, read_parquet
+from hf_mlmt.data.readers.table import ReadOptions, Table, split_of
+from hf_mlmt.errors import UserError
+from hf_mlmt.settings.pairs import Pair
+
+log = logging.getLogger(__name__)
+
+BUILT_IN = {"phrasebook": read_phrasebook, "ted": read_ted}
+READERS: dict[str, Callable[[Path, str, ReadOptions], list[Table]]] = {
+    ".tsv": read_tsv,
+    ".csv": read_csv,
+    ".jsonl": read_jsonl,
+    ".ndjson": read_jsonl,
+    ".parquet": read_parquet,
+    ".arrow": read_arrow,
+}
+_FORMATS = f"aligned text (train.en with train.de) and {', '.join(READERS)} files"
+_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(:.+)?")
+# Beside the data in a Datasets folder or a download, and not worth a notice.
+_METADATA = re.compile(r"(?i)(readme|licen[cs]e|citation|dataset_info|dataset_dict|state\.json|cache-).*")
+
+
+def open_source(source: str, pairs: Sequence[Pair], options: ReadOptions) -> list[Table]:
+    if source in BUILT_IN:
+        if Path(source).exists():
+            log.warning(f"'{source}' is the built-in corpus. For the one in this folder, write ./{source}")
+        return BUILT_IN[source]()
+    path = Path(source).expanduser()
+    if not path.exists():
+        if _HUB_ID.fullmatch(source) and not Path(path.parts[0]).exists() and _format(path) not in READERS:
+            return read_hub(source, pairs)
+        raise UserError(
+            f"No such file or folder: {source}. Data is a folder, a file, an archive, "
+            f"a Hub dataset (owner/name), or one of: {', '.join(BUILT_IN)}."
+        )
+    if path.is_dir():
+        tables = _read_files(path, _files_under(path), options)
+    elif path.name.lower().endswith(archive.SUFFIXES):
+        folder = archive.unpack(path)
+        tables = _read_files(folder, _files_under(folder), options)
+        tables = [replace(table, name=table.name.replace(str(folder), str(path))) for table in tables]
+    else:
+        tables = _read_files(path.parent, _with_other_sides(path), options)
+    if not tables:
+        raise UserError(f"Found no parallel text in {source}. hf_mlmt reads {_FORMATS}.")
+    return tables
+
+
+def _format(path: Path) -> str:
+    return (path.with_suffix("") if path.suffix.lower() in COMPRESSIONS else path).suffix.lower()
+
+
+def _files_under(folder: Path) -> list[Path]:
+    files, visited = [], set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        if (real := os.path.realpath(parent)) in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
+        files += [Path(parent, name) for name in sorted(names) if not name.startswith((".", "~$"))]
+    return [file for file in files if not _METADATA.fullmatch(file.name)]
+
+
+def _with_other_sides(path: Path) -> list[Path]:
+    """One side of an aligned text stands for all its sides."""
+    parsed = None if _format(path) in READERS else parse_name(path)
+    if parsed is None:
+        return [path]
+    return [file for file in sorted(path.parent.iterdir()) if (other := parse_name(file)) and other[0] == parsed[0]]
+
+
+def _read_files(root: Path, files: list[Path], options: ReadOptions) -> list[Table]:
+    tables, skipped = [], []
+    aligned: dict[tuple[Path, str], dict[str, Path]] = defaultdict(dict)
+    for file in files:
+        if reader := READERS.get(_format(file)):
+            tables += reader(file, split_of(file.relative_to(root)), options)
+        elif parsed := parse_name(file):
+            stem, language = parsed
+            if (other := aligned[file.parent, stem].setdefault(language, file)) != file:
+                raise UserError(f"{other} and {file} are both the '{language}' side of one text. Remove one.")
+        else:
+            skipped.append(str(file.relative_to(root)))
+    for (folder, stem), sides in aligned.items():
+        tables.append(read_aligned(sides, split_of(folder.relative_to(root) / f"{stem}_"), options))
+    if skipped and tables:
+        more = f" and {len(skipped) - 5} more" if len(skipped) > 5 else ""
+        log.warning(f"Not read, because the name shows no language or format: {', '.join(skipped[:5])}{more} in {root}")
+    return tables

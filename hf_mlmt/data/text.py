@@ -1,0 +1,71 @@
+"""Cleaning a sentence, and turning Moses-tokenised text back into natural text."""
+
+import html
+import re
+import unicodedata
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+# No-break and ideographic spaces are part of a language's spelling, and stay.
+_BREAKS = re.compile("[\x00-\x20\x7f\x85\u2028\u2029]{2,}|[\x00-\x1f\x7f\x85\u2028\u2029]")
+_MISSING = re.compile("__NULL__|_ _ NULL _ _")
+
+_STOPS = ".,!?)\u060c\u061f\u0964\u3002\uff0c\uff01\uff1f\uff09"
+_LOOSE = re.compile(rf" [{_STOPS}](?= |$)|(?:^| )&(?:quot|amp|#9[13]);(?= |$)| &apos;")
+_TIGHT = re.compile(rf"[^\W\d_]{{2}}[{_STOPS}]")
+
+_DOUBLED_QUOTES = re.compile('"(?: ")+')
+_ESCAPES = re.compile(r"&(?:quot|apos|amp|lt|gt|#91|#93|#124);")
+# What Moses splits off and its detokeniser does not put back.
+_REJOIN = [
+    (re.compile(r"(?<=\w) ?\u2019 (?=(?:s|t|m|d|re|ve|ll)\b)"), "\u2019"),
+    (re.compile(r"(?<=\d) ?: (?=\d\d\b)"), ":"),
+    (re.compile(r"(?<=\w) / (?=\w)"), "/"),
+    (re.compile(r" ?([\u200c\u200d]) ?"), r"\1"),
+    (re.compile(r" (?=[\u060c\u061b\u061f\u0964\u06d4\u2026\u201d])"), ""),
+    (re.compile(r" ?([\u3001\u3002\u300a-\u300f\uff01\uff05\uff08\uff09\uff0c\uff1a\uff1b\uff1f]) ?"), r"\1"),
+]
+_CURLY_QUOTES = re.compile("\u201e ([^\u201c\u201d\u201e]*) ([\u201c\u201d])")
+_INNER_APOSTROPHE = re.compile(r"(?<=\w) '(?=\w)")
+
+
+def clean(text: str) -> str:
+    """NFC, on one line, with single spaces."""
+    return unicodedata.normalize("NFC", _BREAKS.sub(" ", text.replace("\ufeff", "")).strip())
+
+
+def is_missing(text: str) -> bool:
+    """TED's mark for a missing translation, which sometimes stands beside a scrap of text."""
+    return "NULL" in text and _MISSING.search(text) is not None
+
+
+def looks_tokenized(lines: Iterable[str]) -> bool:
+    """Whether punctuation stands apart from the words more often than it touches them."""
+    text = " ".join(lines)
+    return len(_LOOSE.findall(text)) > len(_TIGHT.findall(text))
+
+
+def detokenize(text: str, language: str) -> str:
+    language = language.partition("-")[0]
+    text = _DOUBLED_QUOTES.sub('"', _ESCAPES.sub(lambda escape: html.unescape(escape[0]), text))
+    if language not in ("en", "fr", "it"):
+        text = _INNER_APOSTROPHE.sub("'", text)
+    # Moses pairs quotation marks by counting them, which fails for those that have a direction.
+    text = _CURLY_QUOTES.sub("\u201e\\1\\2", text)
+    text = re.sub("([\u201c\u201e]) (?=\\S*\\w)", r"\1", text) if "\u201e" not in text else text
+    if language != "fr":
+        text = text.replace("\u00ab ", "\u00ab").replace(" \u00bb", "\u00bb")
+    text = _moses(language).detokenize(text.split(" "), unescape=False)
+    for pattern, joined in _REJOIN:
+        text = pattern.sub(joined, text)
+    return clean(text)
+
+
+@cache
+def _moses(language: str) -> Any:
+    from sacremoses import MosesDetokenizer
+
+    # Korean is the setting that leaves the spaces between CJK phrases alone; they stand for punctuation in TED.
+    # The Czech rules misjoin numbers and fail on "-li".
+    return MosesDetokenizer("ko" if language in ("ja", "zh", "cs") else language)

@@ -1,0 +1,1 @@
+"""The typed recipe, and the spelling of languages and pairs."""

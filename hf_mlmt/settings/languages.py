@@ -1,0 +1,51 @@
+"""One code for each language, however it is spelled."""
+
+import re
+from functools import cache
+
+from babel import Locale
+from babel.core import get_global
+
+_CODE = re.compile(r"[a-z]{2,3}(-[a-z0-9]{2,8})*")
+_ENGLISH = Locale("en")
+
+
+@cache
+def _codes_by_name() -> dict[str, str]:
+    return {name.lower(): code.lower().replace("_", "-") for code, name in _ENGLISH.languages.items()}
+
+
+@cache
+def language_code(spelling: str) -> str | None:
+    """`EN`, `English`, `eng` and `eng_Latn` give `en`; `pt_BR` gives `pt-br`. None if it cannot be a language."""
+    text = spelling.strip().lower().replace("_", "-")
+    # Some names, such as Lao, look like codes; a code that CLDR knows comes first.
+    if text in _codes_by_name() and text not in _ENGLISH.languages:
+        return _codes_by_name()[text]
+    if not _CODE.fullmatch(text):
+        return None
+    language, *subtags = text.split("-")
+    alias = get_global("language_aliases").get(language, "")
+    if len(language) == 3 and len(alias) == 2:
+        language = alias
+    usual_script = get_global("likely_subtags").get(language, "_").split("_")[1].lower()
+    return "-".join([language, *(subtag for subtag in subtags if subtag != usual_script)])
+
+
+def is_known(code: str) -> bool:
+    """Whether CLDR has a name for the language. Others work too, but have to be asked for by code."""
+    language, *subtags = code.split("-")
+    return language in _ENGLISH.languages and all(_subtag_name(subtag) for subtag in subtags)
+
+
+def language_name(code: str) -> str:
+    """The English name, as in `Portuguese (Brazil)`, or the code if there is none."""
+    language, *subtags = code.split("-")
+    if not is_known(code):
+        return code
+    details = ", ".join(map(_subtag_name, subtags))
+    return _ENGLISH.languages[language] + (f" ({details})" if details else "")
+
+
+def _subtag_name(subtag: str) -> str:
+    return _ENGLISH.territories.get(subtag.upper()) or _ENGLISH.scripts.get(subtag.title(), "")

@@ -1,0 +1,124 @@
+"""A recipe from YAML and `key=value` overrides."""
+
+import re
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from hf_mlmt.errors import UserError, unknown
+from hf_mlmt.settings.recipe import DataSettings, ModelSettings, Recipe, TrainingSettings
+
+SECTIONS = {"data": DataSettings, "model": ModelSettings, "training": TrainingSettings}
+MAX_VALUES = 100_000
+_BOOL = "tag:yaml.org,2002:bool"
+
+
+class _Loader(yaml.SafeLoader):
+    """YAML in which only `true` and `false` are booleans, since `no` is Norwegian, and no key comes twice."""
+
+    yaml_implicit_resolvers = {  # noqa: RUF012
+        first: [(tag, re.compile("(?i)^(true|false)$") if tag == _BOOL else pattern) for tag, pattern in resolvers]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(problem=f"'{key.value}' is set twice", problem_mark=key.start_mark)
+                seen.add(key.value)
+        return node
+
+    def construct_document(self, node: yaml.Node) -> Any:
+        pending, seen = [node], 0
+        while pending:
+            seen, current = seen + 1, pending.pop()
+            if seen > MAX_VALUES:
+                raise yaml.YAMLError(f"its aliases expand to more than {MAX_VALUES:,} values")
+            if isinstance(current, yaml.MappingNode):
+                pending += [part for entry in current.value for part in entry]
+            elif isinstance(current, yaml.SequenceNode):
+                pending += current.value
+        return super().construct_document(node)
+
+
+def _parse(text: str | bytes, place: str) -> Any:
+    try:
+        return yaml.load(text, _Loader)
+    except RecursionError:
+        raise UserError(f"{place} is nested too deeply.") from None
+    except (yaml.YAMLError, ValueError) as error:
+        mark = getattr(error, "problem_mark", None)
+        line = f", line {mark.line + 1}" if mark else ""
+        raise UserError(f"{place}{line} is not valid YAML: {getattr(error, 'problem', None) or error}.") from None
+
+
+def find_recipe(name: str) -> Path:
+    """A path, or the name of a recipe that ships with the package."""
+    if Path(name).is_file():
+        return Path(name)
+    folder = Path(str(files("hf_mlmt.recipes")))
+    shipped = {path.relative_to(folder).with_suffix("").as_posix(): path for path in sorted(folder.rglob("*.yaml"))}
+    short = name.removeprefix("recipes/").removesuffix(".yaml")
+    if short not in shipped:
+        raise unknown("recipe", name, shipped, "(it is no file either)")
+    return shipped[short]
+
+
+def load_recipe(file: Path | None = None, overrides: Sequence[str] = (), **data: Any) -> Recipe:
+    """The file's settings, then the `data` keys that have a value, then the overrides."""
+    raw = {} if file is None else _parse(file.read_bytes(), str(file)) or {}
+    if not isinstance(raw, dict):
+        raise UserError(f"{file} must hold the sections {', '.join(SECTIONS)}.")
+    for name in SECTIONS:
+        raw[name] = raw.get(name) or {}
+        if not isinstance(raw[name], dict):
+            raise UserError(f"In {file}, '{name}' must hold settings, one `key: value` a line.")
+    raw["data"] |= {key: value for key, value in data.items() if value}
+    for override in overrides:
+        key, equals, value = override.partition("=")
+        section, _, name = key.partition(".")
+        if not equals:
+            raise UserError(f"'{override}' is not a setting. Write section.key=value, as in training.minutes=20.")
+        if section not in SECTIONS or not name:
+            raise unknown_setting(key)
+        raw[section][name] = _parse(value, f"The value of {key}")
+    try:
+        return Recipe.model_validate(raw)
+    except ValidationError as error:
+        raise explain(error) from None
+
+
+def unknown_setting(key: str, more: Sequence[str] = ()) -> UserError:
+    """`more` are further valid keys, offered only when one is near."""
+    keys = [f"{section}.{name}" for section, settings in SECTIONS.items() for name in settings.model_fields]
+    section = key.partition(".")[0]
+    elsewhere = [known for known in keys if known.partition(".")[2] == key.rpartition(".")[2]]
+    if elsewhere:
+        return UserError(f"Unknown setting '{key}'. Did you mean '{elsewhere[0]}'?")
+    choices = [known for known in keys if section not in SECTIONS or known.startswith(f"{section}.")]
+    return unknown("setting", key, choices, also=more)
+
+
+def explain(error: ValidationError, key: str = "") -> UserError:
+    """The first of pydantic's complaints, as one sentence."""
+    first = error.errors()[0]
+    key = key or ".".join(map(str, first["loc"][:2]))
+    if first["type"] == "extra_forbidden":
+        return unknown_setting(key)
+    if first["type"] == "value_error":
+        return UserError(f"In {key}: {first['ctx']['error']}".rstrip(".") + ".")
+    if key == "format_version":
+        return UserError(f"This recipe has format version {first['input']}, which this hf_mlmt cannot read.")
+    reasons = [e["msg"].removeprefix("Input should be ") for e in error.errors() if e["input"] == first["input"]]
+    return UserError(f"{key} cannot be {first['input']!r}: it should be {', or '.join(dict.fromkeys(reasons))}.")
+
+
+def dump_recipe(recipe: Recipe) -> str:
+    return yaml.safe_dump(recipe.model_dump(exclude_none=True), sort_keys=False, allow_unicode=True)

@@ -1,0 +1,138 @@
+"""The settings. One that is left at None follows the corpus and the budget."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
+
+from hf_mlmt.settings.pairs import parse_groups, parse_pairs
+
+FORMAT_VERSION = 1
+Fraction = Annotated[float, Field(ge=0, lt=1)]
+Side = Literal["encoder", "decoder"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    def given(self) -> dict[str, Any]:
+        return self.model_dump(exclude_none=True)
+
+
+class DataSettings(Section):
+    source: list[str] = []
+    weights: list[PositiveFloat] | None = None
+    pairs: str | None = None
+    temperature: PositiveFloat = 2.0
+    balanced: bool = False
+    max_length: Annotated[int, Field(ge=3)] = 256
+    detokenize: Literal["auto"] | bool = "auto"
+    encoding: str | None = None
+    columns: list[str] | None = None
+
+    @field_validator("source", mode="before")
+    @classmethod
+    def _one_or_several(cls, value: Any) -> Any:
+        return value if isinstance(value, list) else [value]
+
+    @field_validator("weights", "columns", mode="before")
+    @classmethod
+    def _comma_separated(cls, value: Any) -> Any:
+        return value if value is None or isinstance(value, list) else str(value).split(",")
+
+    @field_validator("pairs", mode="before")
+    @classmethod
+    def _one_spelling(cls, value: Any) -> Any:
+        return ",".join(map(str, parse_pairs(value))) if isinstance(value, str | list) else value
+
+
+class ModelSettings(Section):
+    sharing: str | list[str] = "full"
+    groups: list[list[str]] | None = None
+    vocab_size: PositiveInt | None = None
+    dropout: Fraction | None = None
+    attention_dropout: Fraction | None = None
+    activation_dropout: Fraction | None = None
+    size: Literal["tiny", "small", "base"] | None = None
+    d_model: PositiveInt | None = None
+    encoder_layers: PositiveInt | None = None
+    decoder_layers: PositiveInt | None = None
+    encoder_ffn_dim: PositiveInt | None = None
+    decoder_ffn_dim: PositiveInt | None = None
+    encoder_attention_heads: PositiveInt | None = None
+    decoder_attention_heads: PositiveInt | None = None
+
+    @field_validator("sharing", mode="before")
+    @classmethod
+    def _parts(cls, value: Any) -> Any:
+        return parse_sharing(value) if isinstance(value, str) else value
+
+    @field_validator("groups", mode="before")
+    @classmethod
+    def _groups(cls, value: Any) -> Any:
+        return parse_groups(value) if isinstance(value, str | list) else value
+
+
+class TrainingSettings(Section):
+    """Keys that are not listed here go to `Seq2SeqTrainingArguments`."""
+
+    model_config = ConfigDict(extra="allow")
+
+    max_steps: PositiveInt | None = None
+    epochs: PositiveFloat | None = None
+    minutes: PositiveFloat | None = None
+    batch_tokens: PositiveInt | None = None
+    optimizer: Literal["muon", "adamw"] = "muon"
+    learning_rate: NonNegativeFloat | None = None
+    noam_factor: PositiveFloat | None = None
+    label_smoothing: Fraction = 0.1
+    ema_decay: Fraction | None = None
+    patience: NonNegativeInt = 5
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 42
+    init_from: str | None = None
+    load: Side | Literal["both", "none"] = "both"
+    freeze: Side | Literal["none"] = "none"
+    save_steps: PositiveInt | None = None
+    eval_steps: PositiveInt | None = None
+    eval_sentences: PositiveInt | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "TrainingSettings":
+        if self.init_from is None and (self.load, self.freeze) != ("both", "none"):
+            raise ValueError("training.load and training.freeze need a checkpoint in training.init_from")
+        if self.freeze != "none" and self.load not in (self.freeze, "both"):
+            raise ValueError(f"training.freeze={self.freeze} would freeze random weights; load that side too")
+        if self.noam_factor and self.learning_rate:
+            raise ValueError("training.noam_factor sets the rate; leave training.learning_rate out")
+        return self
+
+
+class Recipe(Section):
+    format_version: Annotated[int, Field(ge=1, le=FORMAT_VERSION)] = FORMAT_VERSION
+    data: DataSettings = DataSettings()
+    model: ModelSettings = ModelSettings()
+    training: TrainingSettings = TrainingSettings()
+
+    def flat(self) -> dict[str, Any]:
+        """The settings that have a value, as `section.key`."""
+        sections = {"data": self.data, "model": self.model, "training": self.training}
+        return {f"{name}.{key}": value for name, section in sections.items() for key, value in section.given().items()}
+
+    def updated(self, **sections: dict[str, Any]) -> "Recipe":
+        merged = self.model_dump()
+        return Recipe.model_validate(merged | {name: merged[name] | values for name, values in sections.items()})
+
+
+def parse_sharing(text: str) -> str | list[str]:
+    """A strategy's name, or parts separated by commas."""
+    return [part.strip() for part in text.split(",") if part.strip()] if "," in text else text
