@@ -1,0 +1,3 @@
+from hf_mlmt.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Head importance, and what it says about sharing."""

@@ -1,0 +1,1 @@
+"""The report: a page, figures and tables."""

@@ -1,0 +1,80 @@
+"""Turning a budget in minutes into a number of steps."""
+
+import copy
+import time
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import Any
+
+import torch
+from accelerate import Accelerator
+
+from hf_mlmt.data.batches import BatchPlan
+from hf_mlmt.training.arguments import MlmtTrainingArguments
+from hf_mlmt.training.stream import Batch, batch_stream
+
+WARM_UP_STEPS, FEWEST_STEPS = 2, 4
+TIMED_SHARE, MOST_SECONDS = 0.02, 20.0  # of the budget
+
+
+def intervals(args: MlmtTrainingArguments, steps: int) -> tuple[float, float]:
+    """Steps between evaluations and between checkpoints."""
+    tenth = max(50, -(-steps // 10))
+    return args.eval_steps or tenth, args.save_steps or min(tenth, 1000)
+
+
+def steps_within(
+    minutes: float,
+    model: Any,
+    plan: BatchPlan,
+    args: MlmtTrainingArguments,
+    accelerator: Accelerator,
+    make_optimizer: Callable[[Any], torch.optim.Optimizer],
+    evaluate: Callable[[], object],
+) -> int:
+    """Times throwaway steps on a copy of the model, and one evaluation. The timing counts towards the budget."""
+    started = time.perf_counter()
+
+    def seconds_since(moment: float) -> float:
+        """The slowest process's, so that all agree."""
+        torch.zeros(1, device=args.device).item()  # waits for a GPU
+        return float(accelerator.gather(torch.tensor([time.perf_counter() - moment], device=args.device)).max())
+
+    with torch.random.fork_rng(devices=[args.device] if args.device.type == "cuda" else []):
+        trial = copy.deepcopy(model).train()
+        optimizer = make_optimizer(trial)
+        batches = iter(batch_stream(plan, model.config.pad_token_id, args.process_index, args.world_size))
+        for _ in range(WARM_UP_STEPS):
+            _step(trial, optimizer, batches, args, accelerator)
+        timed, steps, spent = time.perf_counter(), 0, 0.0
+        while steps < FEWEST_STEPS or spent < min(MOST_SECONDS, TIMED_SHARE * 60 * minutes):
+            _step(trial, optimizer, batches, args, accelerator)
+            steps, spent = steps + 1, seconds_since(timed)
+    timed = time.perf_counter()
+    evaluate()
+    a_step, an_evaluation = spent / steps, seconds_since(timed)
+    left = 60 * minutes - seconds_since(started)
+
+    def cost(steps: int) -> float:
+        every = intervals(args, steps)[0]
+        return steps * a_step + an_evaluation * -(-steps // (every * steps if every < 1 else every))
+
+    steps = max(1, int(left / a_step))
+    while steps > 1 and cost(steps) > left:
+        steps -= 1
+    return steps
+
+
+def _step(
+    model: Any, optimizer: torch.optim.Optimizer, batches: Iterator[Batch], args: Any, accelerator: Accelerator
+) -> None:
+    for batch in islice(batches, args.gradient_accumulation_steps):
+        with accelerator.autocast():
+            loss = model(**{name: tensor.to(args.device) for name, tensor in batch.items()}, loss_only=True).loss
+        loss.backward()
+    trained = [weight for weight in model.parameters() if weight.requires_grad]
+    if args.world_size > 1:
+        accelerator.reduce(torch.nn.utils.parameters_to_vector(trained).detach())  # as much traffic as the gradients
+    torch.nn.utils.clip_grad_norm_(trained, 1.0)
+    optimizer.step()
+    model.zero_grad()

@@ -1,0 +1,107 @@
+"""Settings that follow the size of the corpus and the budget."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from hf_mlmt.data.corpus import Split
+from hf_mlmt.settings.recipe import Recipe, TrainingSettings
+
+# width, encoder layers, decoder layers, feed-forward width
+SIZES = {"tiny": (128, 3, 2, 384), "small": (256, 3, 3, 1024), "base": (512, 6, 6, 2048)}
+# A size is used once the corpus has this many target tokens, and the budget passes 3 tokens for each weight.
+SMALLEST_CORPUS = {"tiny": 0, "small": 500_000, "base": 10_000_000}
+TOKENS_A_WEIGHT = 3
+BYTES_A_TOKEN = 3.5
+# Rough sustained rates in FLOP/s. They choose the size only; the number of steps is timed.
+CPU_THREAD_FLOPS, GPU_FLOPS = 4e10, 3e12
+
+
+@dataclass(frozen=True)
+class Scale:
+    tokens: float  # on the target side of the train split, estimated before there is a vocabulary
+    languages: int
+    flops: float
+    batches_a_step: int
+
+    @staticmethod
+    def of(train: Split, settings: TrainingSettings, device: torch.device, ranks: int) -> "Scale":
+        size = sum(int(bitext.sentences.lengths(bitext.pair.tgt)[bitext.rows].sum()) for bitext in train.bitexts)
+        flops = CPU_THREAD_FLOPS * min(16, torch.get_num_threads()) if device.type == "cpu" else GPU_FLOPS
+        accumulation = int((settings.model_extra or {}).get("gradient_accumulation_steps", 1))
+        languages = len({language for pair in train.pairs for language in pair})
+        return Scale(size / BYTES_A_TOKEN + len(train), languages, flops * ranks, accumulation * ranks)
+
+
+def with_defaults(recipe: Recipe, scale: Scale, on_cpu: bool) -> Recipe:
+    """The recipe with a value for every model setting, the batch size, the rate and a budget."""
+    model, training = recipe.model.given(), recipe.training.given()
+    if not training.keys() & {"max_steps", "epochs", "minutes"}:
+        training["epochs"] = round(_within(30 * (scale.tokens / 3e5) ** -0.25, 6, 40))
+    model.setdefault("vocab_size", _vocabulary_size(scale))
+    training.setdefault("batch_tokens", _batch_tokens(scale, on_cpu))
+
+    def tokens_seen(shape: dict[str, Any]) -> float:
+        by_budget = {
+            "epochs": scale.tokens,
+            "max_steps": training["batch_tokens"] * scale.batches_a_step,
+            "minutes": 60 * scale.flops / (6 * _weights(shape)),
+        }
+        return min(training[name] * tokens for name, tokens in by_budget.items() if name in training)
+
+    def affordable(size: str) -> bool:
+        shape = _shape(size) | model
+        return scale.tokens >= SMALLEST_CORPUS[size] and tokens_seen(shape) >= TOKENS_A_WEIGHT * _weights(shape)
+
+    model = _shape(model.get("size") or [size for size in SIZES if size == "tiny" or affordable(size)][-1]) | model
+    model.setdefault("dropout", _dropout(tokens_seen(model) / scale.tokens))
+    if "noam_factor" not in training:
+        training.setdefault("learning_rate", _learning_rate(recipe.training, model["d_model"]))
+    return recipe.updated(model=model, training=training)
+
+
+def _shape(size: str) -> dict[str, int]:
+    width, encoder_layers, decoder_layers, ffn = SIZES[size]
+    return {
+        "d_model": width,
+        "encoder_layers": encoder_layers,
+        "decoder_layers": decoder_layers,
+        "encoder_ffn_dim": ffn,
+        "decoder_ffn_dim": ffn,
+        "encoder_attention_heads": 8,
+        "decoder_attention_heads": 8,
+    }
+
+
+def _weights(shape: dict[str, Any]) -> int:
+    """Those that one token passes through."""
+    width = shape["d_model"]
+    encoder = shape["encoder_layers"] * (4 * width + 2 * shape["encoder_ffn_dim"])
+    decoder = shape["decoder_layers"] * (8 * width + 2 * shape["decoder_ffn_dim"])
+    return width * (encoder + decoder + shape["vocab_size"])
+
+
+def _vocabulary_size(scale: Scale) -> int:
+    size = 2.2 * scale.tokens**0.5 * scale.languages**0.25
+    return int(_within(round(size / 500) * 500, 1000, 32000))
+
+
+def _batch_tokens(scale: Scale, on_cpu: bool) -> int:
+    """A small corpus needs the steps more than the speed of large batches."""
+    return int(_within(round(scale.tokens / 200 / 256) * 256, 512, 1536 if on_cpu else 8192))
+
+
+def _dropout(epochs: float) -> float:
+    return next(
+        rate for most, rate in [(3, 0.0), (6, 0.05), (15, 0.1), (25, 0.2), (float("inf"), 0.3)] if epochs < most
+    )
+
+
+def _learning_rate(settings: TrainingSettings, width: int) -> float:
+    at_128 = {"muon": 8e-3, "adamw": 3e-3}[settings.optimizer]
+    return float(f"{at_128 * 128 / max(width, 128) / (1 if settings.init_from is None else 2):.2g}")
+
+
+def _within(value: float, low: float, high: float) -> float:
+    return min(max(value, low), high)

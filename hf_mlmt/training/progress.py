@@ -1,0 +1,65 @@
+"""Counting tokens and seconds, and showing them."""
+
+import logging
+import sys
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from tqdm.auto import tqdm
+from transformers import TrainerCallback
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Tally:
+    """Over the whole run, also across restarts."""
+
+    target_tokens: int = 0
+    train_seconds: float = 0.0
+
+
+class Progress(TrainerCallback):
+    """The clock runs from the end of one step's evaluating and saving to the end of the next step."""
+
+    def __init__(self) -> None:
+        self.tally = Tally()
+        self._bar: Any = None
+        self._since = 0.0
+        self._shown: dict[str, str] = {}
+
+    def restart_clock(self) -> None:
+        self._since = time.perf_counter()
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._bar = tqdm(
+            total=state.max_steps,
+            initial=state.global_step,
+            disable=args.disable_tqdm or not state.is_world_process_zero,
+            mininterval=0.5 if sys.stderr.isatty() else 60,
+            maxinterval=120,
+            smoothing=0,
+            dynamic_ncols=True,
+            bar_format="{percentage:3.0f}%|{bar}| step {n_fmt}/{total_fmt}, {remaining} left{postfix}",
+        )
+        self.restart_clock()
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self.tally.train_seconds += time.perf_counter() - self._since
+        speed = f"{self.tally.target_tokens / self.tally.train_seconds:,.0f} tokens/s"
+        self._bar.set_postfix_str(", ".join([speed, *self._shown.values()]), refresh=False)
+        self._bar.update()
+
+    def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **_: Any) -> None:
+        if "loss" in logs:
+            self._shown["loss"] = f"loss {logs['loss']:.2f}"
+        if "eval_loss" in logs and state.is_world_process_zero:
+            pairs = [f"{key.split('_')[1]} {value:.2f}" for key, value in logs.items() if ":" in key and "_loss" in key]
+            with tqdm.external_write_mode(sys.stderr):
+                detail = f" ({', '.join(pairs)})" if 1 < len(pairs) <= 6 else ""
+                log.info(f"step {state.global_step}: dev loss {logs['eval_loss']:.3f}{detail}")
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()

@@ -1,0 +1,292 @@
+"""`Seq2SeqTrainer` over token batches of a corpus."""
+
+import logging
+import math
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import torch
+from safetensors.torch import load_model
+from torch.optim.lr_scheduler import LambdaLR
+from transformers import PrinterCallback, Seq2SeqTrainer, TrainerState
+from transformers.trainer import DEFAULT_PROGRESS_CALLBACK
+from transformers.trainer_utils import TrainOutput
+
+from hf_mlmt.data.batches import BatchPlan
+from hf_mlmt.data.corpus import Split
+from hf_mlmt.data.encoded import EncodedBitext, encode_split, report_dropped
+from hf_mlmt.errors import UserError
+from hf_mlmt.model.decoding import DEFAULT_BEAMS
+from hf_mlmt.storage import atomic_files, read_json, remove
+from hf_mlmt.training import budget, checkpoints
+from hf_mlmt.training.arguments import MlmtTrainingArguments
+from hf_mlmt.training.average import WeightAverage
+from hf_mlmt.training.interruption import Interrupted, SaveOnSignal
+from hf_mlmt.training.optimizer import build_optimizer, noam
+from hf_mlmt.training.progress import Progress, Tally
+from hf_mlmt.training.stream import batch_stream
+from hf_mlmt.training.validation import DevSet, dev_losses, dev_set, dev_translation_scores
+
+log = logging.getLogger(__name__)
+
+
+class MlmtTrainer(Seq2SeqTrainer):
+    """Trains on splits of `load_corpus`, with the tokenizer as `processing_class`.
+
+    `output_dir` gets the best model on dev, which is also `trainer.model` afterwards, and `checkpoints/`.
+    """
+
+    args: MlmtTrainingArguments
+    model: Any
+
+    def __init__(
+        self,
+        model: Any,
+        args: MlmtTrainingArguments,
+        *,
+        train_dataset: Split | None = None,
+        eval_dataset: Split | None = None,
+        processing_class: Any,
+        callbacks: Any = None,
+    ) -> None:
+        if not isinstance(args, MlmtTrainingArguments):
+            raise UserError("MlmtTrainer needs MlmtTrainingArguments.")
+        if eval_dataset is None:
+            args.eval_strategy = "no"
+        if args.label_smoothing is not None:
+            model.config.label_smoothing = args.label_smoothing
+        model.generation_config.num_beams = model.generation_config.num_beams or DEFAULT_BEAMS
+        model.generation_config.max_length = model.config.max_position_embeddings
+        splits: dict[str, Any] = {"train_dataset": train_dataset, "eval_dataset": eval_dataset}
+        super().__init__(model, args, **splits, processing_class=processing_class, callbacks=callbacks)
+        self._plan = None
+        if train_dataset is not None:
+            encoded = self._encode(train_dataset)
+            self._plan = BatchPlan(encoded, args.batch_tokens, args.temperature, args.balanced, args.seed)
+        self._dev = None if eval_dataset is None else dev_set(self._encode(eval_dataset), args.eval_sentences)
+        self._progress, self._signals = Progress(), SaveOnSignal(self.accelerator)
+        self._average = WeightAverage(model, args.ema_decay) if args.ema_decay else None
+        self._staging = False
+        self.remove_callback(PrinterCallback)
+        self.remove_callback(DEFAULT_PROGRESS_CALLBACK)
+        for callback in filter(None, [self._average, self._signals, self._progress]):
+            self.add_callback(callback)
+
+    def _encode(self, split: Split) -> list[EncodedBitext]:
+        if not isinstance(split, Split):
+            raise UserError('MlmtTrainer takes splits of a corpus, as in load_corpus(...)["train"].')
+        limit = min(self.args.max_length, self.model.config.max_position_embeddings)
+        with self.args.main_process_first():
+            encoded, dropped = encode_split(split, self.processing_class, self.model.config, limit)
+        report_dropped(split.name, encoded, dropped, f"data.max_length is {limit} tokens")
+        return encoded
+
+    # The run
+
+    def resolve_budget(self) -> None:
+        """Settle `max_steps`, `eval_steps` and `save_steps` in the arguments. `train` does so if nobody has."""
+        args, plan = self.args, self._batch_plan()
+        limits = [args.max_steps] if args.max_steps > 0 else []
+        if args.epochs:
+            limits.append(math.ceil(plan.batches_in(args.epochs) / args.gradient_accumulation_steps / args.world_size))
+        if args.minutes:
+            evaluate = partial(self._dev_metrics, self._dev or {}, "eval")
+            limits.append(
+                budget.steps_within(args.minutes, self.model, plan, args, self.accelerator, self._optimizer, evaluate)
+            )
+        if not limits:
+            raise UserError("Training needs a budget: set max_steps, epochs or minutes.")
+        args.max_steps, args.epochs, args.minutes = min(limits), None, None
+        args.eval_steps, args.save_steps = budget.intervals(args, args.max_steps)
+
+    def train(self, resume_from_checkpoint: str | bool | None = None, **kwargs: Any) -> TrainOutput:  # type: ignore[override]
+        """With `resume_from_checkpoint=True`, goes on from the last whole checkpoint if there is one."""
+        resume = checkpoints.latest(self._checkpoints) if resume_from_checkpoint is True else resume_from_checkpoint
+        facts = self._restore(Path(resume)) if resume else {}
+        self.resolve_budget()
+        if facts.get("finished"):
+            output = TrainOutput(self.state.global_step, 0.0, {})
+        else:
+            try:
+                with self._signals.listening():
+                    output = super().train(str(resume) if resume else None, **kwargs)
+            finally:
+                self._progress.close()
+            if self._signals.stopped_by:
+                raise Interrupted(self._signals.stopped_by, self.state.global_step)
+        self.accelerator.wait_for_everyone()
+        load_model(self.model, Path(self.args.output_dir, "model.safetensors"), device=str(self.args.device))
+        self.model.eval()
+        output.metrics.update(asdict(self._progress.tally), resumed_from_step=facts.get("step", 0))
+        return output
+
+    def _restore(self, checkpoint: Path) -> dict[str, Any]:
+        facts = read_json(checkpoint / checkpoints.MANIFEST)
+        self.state = TrainerState.load_from_json(str(checkpoint / "trainer_state.json"))
+        self._progress.tally = Tally(**facts["tally"])
+        if self.args.minutes:  # timing it again would change the schedule
+            self.args.max_steps, self.args.minutes = self.state.max_steps, None
+        if self._average:
+            self._average.load(checkpoint)
+        log.info(f"Resuming from step {facts['step']}.")
+        return facts
+
+    # Batches and the update
+
+    def _batch_plan(self) -> BatchPlan:
+        if self._plan is None:
+            raise UserError("Training needs a train_dataset.")
+        return self._plan
+
+    def get_train_dataloader(self) -> Any:
+        return self.get_resumed_dataloader(None, 0)
+
+    def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:
+        pad_id, args = self.model.config.pad_token_id, self.args
+        return batch_stream(self._batch_plan(), pad_id, args.process_index, args.world_size, num_batches)
+
+    def get_batch_samples(self, *args: Any, **kwargs: Any) -> Any:
+        batches, tokens = super().get_batch_samples(*args, **kwargs)
+        self._progress.tally.target_tokens += int(tokens or 0)
+        return batches, tokens
+
+    def compute_loss(
+        self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
+    ) -> Any:
+        return super().compute_loss(model, {**inputs, "loss_only": True}, return_outputs, num_items_in_batch)
+
+    def floating_point_ops(self, inputs: Any) -> int:
+        return 0  # the inherited estimate walks every module at each step, and counts copies that did not run
+
+    def _optimizer(self, model: Any) -> torch.optim.Optimizer:
+        args = self.args
+        adamw = {"lr": args.learning_rate, "betas": (args.adam_beta1, args.adam_beta2), "eps": args.adam_epsilon}
+        return build_optimizer(model, args.optimizer == "muon", args.bf16, args.weight_decay, **adamw)
+
+    def create_optimizer(self, model: Any = None) -> torch.optim.Optimizer:
+        self.optimizer = self.optimizer or self._optimizer(self.model)
+        return self.optimizer
+
+    def create_scheduler(self, num_training_steps: int, optimizer: Any = None) -> Any:
+        args = self.args
+        if args.noam_factor is None:
+            return super().create_scheduler(num_training_steps, optimizer)
+        scale, warmup = args.noam_factor / args.learning_rate, args.get_warmup_steps(num_training_steps)
+        self.lr_scheduler = LambdaLR(
+            self.optimizer, lambda done: scale * noam(done + 1, self.model.config.d_model, warmup)
+        )
+        return self.lr_scheduler
+
+    # Evaluation
+
+    def evaluate(  # type: ignore[override]
+        self,
+        eval_dataset: Split | None = None,
+        ignore_keys: Any = None,
+        metric_key_prefix: str = "eval",
+        **generate: Any,
+    ) -> dict[str, float]:
+        """`eval_SRC:TGT_loss` for each pair and their mean, `eval_loss`; with `predict_with_generate`, BLEU and chrF."""
+        dev = self._dev if eval_dataset is None else dev_set(self._encode(eval_dataset), len(eval_dataset))
+        if dev is None:
+            raise UserError("Evaluation needs an eval_dataset.")
+        with self._averaged() if self.is_in_train else nullcontext():
+            metrics = self._dev_metrics(dev, metric_key_prefix, **generate)
+        self.log(dict(metrics))
+        self.control = self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)
+        return metrics
+
+    def _dev_metrics(self, dev: DevSet, prefix: str, **generate: Any) -> dict[str, float]:
+        if not dev:
+            return {}
+        args, model = self.args, self.model.eval()
+        scores = {"loss": dev_losses(model, dev, args.batch_tokens, self.accelerator)}
+        if args.predict_with_generate:
+            asked = {"num_beams": args.generation_num_beams, "max_length": args.generation_max_length}
+            generate = {name: value for name, value in asked.items() if value} | generate
+            found = dev_translation_scores(model, self.processing_class, dev, self.accelerator, **generate)
+            scores |= {name: {pair: found[pair][name] for pair in dev} for name in ("bleu", "chrf")}
+        metrics = {f"{prefix}_{pair}_{name}": value for name in scores for pair, value in scores[name].items()}
+        return metrics | {f"{prefix}_{name}": fmean(values.values()) for name, values in scores.items()}
+
+    def predict(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError("Translate with hf_mlmt.pipeline, or score a split with evaluate().")
+
+    def _averaged(self) -> AbstractContextManager[None]:
+        return self._average.applied() if self._average else nullcontext()
+
+    def _determine_best_metric(self, metrics: dict[str, float], trial: Any) -> bool:
+        is_best = super()._determine_best_metric(metrics, trial)
+        step = self.state.global_step
+        if is_best:
+            self.state.best_global_step = step
+            self._keep_model()
+        since = {entry["step"] for entry in self.state.log_history if "eval_loss" in entry}
+        stale = sum(evaluated > (self.state.best_global_step or 0) for evaluated in since)
+        if 0 < self.args.patience <= stale and step < self.state.max_steps:
+            log.info(f"Stopping early: the dev score has not improved since step {self.state.best_global_step}.")
+            self._signals.stopped_by = 0
+            self.control.should_save = self.control.should_training_stop = True
+        return is_best
+
+    # Saving
+
+    def _maybe_log_save_evaluate(self, tr_loss: torch.Tensor, *args: Any, **kwargs: Any) -> None:
+        control = self.control
+        if control.should_log or control.should_evaluate or control.should_save or control.should_training_stop:
+            self._check_finite(tr_loss)
+        ending = control.should_training_stop and not self._signals.stopped_by
+        if ending and self.state.best_metric is None and not control.should_evaluate:
+            self._keep_model()  # with no dev score to choose by, the last model is the result
+        super()._maybe_log_save_evaluate(tr_loss, *args, **kwargs)
+        self._progress.restart_clock()
+
+    def _check_finite(self, loss: torch.Tensor) -> None:
+        total = loss + torch.nn.utils.get_total_norm(list(self.model.parameters()))
+        if not self.accelerator.gather(total.detach()[None]).isfinite().all():
+            raise UserError(
+                f"Training diverged by step {self.state.global_step}: the loss or the weights are not finite, and "
+                "were not saved. Try a lower training.learning_rate, in a new folder."
+            )
+
+    def _keep_model(self) -> None:
+        if self.args.should_save:
+            with self._averaged():
+                self._save()
+
+    def _save(self, output_dir: str | None = None, state_dict: Any = None) -> None:
+        """As inherited, but never half a file, and no pickle of the arguments."""
+        if self.args.should_save:
+            with atomic_files(Path(output_dir or self.args.output_dir), last="config.json") as folder:
+                self.model.save_pretrained(folder, state_dict=state_dict)
+                self.processing_class.save_pretrained(folder)
+
+    @property
+    def _checkpoints(self) -> Path:
+        return Path(self.args.output_dir, "checkpoints")
+
+    def _get_output_dir(self, trial: Any) -> str:
+        return str(checkpoints.staging(self._checkpoints) if self._staging else self._checkpoints)
+
+    def _save_checkpoint(self, model: Any, trial: Any) -> None:
+        step, staging = self.state.global_step, checkpoints.staging(self._checkpoints)
+        if self.args.should_save:
+            remove(staging)
+        self.accelerator.wait_for_everyone()
+        self._staging = True
+        try:
+            super()._save_checkpoint(model, trial)
+        finally:
+            self._staging = False
+        self.accelerator.wait_for_everyone()
+        if self.args.should_save:
+            staged = staging / f"checkpoint-{step}"
+            if self._average:
+                self._average.save(staged)
+            finished = self.control.should_training_stop and not self._signals.stopped_by
+            facts = {"step": step, "finished": finished, "tally": asdict(self._progress.tally)}
+            checkpoints.publish(staged, self._checkpoints, self.args.save_total_limit, **facts)

@@ -1,0 +1,156 @@
+"""`mlmt train`: from a recipe to a folder with a model."""
+
+import logging
+from contextlib import nullcontext
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from accelerate.utils import broadcast_object_list
+from transformers import set_seed
+
+from hf_mlmt.data.corpus import Corpus
+from hf_mlmt.data.vocabulary import tag
+from hf_mlmt.errors import UserError
+from hf_mlmt.hardware import processes
+from hf_mlmt.model.config import MlmtConfig
+from hf_mlmt.model.loading import load_checkpoint
+from hf_mlmt.model.modeling import MlmtForConditionalGeneration
+from hf_mlmt.model.sharing import plan_sharing
+from hf_mlmt.settings.recipe import Recipe
+from hf_mlmt.storage import claim, digest
+from hf_mlmt.training import checkpoints
+from hf_mlmt.training.defaults import Scale, with_defaults
+from hf_mlmt.training.trainer import MlmtTrainer
+from hf_mlmt.training.transfer import start_from
+from hf_mlmt.workflows.checks import DROPOUTS, check_recipe, training_arguments
+from hf_mlmt.workflows.data import open_corpus
+from hf_mlmt.workflows.fingerprint import weights_fingerprint
+from hf_mlmt.workflows.run_folder import REQUEST, RunFolder
+
+log = logging.getLogger(__name__)
+
+
+def train(request: Recipe, out: Path) -> dict[str, Any]:
+    """Train, resume, or find the run done. Returns its summary."""
+    check_recipe(request)
+    state, folder = processes((request.training.model_extra or {}).get("use_cpu", False)), RunFolder(out)
+    with state.main_process_first():
+        corpus = open_corpus(request.data)
+        inputs = {"pairs and sentences": digest(corpus["train"].fingerprint(), corpus["dev"].fingerprint())}
+    parent = None
+    if request.training.init_from is None:
+        _check_sharing(request, corpus)
+    else:
+        parent = load_checkpoint(request.training.init_from)
+        inputs["starting weights"] = weights_fingerprint(parent[0])
+    scale = Scale.of(corpus["train"], request.training, state.device, state.num_processes)
+
+    with claim(out, REQUEST) if state.is_main_process else nullcontext():
+        state.wait_for_everyone()
+        recorded = folder.recorded(request, inputs, scale.batches_a_step)
+        if recorded is not None and (summary := folder.summary()) is not None:
+            log.info(f"The run in {out} is done already.")
+            return summary
+        recipe = recorded or with_defaults(_inherit(request, parent), scale, state.device.type == "cpu")
+        recipe = broadcast_object_list([recipe])[0]
+        trainer = _trainer(recipe, corpus, parent, out)
+        trainer.resolve_budget()
+        args = trainer.args
+        steps = {"max_steps": args.max_steps, "eval_steps": args.eval_steps, "save_steps": args.save_steps}
+        recipe = recipe.updated(training=steps | {"epochs": None, "minutes": None})
+        state.wait_for_everyone()
+        if state.is_main_process:
+            if recorded is None:
+                folder.record(request, inputs, recipe, scale.batches_a_step)
+            folder.write_recipe(recipe)
+        log.info(_announcement(trainer, corpus))
+        summary = _summary(trainer, trainer.train(resume_from_checkpoint=True).metrics)
+        if state.is_main_process:
+            folder.finish(summary)
+        state.wait_for_everyone()
+        return summary
+
+
+def _check_sharing(recipe: Recipe, corpus: Corpus) -> None:
+    plan = plan_sharing(recipe.model.sharing, corpus.targets, recipe.model.groups)
+    if len(plan.groups) == 1 and recipe.model.sharing != "full":
+        log.warning("Modules are split by target language, and there is only one group of them: all is shared.")
+    if recipe.model.groups and recipe.model.sharing == "full":
+        log.warning("model.groups has no effect while model.sharing is full. Try model.sharing=key_query.")
+
+
+def _inherit(request: Recipe, parent: tuple[Any, Any] | None) -> Recipe:
+    """A parent settles every model setting but dropout."""
+    if parent is None:
+        return request
+    config, asked = parent[0].config, request.model.model_dump(exclude_defaults=True)
+    names = {field.name for field in fields(config)} & set(type(request.model).model_fields) - set(DROPOUTS)
+    inherited = {name: getattr(config, name) for name in names} | {"groups": config.language_groups}
+    for name, value in asked.items():
+        if name not in DROPOUTS and inherited.get(name) != value:
+            advice = "`mlmt specialize` changes what is shared" if name in ("sharing", "groups") else "leave it out"
+            raise UserError(f"model.{name} is settled by the model in training.init_from; {advice}.")
+    return request.updated(model=inherited)
+
+
+def _trainer(recipe: Recipe, corpus: Corpus, parent: tuple[Any, Any] | None, out: Path) -> MlmtTrainer:
+    args, settings = training_arguments(recipe, out), recipe.model.given()
+    if parent is not None:
+        set_seed(args.seed)
+        dropouts = {name: settings[name] for name in DROPOUTS if name in settings}
+        model = start_from(parent[0], corpus.targets, recipe.training.load, recipe.training.freeze, **dropouts)
+        tokenizer = parent[1]
+    else:
+        tokenizer = _tokenizer(recipe, corpus, out)
+        set_seed(args.seed)
+        config = MlmtConfig(
+            **{name: value for name, value in settings.items() if name not in ("size", "groups", "vocab_size")},
+            vocab_size=len(tokenizer),
+            language_tags={language: tokenizer.convert_tokens_to_ids(tag(language)) for language in corpus.targets},
+            language_groups=recipe.model.groups,
+            max_position_embeddings=max(1024, recipe.data.max_length),
+        )
+        model = MlmtForConditionalGeneration(config)
+    splits = {"train_dataset": corpus["train"], "eval_dataset": corpus["dev"]}
+    return MlmtTrainer(model, args, **splits, processing_class=tokenizer)
+
+
+def _tokenizer(recipe: Recipe, corpus: Corpus, out: Path) -> Any:
+    """Made by one process. A resumed run keeps its own, whatever SentencePiece would learn today."""
+    tokenizer = None
+    if processes().is_main_process:
+        if (checkpoint := checkpoints.latest(out / "checkpoints", quiet=True)) is not None:
+            tokenizer = load_checkpoint(checkpoint)[1]
+        else:
+            assert recipe.model.vocab_size is not None
+            tokenizer = corpus.train_tokenizer(recipe.model.vocab_size, recipe.data.temperature)
+    return broadcast_object_list([tokenizer])[0]
+
+
+def _announcement(trainer: MlmtTrainer, corpus: Corpus) -> str:
+    config, args = trainer.model.config, trainer.args
+    return (
+        f"Training {trainer.model.num_parameters():,} weights ({config.d_model} wide, "
+        f"{config.encoder_layers}+{config.decoder_layers} layers, {config.vocab_size:,} pieces) on "
+        f"{len(corpus['train']):,} sentence pairs for {args.max_steps:,} steps, "
+        f"in {'bfloat16' if args.bf16 else 'float32'} on {args.world_size} x {args.device.type}."
+    )
+
+
+def _summary(trainer: MlmtTrainer, metrics: dict[str, Any]) -> dict[str, Any]:
+    state = trainer.state
+    best = [entry for entry in state.log_history if "eval_loss" in entry and entry["step"] == state.best_global_step]
+    dev: dict[str, dict[str, float]] = {}
+    for key, value in best[-1].items() if best else ():
+        if ":" in key:
+            _, pair, name = key.split("_")
+            dev.setdefault(pair, {})[name] = value
+    return {
+        "steps": state.global_step,
+        **{name: metrics[name] for name in ("resumed_from_step", "target_tokens", "train_seconds")},
+        "parameters": trainer.model.num_parameters(),
+        "best_step": state.best_global_step,
+        "dev_loss": best[-1]["eval_loss"] if best else None,
+        "dev": dev,
+    }
