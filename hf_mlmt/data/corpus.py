@@ -203,9 +203,9 @@ def _expand(patterns: list[Pair] | None, tables: list[Table], sources: list[str]
     if lone and all(len(table.languages) == 1 for table in tables):
         raise UserError(f"{lone.name} has no other side: the file with its translations is missing.")
     patterns = patterns or [Pair(ALL, "en" if "en" in sure else [*doubtful, *sure][-1])]
-    if left_out := [name for name in doubtful if all(name not in pattern for pattern in patterns)]:
-        if any(ALL in pattern for pattern in patterns):
-            log.warning(f"`all` leaves out the columns {', '.join(left_out)}. If one is a language, name its pair.")
+    left_out = [name for name in doubtful if all(name not in pattern for pattern in patterns)]
+    if left_out and any(ALL in pattern for pattern in patterns):
+        log.warning(f"`all` leaves out the columns {', '.join(left_out)}. If one is a language, name its pair.")
     columns = {frozenset(table.languages) for table in tables}
     pairs: list[Pair] = []
     for pattern in patterns:

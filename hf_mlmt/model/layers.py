@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-from transformers import Cache, EncoderDecoderCache
+from transformers import EncoderDecoderCache
 from transformers.activations import ACT2FN
 
 from .config import MlmtConfig
@@ -23,7 +24,7 @@ class Keys:
     packed: Tensor | None  # [tokens, d]; None when the cache holds the keys and values already
     layout: Layout | None
     mask: Tensor | None  # broadcasts to [rows, heads, queries, keys]; true where a query may look
-    cache: Cache | None = None
+    cache: Any = None  # a `Cache` of this kind of attention
 
 
 class Attention(nn.Module):
@@ -37,10 +38,9 @@ class Attention(nn.Module):
         self.out = Routed(copies("out"), linear)
 
     def forward(self, x: Tensor, layout: Layout, keys: Keys, gates: Tensor | None) -> Tensor:
-        """`gates` is `[rows or 1, heads]`, and multiplies each head's output."""
+        """`gates` is `[rows, heads]`, and multiplies each head's output."""
         query = self._heads(self.q, x, layout)
         if keys.packed is None or keys.layout is None:
-            assert keys.cache is not None
             key, value = keys.cache.layers[self.layer].keys, keys.cache.layers[self.layer].values
         else:
             key, value = self._heads(self.k, keys.packed, keys.layout), self._heads(self.v, keys.packed, keys.layout)

@@ -17,7 +17,7 @@ from .loss import summed_loss
 from .packing import Layout, lay_out
 from .remote import write_remote_code
 from .routed import Routed, join
-from .stacks import Decoder, Encoder, EncoderOutput, HeadMask, OutputBias
+from .stacks import Decoder, Encoder, EncoderOutput, HeadMask, OutputBias, layer_gates
 
 IGNORE = -100
 HEAD_MASKS = ("head_mask", "decoder_head_mask", "cross_attn_head_mask")
@@ -70,6 +70,7 @@ class MlmtForConditionalGeneration(PreTrainedModel, GenerationMixin):
         cache: EncoderDecoderCache | None = None,
         use_cache: bool | None = None,
         num_items_in_batch: Tensor | int | None = None,
+        label_smoothing: float | None = None,
         loss_only: bool = False,
         return_dict: bool | None = None,
         output_attentions: bool | None = None,
@@ -83,6 +84,7 @@ class MlmtForConditionalGeneration(PreTrainedModel, GenerationMixin):
             head_mask: Multiplies the output of each encoder head: `[layers, heads]` or `[layers, batch, heads]`.
             decoder_head_mask: The same for the decoder's self-attention.
             cross_attn_head_mask: The same for cross-attention.
+            label_smoothing: In place of the config's.
             loss_only: Skip the target's padding and return no logits. The same loss, in less time and memory.
         """
         if output_attentions or output_hidden_states:
@@ -113,7 +115,8 @@ class MlmtForConditionalGeneration(PreTrainedModel, GenerationMixin):
         loss = None
         if labels is not None:
             tokens = (labels != IGNORE).sum() if num_items_in_batch is None else num_items_in_batch
-            loss = self._summed_loss(hidden, layout, logits, labels) / tokens
+            smoothing = self.config.label_smoothing if label_smoothing is None else label_smoothing
+            loss = self._summed_loss(hidden, layout, logits, labels, smoothing) / tokens
         output = Seq2SeqLMOutput(
             loss=loss, logits=logits, cache=cache, encoder_last_hidden_state=encoded.last_hidden_state
         )
@@ -137,8 +140,9 @@ class MlmtForConditionalGeneration(PreTrainedModel, GenerationMixin):
         for group, (output, states) in zip(layout.groups, self.decoder.output.slices(hidden, layout), strict=True):
             yield states, self._target_embedding().of(group).weight, output.bias
 
-    def _summed_loss(self, hidden: Tensor, layout: Layout, logits: Tensor | None, labels: Tensor) -> Tensor:
-        smoothing = self.config.label_smoothing
+    def _summed_loss(
+        self, hidden: Tensor, layout: Layout, logits: Tensor | None, labels: Tensor, smoothing: float
+    ) -> Tensor:
         if logits is not None:
             logits = logits.flatten(0, 1).to(torch.promote_types(logits.dtype, torch.float32))
             return F.cross_entropy(logits, labels.flatten(), reduction="sum", label_smoothing=smoothing)
@@ -149,7 +153,7 @@ class MlmtForConditionalGeneration(PreTrainedModel, GenerationMixin):
         shifted = F.pad(labels[:, :-1], (1, 0), value=self.config.decoder_start_token_id)
         return shifted.masked_fill(shifted == IGNORE, self.config.pad_token_id)
 
-    def generate(  # type: ignore[override]
+    def generate(
         self, inputs: Tensor | None = None, *args: Any, tgt_lang: str | Sequence[str] | None = None, **kwargs: Any
     ) -> Any:
         """Transformers' `generate`, with the three head masks.
@@ -165,10 +169,14 @@ class MlmtForConditionalGeneration(PreTrainedModel, GenerationMixin):
             inputs = torch.cat([inputs.new_tensor([self.config.tag_ids(name) for name in languages]), inputs], dim=1)
             if kwargs.get("attention_mask") is not None:
                 kwargs["attention_mask"] = F.pad(kwargs["attention_mask"], (1, 0), value=1)
-        for name in HEAD_MASKS:
-            if isinstance(kwargs.get(name), Tensor):
+        config = self.config
+        decoder = config.decoder_layers, config.decoder_attention_heads
+        shapes = (config.encoder_layers, config.encoder_attention_heads), decoder, decoder
+        for name, shape in zip(HEAD_MASKS, shapes, strict=True):
+            if kwargs.get(name) is not None:
                 # generate would repeat a tensor along its first dimension, the layers, for the beams.
-                kwargs[name] = tuple(kwargs[name])
+                rows = len(kwargs["encoder_outputs"][0] if inputs is None else inputs)
+                kwargs[name] = layer_gates(name, kwargs[name], *shape, rows)
         return super().generate(inputs, *args, **kwargs)
 
     def _reorder_cache(self, cache: EncoderDecoderCache, beam_idx: Any) -> EncoderDecoderCache:
@@ -176,7 +184,7 @@ class MlmtForConditionalGeneration(PreTrainedModel, GenerationMixin):
         cache.self_attention_cache.reorder_cache(beam_idx)
         return cache
 
-    def save_pretrained(self, save_directory: str | PathLike[str], *args: Any, **kwargs: Any) -> None:  # type: ignore[override]
+    def save_pretrained(self, save_directory: str | PathLike[str], *args: Any, **kwargs: Any) -> None:
         """Save the model with its code, so that it also loads where hf_mlmt is not installed."""
         if kwargs.get("is_main_process", True):
             write_remote_code(self.config, save_directory)

@@ -1,6 +1,5 @@
 """The encoder and the decoder."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
@@ -17,7 +16,7 @@ from .layers import DecoderLayer, EncoderLayer, Keys, norms
 from .packing import Layout, lay_out
 from .routed import Routed
 
-HeadMask = Tensor | Sequence[Tensor] | None
+HeadMask = Tensor | tuple[Tensor, ...] | None
 
 
 @dataclass
@@ -53,8 +52,8 @@ class Encoder(nn.Module):
         layout = lay_out(input_ids.shape, keep, row_groups)
         gates = _gates("head_mask", head_mask, len(self.layers), self.config.encoder_attention_heads, input_ids)
         x = _embed(self.config, self.embedding, input_ids, layout, 0, self.training)
-        for layer, layer_gates in zip(self.layers, gates, strict=True):
-            x = layer(x, layout, None if keep is None else keep[:, None, None, :], layer_gates)
+        for layer, own_gates in zip(self.layers, gates, strict=True):
+            x = layer(x, layout, None if keep is None else keep[:, None, None, :], own_gates)
         if self.norm is not None:
             x = self.norm(x, layout)
         return EncoderOutput(last_hidden_state=layout.pad(x), row_groups=row_groups)
@@ -145,16 +144,18 @@ def _sinusoids(length: int, width: int, device: torch.device) -> Tensor:
     return torch.cat([angles.sin(), angles[:, : width // 2].cos()], dim=1).float().to(device)
 
 
+def layer_gates(name: str, mask: Tensor, layers: int, heads: int, rows: int) -> tuple[Tensor, ...]:
+    """A head mask as one `[rows or 1, heads]` tensor a layer."""
+    if mask.shape not in [(layers, heads), (layers, rows, heads)]:
+        raise UserError(
+            f"{name} must have shape [{layers}, {heads}] or [{layers}, {rows}, {heads}]; got {list(mask.shape)}."
+        )
+    return tuple(mask.reshape(layers, -1, heads))
+
+
 def _gates(name: str, mask: HeadMask, layers: int, heads: int, ids: Tensor) -> list[Tensor | None]:
-    """A head mask as one `[rows or 1, heads]` tensor a layer. A per-row mask is repeated for the beams."""
+    """`generate` passes `layer_gates` of its input rows, which are repeated here for the beams."""
     if mask is None:
         return [None] * layers
-    rows, stacked = len(ids), mask if isinstance(mask, Tensor) else torch.stack(list(mask))
-    gates = stacked[:, None] if stacked.dim() == 2 else stacked
-    if gates.dim() != 3 or (gates.shape[0], gates.shape[2]) != (layers, heads) or rows % gates.shape[1]:
-        raise UserError(
-            f"{name} must have shape [{layers}, {heads}] or [{layers}, {rows}, {heads}]; got {list(stacked.shape)}."
-        )
-    if 1 < gates.shape[1] < rows:
-        gates = gates.repeat_interleave(rows // gates.shape[1], dim=1)
-    return list(gates.to(ids.device))
+    gates = layer_gates(name, mask, layers, heads, len(ids)) if isinstance(mask, Tensor) else mask
+    return [layer.to(ids.device).repeat_interleave(len(ids) // len(layer), dim=0) for layer in gates]

@@ -28,8 +28,7 @@ def language_code(spelling: str) -> str | None:
     alias = get_global("language_aliases").get(language, "")
     if len(language) == 3 and len(alias) == 2:
         language = alias
-    usual_script = get_global("likely_subtags").get(language, "_").split("_")[1].lower()
-    return "-".join([language, *(subtag for subtag in subtags if subtag != usual_script)])
+    return "-".join([language, *(subtag for subtag in subtags if subtag != usual_script(language))])
 
 
 def is_known(code: str) -> bool:
@@ -49,3 +48,11 @@ def language_name(code: str) -> str:
 
 def _subtag_name(subtag: str) -> str:
     return _ENGLISH.territories.get(subtag.upper()) or _ENGLISH.scripts.get(subtag.title(), "")
+
+
+def usual_script(code: str) -> str:
+    """`hant` for `zh-tw` and `zh-hant`, `hans` for `zh`. Empty if CLDR does not say."""
+    language, *subtags = code.split("-")
+    likely = get_global("likely_subtags")
+    guesses = [likely.get(f"{language}_{subtag.upper()}") for subtag in subtags] + [likely.get(language), "_"]
+    return next((subtag for subtag in subtags if len(subtag) == 4), next(filter(None, guesses)).split("_")[1].lower())

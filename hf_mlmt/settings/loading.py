@@ -10,9 +10,9 @@ import yaml
 from pydantic import ValidationError
 
 from hf_mlmt.errors import UserError, unknown
-from hf_mlmt.settings.recipe import DataSettings, ModelSettings, Recipe, TrainingSettings
+from hf_mlmt.settings.recipe import DataSettings, ModelSettings, Recipe, Section, TrainingSettings
 
-SECTIONS = {"data": DataSettings, "model": ModelSettings, "training": TrainingSettings}
+SECTIONS: dict[str, type[Section]] = {"data": DataSettings, "model": ModelSettings, "training": TrainingSettings}
 MAX_VALUES = 100_000
 _BOOL = "tag:yaml.org,2002:bool"
 
@@ -20,7 +20,7 @@ _BOOL = "tag:yaml.org,2002:bool"
 class _Loader(yaml.SafeLoader):
     """YAML in which only `true` and `false` are booleans, since `no` is Norwegian, and no key comes twice."""
 
-    yaml_implicit_resolvers = {  # noqa: RUF012
+    yaml_implicit_resolvers = {
         first: [(tag, re.compile("(?i)^(true|false)$") if tag == _BOOL else pattern) for tag, pattern in resolvers]
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }

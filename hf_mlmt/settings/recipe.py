@@ -10,6 +10,7 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
@@ -18,11 +19,17 @@ from hf_mlmt.settings.pairs import parse_groups, parse_pairs
 
 FORMAT_VERSION = 1
 Fraction = Annotated[float, Field(ge=0, lt=1)]
+_SWITCHES = ("balanced", "detokenize")
 Side = Literal["encoder", "decoder"]
 
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _no_boolean_for_a_number(cls, value: Any, info: ValidationInfo) -> Any:
+        return str(value).lower() if isinstance(value, bool) and info.field_name not in _SWITCHES else value
 
     def given(self) -> dict[str, Any]:
         return self.model_dump(exclude_none=True)
@@ -129,8 +136,10 @@ class Recipe(Section):
         return {f"{name}.{key}": value for name, section in sections.items() for key, value in section.given().items()}
 
     def updated(self, **sections: dict[str, Any]) -> "Recipe":
-        merged = self.model_dump()
-        return Recipe.model_validate(merged | {name: merged[name] | values for name, values in sections.items()})
+        merged = self.model_dump(exclude_unset=True)
+        return Recipe.model_validate(
+            merged | {name: merged.get(name, {}) | values for name, values in sections.items()}
+        )
 
 
 def parse_sharing(text: str) -> str | list[str]:

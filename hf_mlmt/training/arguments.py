@@ -1,10 +1,11 @@
 """The trainer's arguments."""
 
 import os
-from dataclasses import MISSING, dataclass, field, fields
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from transformers import Seq2SeqTrainingArguments
+from transformers.integrations import get_available_reporting_integrations
 
 from hf_mlmt.errors import UserError, unknown
 from hf_mlmt.hardware import has_accelerator, has_fast_bfloat16, processes
@@ -70,6 +71,7 @@ class MlmtTrainingArguments(Seq2SeqTrainingArguments):
     precision: str = _field("auto", "float32, bfloat16, or auto: bfloat16 where the hardware has it.")
     eval_sentences: int | None = _field(None, "Dev sentences of each pair; by default 4,000 in all, 100 at least.")
 
+    output_dir: str = _field("trainer_output", "Gets the best model, and checkpoints/.")
     learning_rate: float = _field(None, "Peak rate; by default it follows the optimizer.")
     warmup_steps: float = _field(0.1, "A number of steps, or a fraction of the run.")
     weight_decay: float = _field(0.1, "For matrices and embeddings.")
@@ -85,9 +87,8 @@ class MlmtTrainingArguments(Seq2SeqTrainingArguments):
 
     def __post_init__(self) -> None:
         for inherited in fields(Seq2SeqTrainingArguments):
-            if inherited.name in NOT_USED and inherited.default is not MISSING:
-                if getattr(self, inherited.name) != inherited.default:
-                    raise UserError(f"training.{inherited.name} is not used. {NOT_USED[inherited.name]}")
+            if inherited.name in NOT_USED and getattr(self, inherited.name) != inherited.default:
+                raise UserError(f"training.{inherited.name} is not used. {NOT_USED[inherited.name]}")
         metrics = ["loss", "bleu", "chrf"] if self.predict_with_generate else ["loss"]
         self.metric_for_best_model = (self.metric_for_best_model or "loss").removeprefix("eval_")
         for name, choices in {
@@ -116,5 +117,9 @@ class MlmtTrainingArguments(Seq2SeqTrainingArguments):
         self.eval_steps, self.save_steps, self.eval_strategy = self.eval_steps or 1, self.save_steps or 1, intervals[2]
         super().__post_init__()
         self.eval_steps, self.save_steps = intervals[:2]
+        installed = get_available_reporting_integrations() if self.report_to else []
+        for tracker in self.report_to or []:
+            if tracker not in installed:
+                raise unknown("tracker", tracker, installed, "in training.report_to (is its package installed?)")
         if self.n_gpu > 1 and "LOCAL_RANK" not in os.environ:
             self._n_gpu = 1  # DataParallel cannot split token batches; several GPUs need `accelerate launch`

@@ -1,9 +1,9 @@
 """Turning a budget in minutes into a number of steps."""
 
 import copy
-import time
 from collections.abc import Callable, Iterator
 from itertools import islice
+from time import perf_counter
 from typing import Any
 
 import torch
@@ -15,6 +15,8 @@ from hf_mlmt.training.stream import Batch, batch_stream
 
 WARM_UP_STEPS, FEWEST_STEPS = 2, 4
 TIMED_SHARE, MOST_SECONDS = 0.02, 20.0  # of the budget
+# The trainer's own work adds to each step, and a machine under long load slows down.
+MARGIN = 1.1
 
 
 def intervals(args: MlmtTrainingArguments, steps: int) -> tuple[float, float]:
@@ -33,12 +35,12 @@ def steps_within(
     evaluate: Callable[[], object],
 ) -> int:
     """Times throwaway steps on a copy of the model, and one evaluation. The timing counts towards the budget."""
-    started = time.perf_counter()
+    started = perf_counter()
 
     def seconds_since(moment: float) -> float:
         """The slowest process's, so that all agree."""
         torch.zeros(1, device=args.device).item()  # waits for a GPU
-        return float(accelerator.gather(torch.tensor([time.perf_counter() - moment], device=args.device)).max())
+        return float(accelerator.gather(torch.tensor([perf_counter() - moment], device=args.device)).max())
 
     with torch.random.fork_rng(devices=[args.device] if args.device.type == "cuda" else []):
         trial = copy.deepcopy(model).train()
@@ -46,13 +48,13 @@ def steps_within(
         batches = iter(batch_stream(plan, model.config.pad_token_id, args.process_index, args.world_size))
         for _ in range(WARM_UP_STEPS):
             _step(trial, optimizer, batches, args, accelerator)
-        timed, steps, spent = time.perf_counter(), 0, 0.0
+        timed, steps, spent = perf_counter(), 0, 0.0
         while steps < FEWEST_STEPS or spent < min(MOST_SECONDS, TIMED_SHARE * 60 * minutes):
             _step(trial, optimizer, batches, args, accelerator)
             steps, spent = steps + 1, seconds_since(timed)
-    timed = time.perf_counter()
+    timed = perf_counter()
     evaluate()
-    a_step, an_evaluation = spent / steps, seconds_since(timed)
+    a_step, an_evaluation = MARGIN * spent / steps, seconds_since(timed)
     left = 60 * minutes - seconds_since(started)
 
     def cost(steps: int) -> float:

@@ -42,6 +42,8 @@ class MlmtTrainer(Seq2SeqTrainer):
 
     args: MlmtTrainingArguments
     model: Any
+    optimizer: Any
+    processing_class: Any
 
     def __init__(
         self,
@@ -57,6 +59,8 @@ class MlmtTrainer(Seq2SeqTrainer):
             raise UserError("MlmtTrainer needs MlmtTrainingArguments.")
         if eval_dataset is None:
             args.eval_strategy = "no"
+        if args.ddp_find_unused_parameters is None:  # a process may see no row of some language
+            args.ddp_find_unused_parameters = model.config.sharing_plan().routes
         if args.label_smoothing is not None:
             model.config.label_smoothing = args.label_smoothing
         model.generation_config.num_beams = model.generation_config.num_beams or DEFAULT_BEAMS
@@ -119,7 +123,7 @@ class MlmtTrainer(Seq2SeqTrainer):
             if self._signals.stopped_by:
                 raise Interrupted(self._signals.stopped_by, self.state.global_step)
         self.accelerator.wait_for_everyone()
-        load_model(self.model, Path(self.args.output_dir, "model.safetensors"), device=str(self.args.device))
+        load_model(self.model, Path(self.args.output_dir, "model.safetensors"))
         self.model.eval()
         output.metrics.update(asdict(self._progress.tally), resumed_from_step=facts.get("step", 0))
         return output
@@ -190,7 +194,7 @@ class MlmtTrainer(Seq2SeqTrainer):
         metric_key_prefix: str = "eval",
         **generate: Any,
     ) -> dict[str, float]:
-        """`eval_SRC:TGT_loss` for each pair and their mean, `eval_loss`; with `predict_with_generate`, BLEU and chrF."""
+        """`eval_SRC:TGT_loss` for each pair, and their mean. With `predict_with_generate`, also BLEU and chrF."""
         dev = self._dev if eval_dataset is None else dev_set(self._encode(eval_dataset), len(eval_dataset))
         if dev is None:
             raise UserError("Evaluation needs an eval_dataset.")

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import date, timedelta
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import babel
 from babel.dates import format_date, format_timedelta, get_day_names, get_month_names
@@ -31,11 +32,11 @@ def _date(rng: random.Random) -> Phrase:
 
 
 def _relative_time(rng: random.Random) -> Phrase:
-    unit = rng.choice(list(_SECONDS))
+    unit: Any = rng.choice(list(_SECONDS))
     delta = timedelta(seconds=_SECONDS[unit] * rng.randint(1, 59) * rng.choice([-1, 1]))
     # The threshold keeps Babel from rounding up to a larger unit.
     threshold = abs(delta.total_seconds()) / _SECONDS[unit]
-    return lambda language: format_timedelta(delta, unit, threshold, add_direction=True, locale=language)  # type: ignore[arg-type]
+    return lambda language: format_timedelta(delta, unit, threshold, add_direction=True, locale=language)
 
 
 def _quantity(rng: random.Random) -> Phrase:
@@ -45,10 +46,13 @@ def _quantity(rng: random.Random) -> Phrase:
 
 def _list(rng: random.Random) -> Phrase:
     names, keys = rng.choice([(get_day_names, range(7)), (get_month_names, range(1, 13))])
-    chosen, style = sorted(rng.sample(keys, rng.randint(2, 3))), rng.choice(["standard", "or"])
-    return lambda language: format_list(
-        [names("wide", "stand-alone", language)[key] for key in chosen], style, language
-    )  # type: ignore[arg-type]
+    chosen = sorted(rng.sample(keys, rng.randint(2, 3)))
+    style: Any = rng.choice(["standard", "or"])
+
+    def phrase(language: str) -> str:
+        return format_list([names("wide", "stand-alone", language)[key] for key in chosen], style, language)
+
+    return phrase
 
 
 @cache

@@ -1,0 +1,83 @@
+import io
+import os
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import datasets
+import pytest
+import torch
+import transformers
+from hypothesis import settings
+
+from hf_mlmt.cli.main import run
+from tests import toy
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _isolated(tmp_path_factory):
+    home = tmp_path_factory.mktemp("cache")
+    torch.set_num_threads(1)  # the models are too small to gain from more
+    transformers.logging.disable_progress_bar()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(datasets.config, "HF_DATASETS_CACHE", home)
+        patch.setenv("HF_DATASETS_CACHE", str(home))
+        patch.setenv("HF_MODULES_CACHE", str(home / "modules"))
+        patch.setenv("OMP_NUM_THREADS", "1")
+        yield
+
+
+@pytest.fixture
+def mlmt(capsys, monkeypatch):
+    """Runs the command in this process, and checks its exit code."""
+
+    def call(*arguments, stdin="", code=0):
+        data = stdin if isinstance(stdin, bytes) else stdin.encode()
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
+        capsys.readouterr()
+        exited = run([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        assert exited == code, err
+        return SimpleNamespace(out=out, err=err)
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def two_processes():
+    """The launch that docs/training.md gives for a CPU."""
+
+    def launch(*arguments):
+        options = ["--multi_gpu", "--num_processes", "2", "--main_process_ip", "127.0.0.1", "--main_process_port", "0"]
+        command = [sys.executable, "-m", "accelerate.commands.launch", *options, "-m", "hf_mlmt", *map(str, arguments)]
+        environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
+        done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
+        assert done.returncode == 0, done.stderr
+        return done
+
+    return launch
+
+
+@pytest.fixture(scope="session")
+def corpus(tmp_path_factory):
+    return toy.write_corpus(tmp_path_factory.mktemp("numbers"))
+
+
+@pytest.fixture(scope="session")
+def trained(corpus, tmp_path_factory):
+    """A fully shared model that translates the toy corpus out of English and into it."""
+    out = tmp_path_factory.mktemp("trained")
+    settings = [*toy.SETTINGS, "training.max_steps=400", "model.dropout=0", "training.learning_rate=0.015"]
+    assert run(["train", "--data", str(corpus), "--pairs", "en:all,de:en", "--out", str(out), *settings]) == 0
+    return out
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("MLMT_DATA"):
+        pytest.skip("MLMT_DATA does not name the folder with the real corpora")
+    return Path(os.environ["MLMT_DATA"])

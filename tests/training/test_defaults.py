@@ -1,0 +1,29 @@
+import pytest
+
+from hf_mlmt.settings.loading import load_recipe
+from hf_mlmt.training.defaults import GPU_FLOPS, Scale, with_defaults
+
+
+def resolved(tokens, *settings, flops=8e10):
+    return with_defaults(load_recipe(None, settings), Scale(tokens, 4, flops, 1), on_cpu=flops < GPU_FLOPS)
+
+
+def test_a_larger_corpus_gets_a_larger_model_and_less_dropout():
+    recipes = [resolved(tokens, flops=GPU_FLOPS) for tokens in (1e5, 3e6, 1e8)]
+    assert [recipe.model.d_model for recipe in recipes] == [128, 256, 512]
+    assert [recipe.model.dropout for recipe in recipes] == [0.3, 0.2, 0.1]
+    assert recipes[0].model.vocab_size < recipes[1].model.vocab_size < recipes[2].model.vocab_size <= 32000
+
+
+def test_a_short_budget_gets_a_small_model_and_no_dropout():
+    recipe = resolved(1e8, "training.minutes=10")
+    assert (recipe.model.d_model, recipe.model.dropout, recipe.training.epochs) == (128, 0, None)
+
+
+@pytest.mark.parametrize(
+    ("size", "shape"), [("tiny", (128, 3, 384)), ("small", (256, 3, 1024)), ("base", (512, 6, 2048))]
+)
+def test_what_the_user_sets_stays(size, shape):
+    model = resolved(1e6, f"model.size={size}", "model.decoder_layers=1", "model.dropout=0").model
+    assert (model.d_model, model.encoder_layers, model.decoder_ffn_dim) == shape
+    assert (model.decoder_layers, model.dropout, model.encoder_attention_heads) == (1, 0, 8)

@@ -1,0 +1,48 @@
+import copy
+
+import pytest
+import torch
+from torch import nn
+
+from hf_mlmt.training.optimizer import build_optimizer, orthogonalize
+from tests.toy import random_batch, random_model
+
+
+@pytest.mark.parametrize("shape", [(16, 48), (48, 16)])
+def test_orthogonalizing_comes_close_to_the_svd(shape):
+    torch.manual_seed(0)
+    matrices = torch.randn(3, *shape) * torch.tensor([0.01, 1, 100])[:, None, None]
+    left, _, right = torch.linalg.svd(matrices, full_matrices=False)
+    assert torch.linalg.matrix_norm(orthogonalize(matrices, torch.float32) - left @ right, 2).max() < 0.35
+
+
+@pytest.mark.parametrize("muon", [True, False])
+def test_steps_equal_torchs_own_optimizers(muon):
+    torch.manual_seed(0)
+    ours = nn.Sequential(nn.Linear(16, 32, bias=False), nn.Linear(32, 16, bias=False))
+    theirs, start = copy.deepcopy(ours), copy.deepcopy(ours)
+    options = {"lr": 0.01, "weight_decay": 0.1}
+    reference = (
+        torch.optim.Muon(theirs.parameters(), adjust_lr_fn="match_rms_adamw", **options)
+        if muon
+        else torch.optim.AdamW(theirs.parameters(), **options)
+    )
+    optimizer = build_optimizer(ours, muon, False, **options)
+    for _ in range(4):
+        for mine, other in zip(ours.parameters(), theirs.parameters(), strict=True):
+            other.grad = torch.randn_like(other)
+            mine.grad = other.grad.clone()
+        optimizer.step()
+        reference.step()
+    for mine, other, first in zip(ours.parameters(), theirs.parameters(), start.parameters(), strict=True):
+        assert (mine - other).norm() < (0.03 if muon else 1e-4) * (other - first).norm()  # torch's Muon is bfloat16
+
+
+def test_a_copy_that_saw_no_row_gets_no_update_and_no_decay():
+    model = random_model("none")
+    before = copy.deepcopy(model.state_dict())
+    model(**random_batch([5, 5])).loss.backward()
+    used = {name for name, weight in model.named_parameters() if weight.grad is not None}
+    build_optimizer(model, True, False, 0.1, lr=0.01).step()
+    assert {name for name, weight in model.state_dict().items() if not torch.equal(weight, before[name])} == used
+    assert len(used) == len(before) / 3
