@@ -1,0 +1,41 @@
+"""How far two sets of head scores agree."""
+
+import numpy as np
+from scipy.stats import rankdata
+
+from hf_mlmt.analysis.importance import Scores
+
+COMPONENTS = {
+    "encoder": ("encoder",),
+    "decoder": ("decoder_self", "cross"),
+    "decoder_self": ("decoder_self",),
+    "cross": ("cross",),
+}
+
+
+def flattened(scores: Scores, component: str) -> np.ndarray:
+    """`[..., layers, heads]` for each kind -> `[..., the component's heads]`"""
+    return np.concatenate([scores[kind].reshape(*scores[kind].shape[:-2], -1) for kind in COMPONENTS[component]], -1)
+
+
+def spearman(rows: np.ndarray) -> np.ndarray:
+    """`[..., n, heads]` -> `[..., n, n]`. A row with no ranking, all ties, correlates with nothing."""
+    ranks = rankdata(rows, axis=-1)
+    ranks -= ranks.mean(-1, keepdims=True)
+    ranks /= np.maximum(np.linalg.norm(ranks, axis=-1, keepdims=True), 1e-12)
+    return np.clip(ranks @ ranks.swapaxes(-1, -2), -1, 1)
+
+
+def top_f1(rows: np.ndarray, top: int) -> np.ndarray:
+    """F1 between the rows' `top` most important heads. Sets of one size have equal precision and recall."""
+    chosen = (rankdata(-rows, method="ordinal", axis=-1) <= top).astype(float)
+    return chosen @ chosen.swapaxes(-1, -2) / min(top, rows.shape[-1])
+
+
+def interval(estimate: np.ndarray, resampled: np.ndarray) -> np.ndarray:
+    """`[2, ...]`: the middle 95% of the resampled values, moved so that their median is the estimate.
+
+    Resampling adds noise, which lowers every correlation; unmoved, the interval could miss its own estimate.
+    """
+    low, median, high = np.percentile(resampled, [2.5, 50, 97.5], axis=0)
+    return np.clip(np.stack([low, high]) + estimate - median, -1, 1)

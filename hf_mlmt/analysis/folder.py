@@ -1,0 +1,115 @@
+"""An analysis folder's files."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hf_mlmt.analysis.agreement import COMPONENTS
+from hf_mlmt.analysis.findings import Criteria, Findings, find
+from hf_mlmt.analysis.importance import Scores
+from hf_mlmt.analysis.measurement import Measurement, load_measurement, save_measurement
+from hf_mlmt.errors import UserError
+from hf_mlmt.evaluation.families import KINDS
+from hf_mlmt.settings.pairs import Pair, parse_pair
+from hf_mlmt.storage import digest, read_json, write_json
+
+MARKER = "analysis.json"
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What was analysed, as the report needs it."""
+
+    model: str
+    data: list[str]
+    split: str
+    reliability_target: float
+    is_ours: bool
+    groups: list[list[str]]  # of target languages that have modules of their own
+    unshared: list[str]  # the kinds of attention in which those groups have different weights
+
+
+@dataclass(frozen=True)
+class AnalysisFolder:
+    path: Path
+
+    def begin(self, weights: str, subject: Subject, criteria: Criteria, keys: dict[Pair, str]) -> None:
+        """`keys` identify each pair's request: a stored measurement with another key is made again."""
+        if (self.path / MARKER).exists() and self.weights() != weights:
+            raise UserError(f"{self.path} holds the analysis of another model. Use a new folder.")
+        facts = {"weights": weights, "subject": asdict(subject), "criteria": asdict(criteria)}
+        write_json(self.path / MARKER, facts | {"pairs": {str(pair): key for pair, key in keys.items()}})
+
+    def weights(self) -> str:
+        return self._read(MARKER)["weights"]
+
+    def subject(self) -> Subject:
+        return Subject(**self._read(MARKER)["subject"])
+
+    def measurement(self, pair: Pair, key: str) -> Measurement | None:
+        return load_measurement(self._pair_file(pair), key)
+
+    def store(self, pair: Pair, key: str, measurement: Measurement) -> None:
+        save_measurement(measurement, key, self._pair_file(pair))
+
+    def findings(self) -> Findings:
+        """Worked out from the stored measurements."""
+        request, measurements = self._read(MARKER), {}
+        for name, key in request["pairs"].items():
+            if (measurement := self.measurement(parse_pair(name), key)) is None:
+                raise UserError(f"The analysis in {self.path} lacks {name}. Run `mlmt analyze` again to finish it.")
+            measurements[parse_pair(name)] = measurement
+        return find(measurements, Criteria(**request["criteria"]))
+
+    def write(self, findings: Findings) -> None:
+        pairs = {
+            str(pair): {kind: scores.tolist() for kind, scores in measurement.scores().items()}
+            | {"sentences": measurement.sentences}
+            | {"reliability": {component: measurement.reliability(component) for component in COMPONENTS}}
+            for pair, measurement in findings.measurements.items()
+        }
+        write_json(self.path / "importance.json", {"pairs": pairs})
+        write_json(self.path / "findings.json", _as_json(findings))
+
+    def importance(self) -> dict[Pair, Scores]:
+        stored = self._read("importance.json")["pairs"]
+        return {parse_pair(name): {kind: np.array(entry[kind]) for kind in KINDS} for name, entry in stored.items()}
+
+    def recommended_groups(self) -> list[list[str]] | None:
+        return self._read("findings.json")["recommended_groups"]
+
+    def write_curve(self, curve: dict[str, Any]) -> None:
+        write_json(self.path / "masking.json", curve | {"analysis": self._scores_key()})
+
+    def curve(self) -> dict[str, Any] | None:
+        """The masking curve, if one was drawn from these scores."""
+        curve = self._read("masking.json") if (self.path / "masking.json").exists() else None
+        return curve if curve and curve["analysis"] == self._scores_key() else None
+
+    def _scores_key(self) -> str:
+        return digest(self._read(MARKER)["pairs"])
+
+    def _pair_file(self, pair: Pair) -> Path:
+        return self.path / "pairs" / f"{pair.src}_{pair.tgt}.safetensors"
+
+    def _read(self, name: str) -> dict[str, Any]:
+        if not (self.path / name).is_file():
+            raise UserError(f"{self.path} holds no finished analysis: {name} is missing. `mlmt analyze` writes one.")
+        return read_json(self.path / name)
+
+
+def _as_json(findings: Findings) -> dict[str, Any]:
+    clusters = None
+    if (found := findings.clusters) is not None:
+        clusters = {"groups": findings.groups, "doubts": found.doubts, "languages": findings.languages}
+        clusters |= {name: value for name, value in asdict(found).items() if name != "labels"}
+        clusters["together"] = found.together.tolist()
+    return {
+        "recommended_groups": findings.recommended_groups,
+        "clusters": clusters,
+        "summaries": [asdict(summary) for summary in findings.summaries],
+        "related": findings.related and asdict(findings.related),
+        "closest": {str(pair): asdict(selection) for pair, selection in findings.closest.items()},
+    }

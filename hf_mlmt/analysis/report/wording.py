@@ -1,0 +1,130 @@
+"""The findings in plain sentences, and the command that acts on them."""
+
+import shlex
+from collections.abc import Sequence
+
+from hf_mlmt.analysis.clusters import FEWEST_LANGUAGES
+from hf_mlmt.analysis.findings import Findings
+from hf_mlmt.analysis.folder import Subject
+from hf_mlmt.settings.languages import language_name
+from hf_mlmt.settings.pairs import Pair, format_groups
+
+COMPONENT_NAMES = {
+    "encoder": "encoder",
+    "decoder": "decoder",
+    "decoder_self": "decoder self-attention",
+    "cross": "cross-attention",
+}
+_NAMED_AT_MOST = 8
+
+
+def pair_name(pair: Pair) -> str:
+    return f"{language_name(pair.src)} → {language_name(pair.tgt)}"
+
+
+def scope_name(scope: str, pivot: str) -> str:
+    into, out_of = f"into {language_name(pivot)}", f"out of {language_name(pivot)}"
+    return {f"xx:{pivot}": into, f"{pivot}:xx": out_of, "across": "across directions", "all": "all pairs"}[scope]
+
+
+def listed(names: Sequence[str]) -> str:
+    if len(names) > _NAMED_AT_MOST:
+        names = [*names[: _NAMED_AT_MOST - 1], f"{len(names) - _NAMED_AT_MOST + 1} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def sentences(findings: Findings, subject: Subject) -> list[str]:
+    parts = _groups(findings), _agreement(findings), _extremes(findings), _reliability(findings, subject)
+    return [part for part in parts if part]
+
+
+def _groups(findings: Findings) -> str:
+    clusters, pivot = findings.clusters, language_name(findings.directions.pivot)
+    if clusters is None:
+        return (
+            f"No groups are recommended: finding them takes at least {FEWEST_LANGUAGES} target languages out of "
+            f"{pivot}, and these pairs have {len(findings.languages)}."
+        )
+    groups = "; ".join(listed([language_name(language) for language in group]) for group in findings.groups)
+    if clusters.doubts:
+        return (
+            f"The data supports no clusters of target languages, so none are recommended. The best split into "
+            f"{len(findings.groups)} groups does not hold up: {listed(clusters.doubts)}."
+        )
+    return f"The {len(findings.languages)} target languages form {len(findings.groups)} groups: {groups}."
+
+
+def _agreement(findings: Findings) -> str:
+    pivot, parts = findings.directions.pivot, []
+    for scope in findings.directions.scopes():
+        encoder, decoder = findings.summary(scope, "encoder"), findings.summary(scope, "decoder")
+        assert encoder is not None and decoder is not None
+        values = f"{encoder.spearman:.2f} in the encoder and {decoder.spearman:.2f} in the decoder"
+        parts.append(f"{scope_name(scope, pivot)}, {values}")
+    if not parts:
+        return "One pair has nothing to be compared with. Analyse several to see what they share."
+    return f"On a scale where 1 means that two pairs rely on the same heads, the mean agreement is: {'; '.join(parts)}."
+
+
+def _extremes(findings: Findings) -> str:
+    pivot, scopes = findings.directions.pivot, findings.directions.scopes()
+    for scope, component, side, role in [
+        (f"{pivot}:xx", "decoder", 1, "targets"),
+        (f"xx:{pivot}", "encoder", 0, "sources"),
+    ]:
+        if len(cells := scopes.get(scope, [])) > 1:
+            matrix = findings.agreement[component].spearman
+            near, far = (
+                f"{listed([language_name(findings.pairs[i][side]) for i in cell])} ({matrix[cell]:.2f})"
+                for cell in (max(cells, key=matrix.__getitem__), min(cells, key=matrix.__getitem__))
+            )
+            return f"In the {component}, the {role} most alike are {near}, and those least alike are {far}."
+    return ""
+
+
+def _reliability(findings: Findings, subject: Subject) -> str:
+    found = {pair: measurement.least_reliability() for pair, measurement in findings.measurements.items()}
+    target, worst = subject.reliability_target, min(found, key=found.__getitem__)
+    short = sum(value < target for value in found.values())
+    if not short:
+        return f"The scores are steady: for every pair, two halves of its sample agree at {found[worst]:.2f} or more."
+    return (
+        f"For {short} of {len(found)} pairs, two halves of the sample agree at less than the target of {target:g} "
+        f"(at worst {found[worst]:.3f}, for {pair_name(worst)}). That noise lowers their agreement with other pairs; "
+        "more sentences would reduce it."
+    )
+
+
+def caveat(findings: Findings, subject: Subject) -> str:
+    """Which comparisons are between heads that have the same number but not the same weights."""
+    group_of = {language: index for index, group in enumerate(subject.groups) for language in group}
+    used = sorted({group_of[pair.tgt] for pair in findings.pairs if pair.tgt in group_of})
+    if len(used) < 2:
+        return ""
+    groups = "; ".join(listed([language_name(language) for language in subject.groups[index]]) for index in used)
+    if not subject.unshared:
+        return f"This model has per-language modules ({groups}), but none in attention: all pairs use the same heads."
+    kinds = listed([COMPONENT_NAMES[kind] for kind in subject.unshared])
+    spared = "" if "encoder" in subject.unshared else ", nor is the encoder"
+    return (
+        f"This model has separate {kinds} weights for these targets: {groups}. Between two pairs whose targets have "
+        "separate weights, heads with the same number are not the same parameters, so their agreement there does not "
+        f"measure sharing, and neither do groups based on it. "
+        f"Pairs whose targets share weights are not affected{spared}."
+    )
+
+
+def action(findings: Findings, subject: Subject) -> tuple[str, str] | None:
+    """What the command does, and the command. None if nothing is recommended."""
+    groups = findings.recommended_groups
+    if groups is None:
+        return None
+    data = [word for source in subject.data for word in ("--data", source)]
+    pairs = ["--pairs", ",".join(map(str, findings.pairs))]
+    if subject.is_ours and len(subject.groups) < 2:
+        out = subject.model.rstrip("/") + "-specialized"
+        words = ["mlmt", "specialize", subject.model, "--groups", format_groups(groups), *data, *pairs, "--out", out]
+        return "Give each group its own decoder modules, and fine-tune:", shlex.join(words)
+    settings = ["model.sharing=key_query", f"model.groups={format_groups(groups)}"]
+    words = ["mlmt", "train", *data, *pairs, "--out", "runs/grouped", *settings]
+    return "Train a model in which each group has its own decoder modules:", shlex.join(words)

@@ -1,0 +1,30 @@
+"""Measurements made up around known scores."""
+
+import numpy as np
+from babel import Locale
+
+from hf_mlmt.analysis.folder import Subject
+from hf_mlmt.analysis.measurement import Measurement
+from hf_mlmt.settings.pairs import Pair
+
+LANGUAGES = [code for code in Locale("en").languages if len(code) == 2 and code != "en"]
+SUBJECT = Subject("runs/model", ["ted"], "train", 0.98, True, [], [])
+
+
+def measurement(truth, noise, rng):
+    """`truth` is the logarithm of the scores, `[3, layers, heads]`."""
+    blocks = np.exp(truth + noise * rng.randn(100, *truth.shape))
+    return Measurement(dict(zip(("encoder", "decoder_self", "cross"), blocks.swapaxes(0, 1), strict=True)), 1000)
+
+
+def planted(labels, between=0.4, within=0.1, noise=0.3, two_way=False, seed=0):
+    """One `en:xx` pair for each label; languages with one label have like scores."""
+    rng, shape = np.random.RandomState(seed), (3, 3, 8)
+    common, centres = 0.5 * rng.randn(2, *shape), between * rng.randn(max(labels) + 1, *shape)
+    found = {}
+    for language, label in zip(LANGUAGES, labels, strict=False):
+        found[Pair("en", language)] = measurement(common[0] + centres[label] + within * rng.randn(*shape), noise, rng)
+        if two_way:
+            truth = 0.5 * common[0] + common[1] + within * rng.randn(*shape)
+            found[Pair(language, "en")] = measurement(truth, noise, rng)
+    return found
