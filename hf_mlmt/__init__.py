@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from hf_mlmt.data.corpus import load_corpus
     from hf_mlmt.model.config import MlmtConfig
     from hf_mlmt.model.modeling import MlmtForConditionalGeneration
+    from hf_mlmt.surgery.specialize import specialize
     from hf_mlmt.training.arguments import MlmtTrainingArguments
     from hf_mlmt.training.trainer import MlmtTrainer
     from hf_mlmt.workflows.translate import pipeline
@@ -21,6 +22,7 @@ __all__ = [
     "head_importance",
     "load_corpus",
     "pipeline",
+    "specialize",
 ]
 
 _HOMES = {
@@ -31,6 +33,7 @@ _HOMES = {
     "head_importance": "analysis.importance",
     "load_corpus": "data.corpus",
     "pipeline": "workflows.translate",
+    "specialize": "surgery.specialize",
 }
 
 

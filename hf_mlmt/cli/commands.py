@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,7 +13,8 @@ from hf_mlmt import __version__
 from hf_mlmt.cli import options, printing
 from hf_mlmt.errors import UserError
 from hf_mlmt.settings.loading import dump_recipe, find_recipe, load_recipe
-from hf_mlmt.settings.recipe import DataSettings, Recipe
+from hf_mlmt.settings.pairs import parse_groups
+from hf_mlmt.settings.recipe import DataSettings, parse_sharing
 
 app = typer.Typer(
     help="Which languages should share which parameters? Train a translation model, measure it, and act on it.",
@@ -42,14 +44,36 @@ def _data_settings(data: list[str] | None, pairs: str | None, settings: list[str
     return load_recipe(None, settings or [], source=data, pairs=pairs).data
 
 
-def _trained(workflow: Any, recipe: Recipe, out: Path) -> Any:
+def _interruptible(workflow: Callable[..., Any], *arguments: Any) -> Any:
     from hf_mlmt.training.interruption import Interrupted
 
     try:
-        return workflow(recipe, out)
+        return workflow(*arguments)
     except Interrupted as stop:
         printing.notice(str(stop))
         raise typer.Exit(stop.exit_code) from None
+
+
+@app.command()
+def run(
+    recipe: Annotated[str, Argument(metavar="RECIPE", help="A YAML file, or a name such as quickstart.")],
+    out: Annotated[Path | None, Option(help="The folder to write; by default runs/NAME.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Check and print the recipe, and read no data.")] = False,
+    settings: options.Settings = None,
+) -> None:
+    """Train by a recipe, then score and analyze the model."""
+    file = find_recipe(recipe)
+    loaded, out = load_recipe(file, settings or []), out or Path("runs", file.stem)
+    if dry_run:
+        from hf_mlmt.workflows.checks import check_recipe
+
+        check_recipe(loaded)
+        printing.say(f"# Would train into {out}, then score and analyze.\n{dump_recipe(loaded).rstrip()}")
+        return
+    from hf_mlmt.workflows.run import run
+
+    if outcome := _interruptible(run, loaded, out):
+        printing.outcome(outcome, out, demonstration=loaded.data.source == ["phrasebook"])
 
 
 @app.command()
@@ -64,7 +88,7 @@ def train(
     recipe = load_recipe(find_recipe(config) if config else None, settings or [], source=data, pairs=pairs)
     from hf_mlmt.workflows.train import train
 
-    printing.training_summary(_trained(train, recipe, out), out)
+    printing.training_summary(_interruptible(train, recipe, out), out)
 
 
 @app.command()
@@ -98,3 +122,97 @@ def translate(
 
     for line in translate(model, sys.stdin.buffer, to, beams, encoding):
         print(line, flush=True)
+
+
+@app.command()
+def evaluate(
+    model: options.Model,
+    data: options.Data = None,
+    pairs: options.Pairs = None,
+    split: options.Split = "test",
+    beams: options.Beams = 5,
+    sentences: Annotated[int | None, Option(min=1, help="Score only so many of each pair.")] = None,
+    tokenize: Annotated[str | None, Option(help="sacrebleu's tokenizer; by default it follows the language.")] = None,
+    prefix: options.Prefix = None,
+    against: Annotated[str | None, Option(metavar="MODEL", help="Test the difference from this model.")] = None,
+    analysis: Annotated[Path | None, Option(metavar="DIR", help="This model's analysis, for masking.")] = None,
+    mask_heads: Annotated[float | None, Option(min=0, max=1, metavar="FRACTION", help="Mask these heads.")] = None,
+    mask_order: Annotated[str, Option(help="Which go first: least, most (important) or random.")] = "least",
+    mask_curve: Annotated[bool, Option("--mask-curve", help="Add a curve of all orders to the analysis.")] = False,
+    output: Annotated[Path | None, Option(metavar="DIR", help="Save sources, translations and references.")] = None,
+    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    settings: options.DataSettings = None,
+) -> None:
+    """Score a model with BLEU and chrF."""
+    if (analysis is None) == (mask_curve or mask_heads is not None):
+        raise UserError("--mask-heads and --mask-curve need --analysis DIR, and --analysis needs one of them.")
+    if mask_curve and (against or output or mask_heads is not None):
+        raise UserError("--mask-curve cannot be combined with --mask-heads, --against or --output.")
+    reading = _data_settings(data, pairs, settings)
+    from hf_mlmt.workflows.evaluate import Masking, Scoring, evaluate, masking_curve
+
+    scoring = Scoring(split, beams, sentences, tokenize, prefix)
+    if analysis and mask_curve:
+        result = masking_curve(model, reading, scoring, analysis)
+    else:
+        masking = None if analysis is None or mask_heads is None else Masking(analysis, mask_heads, mask_order)
+        result = {"pairs": evaluate(model, reading, scoring, against, masking, output)}
+    if as_json:
+        printing.say(json.dumps(result, indent=1))
+    elif analysis and mask_curve:
+        printing.curve(result["rows"], analysis)
+    else:
+        printing.scores(result["pairs"])
+
+
+@app.command()
+def analyze(
+    model: options.Model,
+    out: options.Out,
+    data: options.Data = None,
+    pairs: options.Pairs = None,
+    split: options.Split = "train",
+    sentences: Annotated[int | None, Option(min=1, help="Use exactly so many of each pair, or all there are.")] = None,
+    reliability: Annotated[float, Option(min=0, max=1, help="Otherwise, sample until halves agree so well.")] = 0.98,
+    label_smoothing: Annotated[float | None, Option(min=0, max=1, help="By default the model's, or 0.1.")] = None,
+    prefix: options.Prefix = None,
+    k: Annotated[int | None, Option("--k", min=2, help="The number of clusters; by default by silhouette.")] = None,
+    related_threshold: Annotated[float, Option(min=-1, max=1, help="For related languages.")] = 0.60,
+    closest_threshold: Annotated[float, Option(min=-1, max=1, help="For closest languages.")] = 0.80,
+    top: Annotated[int, Option(min=1, help="The number of heads that F1 compares.")] = 10,
+    seed: Annotated[int, Option(min=0, max=2**32 - 1, help="For sampling and clustering.")] = 0,
+    settings: options.DataSettings = None,
+) -> None:
+    """Measure which attention heads the language pairs share, and write a report."""
+    reading = _data_settings(data, pairs, settings)
+    from hf_mlmt.analysis.findings import Criteria
+    from hf_mlmt.analysis.measurement import Sampling
+    from hf_mlmt.workflows.analyze import analyze
+
+    sampling = Sampling(sentences, reliability, label_smoothing, seed)
+    criteria = Criteria(k, related_threshold, closest_threshold, top, seed)
+    if result := analyze(model, reading, out, split, sampling, criteria, prefix):
+        printing.analysis(*result, out)
+
+
+@app.command()
+def specialize(
+    model: options.Model,
+    out: options.Out,
+    groups: Annotated[str | None, Option(help="As in es+it,ja. By default each language is its own.")] = None,
+    analysis: Annotated[Path | None, Option(metavar="DIR", help="Take the groups that it recommends.")] = None,
+    sharing: Annotated[str, Option(help="A strategy, or parts separated by commas.")] = "key_query",
+    data: options.Data = None,
+    pairs: options.Pairs = None,
+    settings: options.Settings = None,
+) -> None:
+    """Give language groups their own modules. With --data, then fine-tune."""
+    recipe = load_recipe(None, settings or [], source=data, pairs=pairs)
+    split = {"sharing": parse_sharing(sharing)} | ({"groups": parse_groups(groups)} if groups else {})
+    recipe = recipe.updated(model=split | recipe.model.model_dump(exclude_unset=True), training={"init_from": model})
+    from hf_mlmt.workflows.specialize import specialize
+
+    if summary := _interruptible(specialize, recipe, out, analysis):
+        printing.training_summary(summary, out)
+    else:
+        printing.say(f"The split model is in {out}. Until it is fine-tuned, it translates as {model} does.")

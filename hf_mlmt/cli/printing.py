@@ -1,15 +1,23 @@
 """Results as text for a terminal."""
 
 import os
+import shlex
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from statistics import fmean
+from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
+
+if TYPE_CHECKING:
+    from hf_mlmt.analysis.findings import Findings
+    from hf_mlmt.analysis.folder import Subject
+    from hf_mlmt.workflows.data import Count
+    from hf_mlmt.workflows.run import Outcome
 
 
 def is_first_process() -> bool:
@@ -37,7 +45,7 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]], numbers: Seq
         Console(width=None if sys.stdout.isatty() else 200).print(grid)
 
 
-def counts(rows: Sequence[Any]) -> None:
+def counts(rows: Sequence["Count"]) -> None:
     cells = [(row.pair, row.split, row.sentences, row.dropped) for row in rows]
     table(["pair", "split", "sentences", "dropped"], cells, ["sentences"])
 
@@ -48,3 +56,71 @@ def training_summary(summary: dict[str, Any], out: Path) -> None:
         f" The best dev loss was {summary['dev_loss']:.3f}, at step {summary['best_step']}." if summary["dev"] else ""
     )
     say(f"Trained for {summary['steps']:,} steps at {speed:,.0f} target tokens a second.{best} The model is in {out}")
+
+
+def scores(pairs: dict[str, dict[str, Any]]) -> None:
+    headers = ["pair", "BLEU", "chrF", "sentences"]
+    rows = [[pair, f"{found['bleu']:.1f}", f"{found['chrf']:.1f}", found["sentences"]] for pair, found in pairs.items()]
+    if all("against" in found for found in pairs.values()):
+        headers += ["BLEU gain", "chrF gain"]
+        for row, found in zip(rows, pairs.values(), strict=True):
+            other = found["against"]
+            row += [f"{found[name] - other[name]:+.1f} (p = {other[f'{name}_p']:.3f})" for name in ("bleu", "chrf")]
+    if len(pairs) > 1:
+        rows.append(["mean", *(f"{fmean(found[name] for found in pairs.values()):.1f}" for name in ("bleu", "chrf"))])
+    table(headers, rows, headers[1:])
+    for name, key in [("BLEU", "signature"), ("chrF", "chrf_signature")]:
+        signatures = list(dict.fromkeys(found[key] for found in pairs.values()))
+        for signature in signatures:
+            users = [pair for pair, found in pairs.items() if found[key] == signature]
+            say(f"{name}: {signature}" + (f" ({', '.join(users)})" if len(signatures) > 1 else ""))
+
+
+def curve(rows: list[dict[str, Any]], folder: Path) -> None:
+    from hf_mlmt.analysis.masking import mean_curve
+
+    points: dict[float, dict[str, str]] = {}
+    for point in mean_curve(rows):
+        points.setdefault(point["fraction"], {})[point["order"]] = f"{point['bleu']:.1f} / {point['chrf']:.1f}"
+    orders = list(points[0])
+    say("Mean BLEU / chrF")
+    table(["heads masked", *orders], [[f"{masked:.0%}", *found.values()] for masked, found in points.items()], orders)
+    say(f"The curve is in {folder / 'report.html'}")
+
+
+def analysis(findings: "Findings", subject: "Subject", folder: Path) -> None:
+    from hf_mlmt.analysis.report import wording
+
+    components, rows = list(findings.agreement), []
+    for scope in findings.directions.scopes():
+        found = [summary for summary in findings.summaries if summary.scope == scope]
+        rows.append([scope, "Spearman", *(f"{one.spearman:.3f} ({one.spearman_std:.3f})" for one in found)])
+        rows.append(["", f"top-{findings.criteria.top} F1", *(f"{one.f1:.3f} ({one.f1_std:.3f})" for one in found)])
+    if rows:
+        say("Agreement between pairs: mean (standard deviation)")
+        table(["pairs", "", *components], rows, components)
+        say()
+    for sentence in filter(None, [*wording.sentences(findings, subject), wording.caveat(findings, subject)]):
+        say(sentence)
+    if action := wording.action(findings, subject):
+        say("{}\n    {}".format(*action))
+    say(f"The report is {folder / 'report.html'}")
+
+
+def outcome(result: "Outcome", out: Path, demonstration: bool) -> None:
+    training_summary(result.summary, out)
+    say(f"\nScores on the {result.split} split")
+    scores(result.scores)
+    say()
+    analysis(*result.analysis, out / "analysis")
+    say()
+    table(["pair", "source", "translation"], result.examples)
+    if demonstration:
+        say(
+            "\nThis is a demonstration. The phrasebook holds only dates, times, quantities and lists, so the model "
+            "cannot translate sentences, and its groups say little about the languages."
+        )
+    pair, source, _ = result.examples[0]
+    say(f"\nNext, try:\n    echo {shlex.quote(source)} | mlmt translate {shlex.quote(str(out))} --to {pair.tgt}")
+    if demonstration:
+        say("    mlmt train --data ted --pairs gl:en,pt:en,es:en,it:en --out runs/romance training.minutes=20")

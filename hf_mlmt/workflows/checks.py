@@ -31,7 +31,7 @@ def check_recipe(recipe: Recipe) -> None:
 
 
 def _passed_through(recipe: Recipe) -> dict[str, Any]:
-    types = {field.name: field.type for field in fields(Seq2SeqTrainingArguments) if field.init}
+    types: dict[str, Any] = {field.name: field.type for field in fields(Seq2SeqTrainingArguments) if field.init}
     values = {}
     for name, value in (recipe.training.model_extra or {}).items():
         if name in _NOT_IN_RECIPES:
@@ -52,7 +52,7 @@ def _passed_through(recipe: Recipe) -> dict[str, Any]:
 def training_arguments(recipe: Recipe, out: Path) -> MlmtTrainingArguments:
     ours = recipe.training.model_dump(exclude_none=True, exclude={"init_from", "load", "freeze"})
     sampling = recipe.data.model_dump(include={"temperature", "balanced", "max_length"})
-    values = {"disable_tqdm": False} | ours | sampling | _passed_through(recipe)
+    values: dict[str, Any] = {"disable_tqdm": False} | ours | sampling | _passed_through(recipe)
     try:
         return MlmtTrainingArguments(output_dir=str(out), **values)
     except UserError:

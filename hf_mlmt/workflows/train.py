@@ -19,6 +19,7 @@ from hf_mlmt.model.modeling import MlmtForConditionalGeneration
 from hf_mlmt.model.sharing import plan_sharing
 from hf_mlmt.settings.recipe import Recipe
 from hf_mlmt.storage import claim, digest
+from hf_mlmt.surgery.specialize import specialize
 from hf_mlmt.training import checkpoints
 from hf_mlmt.training.defaults import Scale, with_defaults
 from hf_mlmt.training.trainer import MlmtTrainer
@@ -81,26 +82,27 @@ def _check_sharing(recipe: Recipe, corpus: Corpus) -> None:
 
 
 def _inherit(request: Recipe, parent: tuple[Any, Any] | None) -> Recipe:
-    """A parent settles every model setting but dropout."""
+    """A parent settles the shape and the vocabulary, and gives the defaults for what is shared."""
     if parent is None:
         return request
-    config, asked = parent[0].config, request.model.model_dump(exclude_defaults=True)
+    config, asked = parent[0].config, request.model.model_dump(exclude_unset=True, exclude_none=True)
     names = {field.name for field in fields(config)} & set(type(request.model).model_fields) - set(DROPOUTS)
     inherited = {name: getattr(config, name) for name in names} | {"groups": config.language_groups}
     for name, value in asked.items():
-        if name not in DROPOUTS and inherited.get(name) != value:
-            advice = "`mlmt specialize` changes what is shared" if name in ("sharing", "groups") else "leave it out"
-            raise UserError(f"model.{name} is settled by the model in training.init_from; {advice}.")
-    return request.updated(model=inherited)
+        if name not in (*DROPOUTS, "sharing", "groups") and inherited.get(name) != value:
+            raise UserError(f"model.{name} is settled by the model in training.init_from; leave it out.")
+    return request.updated(model=inherited | asked)
 
 
 def _trainer(recipe: Recipe, corpus: Corpus, parent: tuple[Any, Any] | None, out: Path) -> MlmtTrainer:
     args, settings = training_arguments(recipe, out), recipe.model.given()
     if parent is not None:
+        model, tokenizer = parent
+        if (recipe.model.sharing, recipe.model.groups) != (model.config.sharing, model.config.language_groups):
+            model = specialize(model, recipe.model.groups, recipe.model.sharing)
         set_seed(args.seed)
         dropouts = {name: settings[name] for name in DROPOUTS if name in settings}
-        model = start_from(parent[0], corpus.targets, recipe.training.load, recipe.training.freeze, **dropouts)
-        tokenizer = parent[1]
+        model = start_from(model, corpus.targets, recipe.training.load, recipe.training.freeze, **dropouts)
     else:
         tokenizer = _tokenizer(recipe, corpus, out)
         set_seed(args.seed)

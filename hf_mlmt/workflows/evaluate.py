@@ -1,0 +1,152 @@
+"""`mlmt evaluate`: scores, alone, against another model, or with heads masked."""
+
+import logging
+import warnings
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from accelerate.utils import gather_object
+from tqdm.auto import tqdm
+
+from hf_mlmt.analysis.folder import MARKER, AnalysisFolder
+from hf_mlmt.analysis.importance import Scores
+from hf_mlmt.analysis.masking import CURVE_FRACTIONS, ORDERS, gates_without
+from hf_mlmt.analysis.report.page import write_report
+from hf_mlmt.errors import UserError, unknown
+from hf_mlmt.evaluation.gates import Gates
+from hf_mlmt.evaluation.metric import bleu_for, score
+from hf_mlmt.evaluation.significance import paired_bootstrap
+from hf_mlmt.evaluation.system import System
+from hf_mlmt.hardware import processes
+from hf_mlmt.model.decoding import DEFAULT_BEAMS, LengthWarning
+from hf_mlmt.settings.pairs import Pair
+from hf_mlmt.settings.recipe import DataSettings
+from hf_mlmt.storage import claim, write_json, write_text
+from hf_mlmt.workflows.data import open_corpus_for
+from hf_mlmt.workflows.fingerprint import weights_fingerprint
+
+log = logging.getLogger(__name__)
+
+SCORES = "scores.json"
+
+
+@dataclass(frozen=True)
+class Scoring:
+    split: str = "test"
+    beams: int = DEFAULT_BEAMS
+    sentences: int | None = None  # of each pair, spread evenly; by default all
+    tokenize: str | None = None
+    prefix: str | None = None
+
+
+@dataclass(frozen=True)
+class Masking:
+    analysis: Path
+    fraction: float
+    order: str = "least"
+
+
+class _Test:
+    """A model and the sentences to score it on. The processes share the pairs."""
+
+    def __init__(self, model: str, data: DataSettings, scoring: Scoring) -> None:
+        self.state, self.scoring = processes(), scoring
+        with self.state.main_process_first():
+            self.system, corpus = System.load(model, self.state.device, scoring.prefix), open_corpus_for(model, data)
+            self.system.check(corpus.pairs)
+            split = corpus[scoring.split]
+        self.pairs, self.texts = corpus.pairs, {}
+        for pair in self.pairs:
+            bleu_for(pair.tgt, scoring.tokenize)
+            part = split.of(pair)
+            if empty := part.dropped()["empty"]:
+                log.warning(f"{pair} {split.name}: {empty} sentence pairs with an empty side are not scored.")
+            count = min(len(part), scoring.sentences or len(part))
+            self.texts[pair] = part.texts(np.linspace(0, len(part) - 1, count).round())
+        self.mine = self.pairs[self.state.process_index :: self.state.num_processes]
+
+    def run(self, pair: Pair, gates: Gates | None = None) -> tuple[list[str], dict[str, Any]]:
+        sources, references = self.texts[pair]
+        translations = self.system.translate(pair, sources, self.scoring.beams, gates)
+        return translations, score(translations, references, pair.tgt, self.scoring.tokenize)
+
+    def importance(self, analysis: Path) -> dict[Pair, Scores]:
+        folder = AnalysisFolder(analysis)
+        importance = folder.importance()
+        if folder.weights() != weights_fingerprint(self.system.model):
+            raise UserError(f"{analysis} holds the analysis of another model, {folder.subject().model}.")
+        for pair in self.pairs:
+            if pair not in importance:
+                raise unknown("pair", pair, map(str, importance), f"in the analysis {analysis}")
+        return importance
+
+    def progress(self, items: Any) -> Any:
+        return tqdm(items, "Translating", leave=False, disable=None if self.state.is_main_process else True)
+
+
+def evaluate(
+    model: str,
+    data: DataSettings,
+    scoring: Scoring,
+    against: str | None = None,
+    masking: Masking | None = None,
+    output: Path | None = None,
+) -> dict[str, dict[str, Any]]:
+    """Each pair's scores. `output` gets them too, with the sources, translations and references."""
+    if masking and masking.order not in ORDERS:
+        raise unknown("order", masking.order, ORDERS)
+    test = _Test(model, data, scoring)
+    importance = test.importance(masking.analysis) if masking else {}
+    baseline = None if against is None else System.load(against, test.state.device)
+    if baseline:
+        baseline.check(test.pairs)
+    with claim(output, SCORES) if output and test.state.is_main_process else nullcontext():
+        found = []
+        for pair in test.progress(test.mine):
+            gates = None
+            if masking:
+                gates = gates_without(importance[pair], masking.fraction, masking.order, test.pairs.index(pair))
+            translations, scores = test.run(pair, gates)
+            if baseline:
+                sources, references = test.texts[pair]
+                others = baseline.translate(pair, sources, scoring.beams)
+                scores["against"] = paired_bootstrap(translations, others, references, pair.tgt, scoring.tokenize)
+            found.append((pair, (translations, scores)))
+        results = dict(gather_object(found))
+        by_pair = {str(pair): results[pair][1] for pair in test.pairs}
+        if output and test.state.is_main_process:
+            write_json(output / SCORES, {"pairs": by_pair})
+            for pair, (sources, references) in test.texts.items():
+                for name, lines in {
+                    "source": sources,
+                    "translation": results[pair][0],
+                    "reference": references,
+                }.items():
+                    write_text(output / f"{pair.src}_{pair.tgt}.{name}.txt", "".join(f"{line}\n" for line in lines))
+    return by_pair
+
+
+def masking_curve(model: str, data: DataSettings, scoring: Scoring, analysis: Path) -> dict[str, Any]:
+    """Scores as heads go in each order. The curve joins the analysis and its report."""
+    test, folder = _Test(model, data, scoring), AnalysisFolder(analysis)
+    importance, rows = test.importance(analysis), []
+    with claim(analysis, MARKER) if test.state.is_main_process else nullcontext():
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", LengthWarning)  # expected of a model without its best heads
+            for pair in test.progress(test.mine):
+                whole = test.run(pair)[1]
+                for order in ORDERS:
+                    for fraction in (0.0, *CURVE_FRACTIONS):
+                        gates = gates_without(importance[pair], fraction, order, seed=test.pairs.index(pair))
+                        scores = test.run(pair, gates)[1] if fraction else whole
+                        point = {"pair": str(pair), "order": order, "fraction": fraction}
+                        rows.append(point | {name: scores[name] for name in ("bleu", "chrf")})
+        sentences = sum(len(sources) for sources, _ in test.texts.values())
+        curve = {"split": scoring.split, "beams": scoring.beams, "sentences": sentences, "rows": gather_object(rows)}
+        if test.state.is_main_process:
+            folder.write_curve(curve)
+            write_report(analysis, folder.findings(), folder.subject(), curve)
+    return curve
