@@ -23,6 +23,7 @@ from hf_mlmt.storage import digest
 
 log = logging.getLogger(__name__)
 
+MOST_NOTICES = 8
 Example = tuple[Sequence[int], Sequence[int]]  # source ids, target ids
 
 
@@ -66,14 +67,19 @@ def encode_split(
 
 
 def report_dropped(split: str, encoded: list[EncodedBitext], dropped: dict[Pair, Counter[str]], limit: str) -> None:
-    """`limit` names the setting behind "too long"."""
+    """`limit` names the setting behind "too long". Many pairs get one line together."""
+    kept: Counter[Pair] = Counter()
+    for bitext in encoded:
+        kept[bitext.pair] += len(bitext)
     for pair, reasons in dropped.items():
-        kept = sum(len(bitext) for bitext in encoded if bitext.pair == pair)
-        if not kept and split == "train":
+        if not kept[pair] and split == "train":
             raise UserError(f"No train sentence of {pair} is left (dropped: {describe_dropped(reasons)}; {limit}).")
-        if reasons.keys() - {"untranslated"}:
-            because = f" ({limit})" if reasons["too long"] else ""
-            log.warning(f"{pair} {split}: kept {kept} sentences, dropped {describe_dropped(reasons)}{because}.")
+    lines = {str(pair): (kept[pair], reasons) for pair, reasons in dropped.items() if reasons}
+    if len(lines) > MOST_NOTICES:
+        lines = {f"All {len(dropped)} pairs,": (kept.total(), sum(dropped.values(), Counter()))}
+    for name, (count, reasons) in lines.items():
+        because = f" ({limit})" if reasons["too long"] else ""
+        log.warning(f"{name} {split}: kept {count} sentences, dropped {describe_dropped(reasons)}{because}.")
 
 
 def _ids(sentences: Sentences, tokenizer: PreTrainedTokenizerBase, vocabulary: str) -> Dataset:

@@ -14,7 +14,7 @@ from hf_mlmt.data.readers.aligned import parse_name, read_aligned
 from hf_mlmt.data.readers.delimited import read_csv, read_tsv
 from hf_mlmt.data.readers.hub import read_hub, read_ted
 from hf_mlmt.data.readers.phrasebook import read_phrasebook
-from hf_mlmt.data.readers.records import read_arrow, read_jsonl, read_parquet
+from hf_mlmt.data.readers.records import read_arrow, read_json_file, read_jsonl, read_parquet
 from hf_mlmt.data.readers.table import ReadOptions, Table, split_of
 from hf_mlmt.errors import UserError
 from hf_mlmt.settings.pairs import Pair
@@ -26,11 +26,12 @@ READERS: dict[str, Callable[[Path, str, ReadOptions], list[Table]]] = {
     ".tsv": read_tsv,
     ".csv": read_csv,
     ".jsonl": read_jsonl,
+    ".json": read_json_file,
     ".ndjson": read_jsonl,
     ".parquet": read_parquet,
     ".arrow": read_arrow,
 }
-_FORMATS = f"aligned text (train.en with train.de) and {', '.join(READERS)} files"
+_FORMATS = f"aligned text (train.en with train.de) and {', '.join(READERS)} files, JSON with one object a line"
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(:.+)?")
 # Beside the data in a Datasets folder or a download, and not worth a notice.
 _METADATA = re.compile(r"(?i)(readme|licen[cs]e|citation|dataset_info|dataset_dict|state\.json|cache-).*")
@@ -90,8 +91,9 @@ def _read_files(root: Path, files: list[Path], options: ReadOptions) -> list[Tab
     tables, skipped = [], []
     aligned: dict[tuple[Path, str], dict[str, Path]] = defaultdict(dict)
     for file in files:
-        if reader := READERS.get(_format(file)):
-            tables += reader(file, split_of(file.relative_to(root)), options)
+        reader = READERS.get(_format(file))
+        if reader and (found := reader(file, split_of(file.relative_to(root)), options)):
+            tables += found
         elif parsed := parse_name(file):
             stem, language = parsed
             if (other := aligned[file.parent, stem].setdefault(language, file)) != file:
@@ -102,5 +104,5 @@ def _read_files(root: Path, files: list[Path], options: ReadOptions) -> list[Tab
         tables.append(read_aligned(sides, split_of(folder.relative_to(root) / f"{stem}_"), options))
     if skipped and tables:
         more = f" and {len(skipped) - 5} more" if len(skipped) > 5 else ""
-        log.warning(f"Not read, because the name shows no language or format: {', '.join(skipped[:5])}{more} in {root}")
+        log.warning(f"Not read, as no parallel text in a known format: {', '.join(skipped[:5])}{more} in {root}")
     return tables

@@ -57,10 +57,13 @@ LAYOUTS = {
     },
     "tsv": {"test.tsv": TSV},
     "tsv with a title": {"test.tsv": "My corpus\n\n" + TSV.replace("en\tde", "English\tDE") + "\t\n"},
+    "tsv from a spreadsheet": {"test.tsv": TSV.replace('"Well, it is open.', '"""Well, it is open."')},
+    "csv named tsv": {"test.tsv": CSV},
     "csv": {"test.csv": CSV},
     "semicolons": {
         "test.csv": 'nr.;en;de\n1;"""Well, it is open.";„Nun, es ist offen.\n2;NA;007\n3;"Green; blue";"Grün; blau"'
     },
+    "json": {"test.json": jsonl(RECORDS), "config.json": "{\n}"},
     "flat jsonl": {"test.jsonl": jsonl(RECORDS)},
     "translation jsonl": {"test.jsonl": jsonl({"id": 1, "translation": record} for record in RECORDS)},
 }
@@ -172,8 +175,8 @@ def test_a_bad_file_is_named_with_its_fault(files, message, tmp_path):
 
 
 def test_settings_settle_what_is_ambiguous(tmp_path):
-    write(tmp_path, {"test.tsv": TSV.partition("\n")[2].encode("cp1252")})
-    assert read(tmp_path, encoding="cp1252", columns=["en", "de"]) == PAIRS
+    write(tmp_path, {"test.tsv": TSV.replace("en\tde", "So\tJa").encode("cp1252")})
+    assert read(tmp_path, encoding="cp1252", columns=["en", "de"]) == [("So", "Ja"), *PAIRS]
 
 
 def test_all_leaves_out_columns_that_only_look_like_languages(tmp_path, caplog):

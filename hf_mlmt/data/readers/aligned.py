@@ -11,7 +11,8 @@ from hf_mlmt.errors import UserError
 from hf_mlmt.settings.languages import is_known, language_code
 from hf_mlmt.storage import file_digest
 
-_NOT_LANGUAGES = {"md", "py", "sh", "log", "bak", "tmp", "pdf", "doc", "yml", "ids", "zip", "tar", "tgz", "bin", "png"}
+# File endings that have the form of a language code.
+_NOT_LANGUAGES = re.compile(r"(?i)md|py|sh|log|bak|tmp|pdf|doc|yml|ids|zip|tar|tgz|bin|png|xml|tmx|sgm|xls")
 
 
 def parse_name(path: Path) -> tuple[str, str] | None:
@@ -23,7 +24,7 @@ def parse_name(path: Path) -> tuple[str, str] | None:
     head, *tail = re.split("[_-]", word, maxsplit=1)
     if tail and split_named(head):  # train_de.txt
         stem, word = head, tail[0]
-    language = None if word.lower() in _NOT_LANGUAGES or split_named(word) else language_code(word)
+    language = None if _NOT_LANGUAGES.fullmatch(word) or split_named(word) else language_code(word)
     if language is None or (len(words) == 1 and not stem and not is_known(language)):
         return None
     return ".".join([*words[:position], stem, *words[position + 1 :]]), language

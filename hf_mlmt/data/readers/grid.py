@@ -29,7 +29,9 @@ def read_grid(path: Path, place: str, grid: Grid, split: str, options: ReadOptio
     if not any(cell.strip() for cells in top for cell in cells):
         raise UserError(f"{place} is empty.")
     at = find_header(top)
-    if at is not None:
+    named = set(map(language_code, options.columns or ()))
+    # With the columns named, a row of short words such as "So | Ja" is no header.
+    if at is not None and (not named or named & set(language_columns(top[at], place))):
         header = top[at]
     elif options.columns:
         at, header = -1, list(options.columns)

@@ -31,6 +31,16 @@ def read_jsonl(path: Path, split: str, options: ReadOptions) -> list[Table]:
     return [read_records(str(path), records, split, [file_digest(path), options.encoding])]
 
 
+def read_json_file(path: Path, split: str, options: ReadOptions) -> list[Table]:
+    """JSON Lines often go by this name. Any other JSON file is not a corpus."""
+    try:
+        first = next(line for line in file_lines(path, options.encoding) if line.strip())
+        is_corpus = len(_cells(json.loads(first), str(path))) >= 2
+    except (StopIteration, ValueError, RecursionError):
+        return []
+    return read_jsonl(path, split, options) if is_corpus else []
+
+
 def read_parquet(path: Path, split: str, _: ReadOptions) -> list[Table]:
     return [_read_batches(path, split, lambda: pq.ParquetFile(path).iter_batches(500))]
 
