@@ -7,12 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 from sklearn.cluster import KMeans
+from sklearn.decomposition import PCA
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.manifold import TSNE
 from sklearn.metrics import adjusted_rand_score, silhouette_score
 from threadpoolctl import threadpool_limits
 
 FEWEST_LANGUAGES, MOST_CLUSTERS = 3, 10
+FEWEST_FOR_TSNE = 6  # with fewer, it can put the wrong languages side by side
 STARTS, QUICK_STARTS, SHUFFLES = 20, 3, 99
 # Clusters are recommended if they pass all three.
 LEAST_SILHOUETTE = 0.25  # at or below it, Kaufman and Rousseeuw see no substantial structure
@@ -68,10 +70,12 @@ def find_clusters(scores: np.ndarray, resampled: np.ndarray, k: int | None, seed
 
 
 def language_map(scores: np.ndarray, seed: int) -> np.ndarray:
-    """`[languages, 2]`, by t-SNE."""
+    """`[languages, 2]`, by t-SNE, or for a few languages by their principal components."""
     if not np.ptp(scores, axis=0).any():
         return np.zeros((len(scores), 2))
-    perplexity = min(30.0, max(1.5, (len(scores) - 1) / 3))
+    if len(scores) < FEWEST_FOR_TSNE:
+        return PCA(2).fit_transform(scores)
+    perplexity = min(30.0, (len(scores) - 1) / 3)
     with _small_problem():
         return TSNE(perplexity=perplexity, method="exact", random_state=seed).fit_transform(scores)
 

@@ -24,6 +24,8 @@ class Subject:
 
     model: str
     data: list[str]
+    pairs: str  # as they were asked for
+    reading: list[str]  # the other data settings, as key=value
     split: str
     reliability_target: float
     is_ours: bool

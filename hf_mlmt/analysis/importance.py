@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch.nn import functional as F
+from tqdm.auto import tqdm
 
 from hf_mlmt.data.batches import by_length
 from hf_mlmt.data.encoded import Example, collate
@@ -58,7 +59,7 @@ def sentence_gradients(system: System, examples: Sequence[Example], smoothing: f
         budget = budget * LOGITS_A_TOKEN // max(LOGITS_A_TOKEN, config.vocab_size)
     found = {kind: np.empty((len(examples), *shape)) for kind, shape in system.heads.items()}
     with _held_still(system.model):
-        for rows in by_length(examples, budget):
+        for rows in tqdm(by_length(examples, budget), "Batches", leave=False, delay=3, disable=None):
             for kind, gradients in _batch_gradients(system, [examples[row] for row in rows], smoothing).items():
                 found[kind][rows] = gradients
     for kind, gradients in found.items():

@@ -1,5 +1,6 @@
 """`mlmt analyze`: measure each pair, then report."""
 
+import json
 import logging
 from contextlib import nullcontext
 from dataclasses import asdict
@@ -14,7 +15,7 @@ from hf_mlmt.hardware import processes
 from hf_mlmt.model.sharing import CROSS, SELF
 from hf_mlmt.settings.recipe import DataSettings
 from hf_mlmt.storage import claim, digest
-from hf_mlmt.workflows.data import open_corpus_for
+from hf_mlmt.workflows.data import open_corpus, settings_for
 from hf_mlmt.workflows.fingerprint import weights_fingerprint
 
 log = logging.getLogger(__name__)
@@ -30,15 +31,27 @@ def analyze(
     prefix: str | None = None,
 ) -> tuple[Findings, Subject] | None:
     """Pairs that `out` holds already are not measured again. Only the first process gets a result."""
-    state, folder = processes(), AnalysisFolder(out)
+    state, folder, data = processes(), AnalysisFolder(out), settings_for(model, data)
     with state.main_process_first():
-        system, corpus = System.load(model, state.device, prefix), open_corpus_for(model, data)
+        system, corpus = System.load(model, state.device, prefix), open_corpus(data)
         system.check(corpus.pairs)
         check_criteria(corpus.pairs, criteria)
         sentences = corpus[split]
     weights = weights_fingerprint(system.model)
     keys = {pair: digest(weights, sentences.of(pair).fingerprint(), asdict(sampling), prefix) for pair in corpus.pairs}
-    subject = Subject(model, data.source, sentences.name, sampling.reliability, system.is_ours, *_unshared(system))
+    reading = data.model_dump(include={"detokenize", "encoding", "columns"}, exclude_defaults=True)
+    groups, unshared = _unshared(system)
+    subject = Subject(
+        model=model,
+        data=data.source,
+        pairs=data.pairs or ",".join(map(str, corpus.pairs)),
+        reading=[f"data.{key}={json.dumps(value)}" for key, value in reading.items()],
+        split=sentences.name,
+        reliability_target=sampling.reliability,
+        is_ours=system.is_ours,
+        groups=groups,
+        unshared=unshared,
+    )
 
     with claim(out, MARKER) if state.is_main_process else nullcontext():
         if state.is_main_process:

@@ -8,7 +8,7 @@ from hf_mlmt.analysis.measurement import Measurement
 from hf_mlmt.settings.pairs import Pair
 
 LANGUAGES = [code for code in Locale("en").languages if len(code) == 2 and code != "en"]
-SUBJECT = Subject("runs/model", ["ted"], "train", 0.98, True, [], [])
+SUBJECT = Subject("runs/model", ["ted"], "en:all", [], "train", 0.98, True, [], [])
 
 
 def measurement(truth, noise, rng):

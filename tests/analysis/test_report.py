@@ -1,6 +1,7 @@
 import csv
 import shutil
 from dataclasses import replace
+from itertools import combinations
 from xml.etree import ElementTree
 
 import pytest
@@ -8,6 +9,7 @@ from playwright.sync_api import sync_playwright
 
 from hf_mlmt.analysis.findings import Criteria, find
 from hf_mlmt.analysis.report import wording
+from hf_mlmt.analysis.report.labels import place_labels
 from hf_mlmt.analysis.report.page import write_report
 from hf_mlmt.analysis.report.tables import to_csv
 from hf_mlmt.settings.languages import language_name
@@ -81,3 +83,10 @@ def test_figures_and_tables_are_written(report):
 
 def test_text_in_a_table_cannot_become_a_formula():
     assert to_csv([{"name": "=1+1", "value": -0.5}]).splitlines() == ["name,value", "'=1+1,-0.5"]
+
+
+def test_labels_of_crowded_points_do_not_overlap():
+    points = [(n % 2 + n / 1000, n % 3 / 100) for n in range(30)]
+    places = place_labels(points, ["Portuguese"] * 30, 720, 440)
+    for first, second in combinations(places, 2):
+        assert abs(first.label_x - second.label_x) > 60 or abs(first.label_y - second.label_y) >= 12

@@ -4,6 +4,7 @@ from typing import Any
 
 from hf_mlmt.analysis.findings import Findings
 from hf_mlmt.analysis.masking import ORDERS, mean_curve
+from hf_mlmt.analysis.report.labels import FONT_SIZE, place_labels
 from hf_mlmt.analysis.report.tables import Rows, importance_rows, language_rows, together_rows
 from hf_mlmt.analysis.report.wording import COMPONENT_NAMES, pair_name
 from hf_mlmt.evaluation.families import KINDS
@@ -63,7 +64,7 @@ def agreement_map(findings: Findings) -> Spec:
     pairs = [findings.pairs[index] for index in findings.order]
     codes, names = [str(pair) for pair in pairs], [pair_name(pair) for pair in pairs]
     labels = (
-        [f"{name}   {code}" for name, code in zip(names, codes, strict=True)] if len(pairs) <= _NAMES_ON_AXES else codes
+        [f"{name} ({code})" for name, code in zip(names, codes, strict=True)] if len(pairs) <= _NAMES_ON_AXES else codes
     )
     cells: Rows = []
     for row, a in enumerate(findings.order):
@@ -96,25 +97,31 @@ def together_map(findings: Findings) -> Spec:
 
 def language_map(findings: Findings) -> Spec:
     rows = language_rows(findings)
-    position = {"type": "quantitative", "axis": None, "scale": {"zero": False, "padding": 50}}
-    encoding = {"x": {"field": "x", **position}, "y": {"field": "y", **position}}
+    width, height = (720, 440) if len(rows) <= 20 else (1000, 800)
+    placed = place_labels([(row["x"], row["y"]) for row in rows], [row["name"] for row in rows], width, height)
+
+    def at(x: str, y: str) -> Spec:
+        pixels = {"type": "quantitative", "axis": None, "scale": None}
+        return {"x": {"field": x, **pixels}, "y": {"field": y, **pixels}}
+
     marks: Spec = {}
     tooltip = _tooltip(name="Language", language="Code")
     if findings.recommended_groups:  # colours would suggest groups that the data does not support
         marks = {channel: {"field": "cluster", "type": "nominal", "title": "Group"} for channel in ("color", "shape")}
         tooltip += _tooltip(cluster="Group")
-    few = len(rows) <= 20
+    leaders = at("x", "y") | {"x2": {"field": "leader_x"}, "y2": {"field": "label_y"}}
     return {
-        "data": {"values": rows},
-        "width": 640 if few else 900,
-        "height": 420 if few else 700,
+        "data": {"values": [row | vars(place) for row, place in zip(rows, placed, strict=True)]},
+        "width": width,
+        "height": height,
         "view": {"stroke": "#ddd"},
-        "encoding": encoding | {"tooltip": tooltip},
+        "encoding": {"tooltip": tooltip},
         "layer": [
-            {"mark": {"type": "point", "filled": True, "size": 110 if few else 60, "opacity": 0.9}, "encoding": marks},
+            {"mark": {"type": "rule", "color": "#ccc"}, "encoding": leaders},
+            {"mark": {"type": "point", "filled": True, "size": 90, "opacity": 1}, "encoding": at("x", "y") | marks},
             {
-                "mark": {"type": "text", "align": "left", "dx": 8, "fontSize": 12 if few else 10},
-                "encoding": {"text": {"field": "name" if few else "language"}},
+                "mark": {"type": "text", "fontSize": FONT_SIZE},
+                "encoding": at("label_x", "label_y") | {"text": {"field": "name"}},
             },
         ],
     }
@@ -146,7 +153,8 @@ def importance_maps(findings: Findings) -> Spec:
 
 
 def masking_curve(rows: Rows) -> Spec:
-    orders = {"field": "order", "type": "nominal", "title": "Heads go", "scale": {"domain": list(ORDERS.values())}}
+    scale = {"domain": list(ORDERS.values()), "range": ["#0072b2", "#999999", "#d55e00"]}
+    orders = {"field": "order", "type": "nominal", "title": "Heads go", "scale": scale}
     panel = {"mark": {"type": "line", "point": True}, "width": 320, "height": 240}
     encoding = {
         "x": {

@@ -6,6 +6,7 @@ from typing import Any
 import vl_convert
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from hf_mlmt.analysis.clusters import FEWEST_FOR_TSNE
 from hf_mlmt.analysis.findings import Findings
 from hf_mlmt.analysis.folder import Subject
 from hf_mlmt.analysis.report import wording
@@ -39,6 +40,7 @@ def write_report(folder: Path, findings: Findings, subject: Subject, curve: dict
         findings=findings,
         subject=subject,
         curve=curve,
+        tsne=len(findings.languages) >= FEWEST_FOR_TSNE,
         figures=figures,
         wording=wording,
         script=vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;").replace("</script", "<\\/script"),

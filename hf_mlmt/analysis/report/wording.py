@@ -108,8 +108,8 @@ def caveat(findings: Findings, subject: Subject) -> str:
     spared = "" if "encoder" in subject.unshared else ", nor is the encoder"
     return (
         f"This model has separate {kinds} weights for these targets: {groups}. Between two pairs whose targets have "
-        "separate weights, heads with the same number are not the same parameters, so their agreement there does not "
-        f"measure sharing, and neither do groups based on it. "
+        "separate weights, heads with the same number are not the same parameters: their agreement there shows a like "
+        "use of heads, not sharing, so take any groups based on it with care. "
         f"Pairs whose targets share weights are not affected{spared}."
     )
 
@@ -120,11 +120,11 @@ def action(findings: Findings, subject: Subject) -> tuple[str, str] | None:
     if groups is None:
         return None
     data = [word for source in subject.data for word in ("--data", source)]
-    pairs = ["--pairs", ",".join(map(str, findings.pairs))]
+    pairs = ["--pairs", subject.pairs]
     if subject.is_ours and len(subject.groups) < 2:
         out = subject.model.rstrip("/") + "-specialized"
         words = ["mlmt", "specialize", subject.model, "--groups", format_groups(groups), *data, *pairs, "--out", out]
-        return "Give each group its own decoder modules, and fine-tune:", shlex.join(words)
+        return "Give each group its own decoder modules, and fine-tune:", shlex.join([*words, *subject.reading])
     settings = ["model.sharing=key_query", f"model.groups={format_groups(groups)}"]
     words = ["mlmt", "train", *data, *pairs, "--out", "runs/grouped", *settings]
-    return "Train a model in which each group has its own decoder modules:", shlex.join(words)
+    return "Train a model in which each group has its own decoder modules:", shlex.join([*words, *subject.reading])
