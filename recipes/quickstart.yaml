@@ -11,6 +11,6 @@ model:
   vocab_size: 1500
   dropout: 0.0
 training:
-  max_steps: 1100
+  max_steps: 600
   batch_tokens: 768
   eval_sentences: 50

@@ -100,11 +100,11 @@ def data(
     settings: options.DataSettings = None,
 ) -> None:
     """Show what is read from a corpus, and what is dropped."""
-    from hf_mlmt.workflows.data import count_sentences, open_corpus
+    from hf_mlmt.workflows.data import count_sentences, examples, open_corpus
 
     corpus = open_corpus(_data_settings(data, pairs, settings))
     if dump:
-        for example in corpus[split or corpus.splits[0]]:
+        for example in examples(corpus, split):
             print(json.dumps(example, ensure_ascii=False))
     else:
         printing.counts(count_sentences(corpus, split))

@@ -46,8 +46,8 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]], numbers: Seq
 
 
 def counts(rows: Sequence["Count"]) -> None:
-    cells = [(row.pair, row.split, row.sentences, row.dropped) for row in rows]
-    table(["pair", "split", "sentences", "dropped"], cells, ["sentences"])
+    cells = [(row.pair, row.split, row.sentences, row.dropped, "\n".join(row.read_from)) for row in rows]
+    table(["pair", "split", "sentences", "dropped", "read from"], cells, ["sentences"])
 
 
 def training_summary(summary: dict[str, Any], out: Path) -> None:

@@ -46,7 +46,11 @@ def decode(
     model: Any, sources: Sequence[Sequence[int]], batch_size: int | None = None, **generate: Any
 ) -> list[list[list[int]]]:
     """For each source, in the order given, its `num_return_sequences` outputs."""
-    beams = generate.get("num_beams") or model.generation_config.num_beams or 1
+    if "generation_config" not in generate:
+        generate.setdefault("num_beams", model.generation_config.num_beams or DEFAULT_BEAMS)
+    if "max_new_tokens" in generate:
+        generate.setdefault("max_length", None)  # or generate warns that the model has one too
+    beams = generate.get("num_beams", DEFAULT_BEAMS)
     budget = (CPU_BATCH_TOKENS if model.device.type == "cpu" else GPU_BATCH_TOKENS) // beams
     pad, eos = model.config.pad_token_id, model.config.eos_token_id
     outputs: list[list[list[int]]] = [[] for _ in sources]

@@ -14,6 +14,7 @@ from hf_mlmt.settings.recipe import DataSettings, ModelSettings, Recipe, Section
 
 SECTIONS: dict[str, type[Section]] = {"data": DataSettings, "model": ModelSettings, "training": TrainingSettings}
 MAX_VALUES = 100_000
+_PATHS = ("data.source", "training.init_from")  # not YAML: a folder may be named 1.10
 _BOOL = "tag:yaml.org,2002:bool"
 
 
@@ -88,7 +89,8 @@ def load_recipe(file: Path | None = None, overrides: Sequence[str] = (), **data:
             raise UserError(f"'{override}' is not a setting. Write section.key=value, as in training.minutes=20.")
         if section not in SECTIONS or not name:
             raise unknown_setting(key)
-        raw[section][name] = _parse(value, f"The value of {key}")
+        is_path = key in _PATHS and not value.startswith("[")
+        raw[section][name] = value if is_path else _parse(value, f"The value of {key}")
     try:
         return Recipe.model_validate(raw)
     except ValidationError as error:

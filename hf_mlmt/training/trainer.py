@@ -13,7 +13,7 @@ import torch
 from safetensors.torch import load_model
 from torch.optim.lr_scheduler import LambdaLR
 from transformers import PrinterCallback, Seq2SeqTrainer, TrainerState
-from transformers.trainer import DEFAULT_PROGRESS_CALLBACK
+from transformers.trainer import DEFAULT_PROGRESS_CALLBACK, TRAINER_STATE_NAME
 from transformers.trainer_utils import TrainOutput
 
 from hf_mlmt.data.batches import BatchPlan
@@ -130,7 +130,7 @@ class MlmtTrainer(Seq2SeqTrainer):
 
     def _restore(self, checkpoint: Path) -> dict[str, Any]:
         facts = read_json(checkpoint / checkpoints.MANIFEST)
-        self.state = TrainerState.load_from_json(str(checkpoint / "trainer_state.json"))
+        self.state = TrainerState.load_from_json(str(checkpoint / TRAINER_STATE_NAME))
         self._progress.tally = Tally(**facts["tally"])
         if self.args.minutes:  # timing it again would change the schedule
             self.args.max_steps, self.args.minutes = self.state.max_steps, None
@@ -286,9 +286,11 @@ class MlmtTrainer(Seq2SeqTrainer):
             super()._save_checkpoint(model, trial)
         finally:
             self._staging = False
+        self.state.best_model_checkpoint = None  # it would name the staging folder; the best model is in output_dir
         self.accelerator.wait_for_everyone()
         if self.args.should_save:
             staged = staging / f"checkpoint-{step}"
+            self.state.save_to_json(str(staged / TRAINER_STATE_NAME))
             if self._average:
                 self._average.save(staged)
             finished = self.control.should_training_stop and not self._signals.stopped_by

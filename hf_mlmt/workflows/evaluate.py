@@ -15,6 +15,7 @@ from hf_mlmt.analysis.folder import MARKER, AnalysisFolder
 from hf_mlmt.analysis.importance import Scores
 from hf_mlmt.analysis.masking import CURVE_FRACTIONS, ORDERS, gates_without
 from hf_mlmt.analysis.report.page import write_report
+from hf_mlmt.data.corpus import describe_dropped
 from hf_mlmt.errors import UserError, unknown
 from hf_mlmt.evaluation.gates import Gates
 from hf_mlmt.evaluation.metric import bleu_for, score
@@ -25,7 +26,7 @@ from hf_mlmt.model.decoding import DEFAULT_BEAMS, LengthWarning
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.settings.recipe import DataSettings
 from hf_mlmt.storage import claim, write_json, write_text
-from hf_mlmt.workflows.data import open_corpus_for
+from hf_mlmt.workflows.data import open_corpus, settings_for
 from hf_mlmt.workflows.fingerprint import weights_fingerprint
 
 log = logging.getLogger(__name__)
@@ -55,15 +56,16 @@ class _Test:
     def __init__(self, model: str, data: DataSettings, scoring: Scoring) -> None:
         self.state, self.scoring = processes(), scoring
         with self.state.main_process_first():
-            self.system, corpus = System.load(model, self.state.device, scoring.prefix), open_corpus_for(model, data)
+            self.system = System.load(model, self.state.device, scoring.prefix)
+            corpus = open_corpus(settings_for(model, data))
             self.system.check(corpus.pairs)
             split = corpus[scoring.split]
         self.pairs, self.texts = corpus.pairs, {}
         for pair in self.pairs:
             bleu_for(pair.tgt, scoring.tokenize)
             part = split.of(pair)
-            if empty := part.dropped()["empty"]:
-                log.warning(f"{pair} {split.name}: {empty} sentence pairs with an empty side are not scored.")
+            if dropped := part.dropped():
+                log.warning(f"{pair} {split.name}: not scored, for lack of one side: {describe_dropped(dropped)}.")
             count = min(len(part), scoring.sentences or len(part))
             self.texts[pair] = part.texts(np.linspace(0, len(part) - 1, count).round())
         self.mine = self.pairs[self.state.process_index :: self.state.num_processes]

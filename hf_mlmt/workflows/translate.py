@@ -40,5 +40,9 @@ def translate(model: str, text: BinaryIO, to: str | None, beams: int, encoding: 
         raise UserError(f"Name the target language with --to. The choices are: {', '.join(languages)}.")
     language = to if to is None or to in languages else language_code(to) or to
     lines = read_lines(text, "Standard input", encoding, "--encoding ")
-    results = translator(map(clean, lines), tgt_lang=language, num_beams=beams)
+    options: dict[str, Any] = {"tgt_lang": language, "num_beams": beams}
+    if text.isatty():  # someone is typing, and waits for each answer
+        results = (translator(clean(line), **options) for line in lines)
+    else:
+        results = translator(map(clean, lines), **options)
     return (result[0]["translation_text"] for result in results)

@@ -59,10 +59,18 @@ def test_evaluate_scores_what_it_saves(trained, corpus, mlmt, tmp_path):
 
 def test_data_counts_and_dumps(mlmt, tmp_path):
     (tmp_path / "test.tsv").write_text("en\tde\nYes , now .\tJa , jetzt .\nNo .\t\n")
-    assert mlmt("data", "--data", tmp_path).out.split()[-5:] == ["de:en", "test", "1", "1", "empty"]
+    assert mlmt("data", "--data", tmp_path).out.split()[-6:] == [
+        "de:en",
+        "test",
+        "1",
+        "1",
+        "empty",
+        f"{tmp_path}/test.tsv",
+    ]
     dumped = mlmt("data", "--data", tmp_path, "--pairs", "en:de", "--dump")
     assert json.loads(dumped.out) == {"src_lang": "en", "tgt_lang": "de", "src": "Yes, now.", "tgt": "Ja, jetzt."}
     assert "data.detokenize=false" in dumped.err
+    assert "Dropped from test: 1 empty" in dumped.err
     assert "Ja , jetzt ." in mlmt("data", "--data", tmp_path, "--dump", "data.detokenize=false").out
 
 

@@ -152,7 +152,7 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_spoils_nothing(build, tmp_p
 
 def test_bfloat16_and_bleu_on_dev(build):
     options = {"predict_with_generate": True, "generation_max_length": 5, "metric_for_best_model": "chrf"}
-    trainer = build(max_steps=3, precision="bfloat16", **options)
+    trainer = build(max_steps=3, save_total_limit=1, precision="bfloat16", **options)
     trainer.train()
     logged = next(entry for entry in trainer.state.log_history if "eval_loss" in entry)
     assert trainer.state.best_metric == logged["eval_chrf"]
