@@ -84,6 +84,9 @@ class LengthWarning(UserWarning):
 def _batches(lengths: list[int], budget: int, size: int | None) -> Iterator[list[int]]:
     order = sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True)
     while order:
-        count = size or max(1, budget // (lengths[order[0]] + 4))
+        longest = lengths[order[0]]
+        count = size or max(1, budget // (longest + 4))
+        if size is None:  # finished rows keep their place in a batch, so much shorter ones wait for the next
+            count = sum(2 * lengths[index] + 8 >= longest for index in order[:count])
         yield order[:count]
         order = order[count:]

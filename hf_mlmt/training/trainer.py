@@ -229,8 +229,8 @@ class MlmtTrainer(Seq2SeqTrainer):
         if is_best:
             self.state.best_global_step = step
             self._keep_model()
-        since = {entry["step"] for entry in self.state.log_history if "eval_loss" in entry}
-        stale = sum(evaluated > (self.state.best_global_step or 0) for evaluated in since)
+        evaluated = {entry["step"] for entry in self.state.log_history if "eval_loss" in entry}
+        stale = sum(at > (self.state.best_global_step or 0) for at in evaluated)
         if 0 < self.args.patience <= stale and step < self.state.max_steps:
             log.info(f"Stopping early: the dev score has not improved since step {self.state.best_global_step}.")
             self._signals.stopped_by = 0

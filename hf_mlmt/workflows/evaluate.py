@@ -85,9 +85,6 @@ class _Test:
                 raise unknown("pair", pair, map(str, importance), f"in the analysis {analysis}")
         return importance
 
-    def progress(self, items: Any) -> Any:
-        return tqdm(items, "Translating", leave=False, disable=None if self.state.is_main_process else True)
-
 
 def evaluate(
     model: str,
@@ -107,7 +104,7 @@ def evaluate(
         baseline.check(test.pairs)
     with claim(output, SCORES) if output and test.state.is_main_process else nullcontext():
         found = []
-        for pair in test.progress(test.mine):
+        for pair in tqdm(test.mine, "Translating", leave=False, disable=None if test.state.is_main_process else True):
             gates = None
             if masking:
                 gates = gates_without(importance[pair], masking.fraction, masking.order, test.pairs.index(pair))
@@ -138,7 +135,8 @@ def masking_curve(model: str, data: DataSettings, scoring: Scoring, analysis: Pa
     with claim(analysis, MARKER) if test.state.is_main_process else nullcontext():
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", LengthWarning)  # expected of a model without its best heads
-            for pair in test.progress(test.mine):
+            for number, pair in enumerate(test.mine, 1):
+                log.info(f"[{number}/{len(test.mine)}] {pair}: {1 + len(ORDERS) * len(CURVE_FRACTIONS)} passes")
                 whole = test.run(pair)[1]
                 for order in ORDERS:
                     for fraction in (0.0, *CURVE_FRACTIONS):

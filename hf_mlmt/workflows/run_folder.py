@@ -26,7 +26,6 @@ class RunFolder:
         """`inputs` are fingerprints of the data and the parent model, which hold on any machine."""
         facts = {"request": request.flat(), "inputs": inputs, "resolved": resolved.flat()}
         write_json(self.path / REQUEST, facts | {"batches_a_step": batches_a_step})
-        self.write_recipe(resolved)
 
     def write_recipe(self, resolved: Recipe) -> None:
         write_text(self.path / RECIPE, dump_recipe(resolved))
