@@ -155,7 +155,7 @@ class Corpus:
             if table.split != split:
                 continue
             if len(table.languages) == 1 and any(table.languages[0] in pair for pair in self.pairs):
-                raise UserError(f"{table.name} has no other side: the file with its translations is missing.")
+                raise _no_other_side(table)
             if pairs := self._served(table):
                 languages = sorted({language for pair in pairs for language in pair})
                 sentences = prepare(table, languages, self._detokenize, self._encoding)
@@ -199,9 +199,8 @@ def _expand(patterns: list[Pair] | None, tables: list[Table], sources: list[str]
     where = f"in {', '.join(sources)}"
     sure = list(dict.fromkeys(name for table in tables for name in table.languages if name not in table.doubtful))
     doubtful = sorted({name for table in tables for name in table.doubtful} - set(sure))
-    lone = next((table for table in tables if len(table.languages) == 1), None)
-    if lone and all(len(table.languages) == 1 for table in tables):
-        raise UserError(f"{lone.name} has no other side: the file with its translations is missing.")
+    if tables and all(len(table.languages) == 1 for table in tables):
+        raise _no_other_side(tables[0])
     patterns = patterns or [Pair(ALL, "en" if "en" in sure else [*doubtful, *sure][-1])]
     left_out = [name for name in doubtful if all(name not in pattern for pattern in patterns)]
     if left_out and any(ALL in pattern for pattern in patterns):
@@ -219,6 +218,10 @@ def _expand(patterns: list[Pair] | None, tables: list[Table], sources: list[str]
             raise unknown("pair", pattern, choices, where)
         pairs += found
     return list(dict.fromkeys(pairs))
+
+
+def _no_other_side(table: Table) -> UserError:
+    return UserError(f"{table.name} has no other side: the file with its translations is missing.")
 
 
 def _bitext(pair: Pair, sentences: Sentences, weight: float) -> Bitext:

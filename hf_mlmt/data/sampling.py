@@ -27,6 +27,11 @@ def apportion(total: int, shares: np.ndarray, drawn: np.ndarray) -> np.ndarray:
     return np.diff(edges, prepend=0)
 
 
+def spread(size: int, count: int) -> np.ndarray:
+    """`count` positions, evenly from the first of `size` to the last."""
+    return np.linspace(0, size - 1, count).round().astype(int)
+
+
 class Passes:
     """An endless series of positions: each pass has every one once, in an order of its own."""
 

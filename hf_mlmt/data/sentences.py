@@ -1,6 +1,5 @@
 """A table's sentences, cleaned and cached: one column a language."""
 
-import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -16,8 +15,6 @@ from hf_mlmt.data.readers.table import Table
 from hf_mlmt.data.text import clean, detokenize, is_missing, looks_tokenized
 from hf_mlmt.errors import UserError
 from hf_mlmt.storage import digest
-
-log = logging.getLogger(__name__)
 
 Detokenize = Literal["auto"] | bool
 _SAMPLE = 2000

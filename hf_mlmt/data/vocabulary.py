@@ -1,7 +1,6 @@
 """A joint SentencePiece BPE vocabulary, as an ordinary Transformers tokenizer that loses nothing."""
 
 import io
-import logging
 from collections import Counter, defaultdict
 
 import numpy as np
@@ -12,8 +11,6 @@ from transformers import PreTrainedTokenizerBase, TokenizersBackend
 from hf_mlmt.data.corpus import Split
 from hf_mlmt.data.sentences import Sentences
 from hf_mlmt.errors import UserError
-
-log = logging.getLogger(__name__)
 
 PAD, UNK, BOS, EOS = SPECIAL = ("<pad>", "<unk>", "<s>", "</s>")
 MAX_SENTENCES, MAX_CHARACTERS = 500_000, 2000

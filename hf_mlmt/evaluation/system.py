@@ -53,10 +53,11 @@ class System:
         sources = self.sources(pair, texts)
         for number, ids in enumerate(sources, 1):
             check_length(self.model, ids, f"Sentence {number} of {pair}")
+        start = self._first_token(pair)
         with gated(self.model, self.family, gates) as masks:
-            outputs = decode(self.model, sources, num_beams=beams, **masks, **self._first_token(pair))
+            outputs = decode(self.model, sources, num_beams=beams, **masks, **start)
         # Not every tokenizer counts its language tokens as special.
-        first = 2 if "forced_bos_token_id" in self._first_token(pair) else 1
+        first = 2 if "forced_bos_token_id" in start else 1
         return [one_line(self.tokenizer.decode(found[0][first:], skip_special_tokens=True)) for found in outputs]
 
     @cached_property

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from accelerate import Accelerator
 from accelerate.utils import gather_object
 
 from hf_mlmt.data.batches import by_length
 from hf_mlmt.data.encoded import EncodedBitext, Example, collate
+from hf_mlmt.data.sampling import spread
 from hf_mlmt.errors import UserError
 from hf_mlmt.evaluation.metric import score
 from hf_mlmt.model.decoding import decode
@@ -28,7 +28,7 @@ def dev_set(bitexts: Sequence[EncodedBitext], sentences: int | None) -> DevSet:
     chosen = {}
     for pair in pairs:
         places = [(bitext, position) for bitext in bitexts if bitext.pair == pair for position in range(len(bitext))]
-        picks = np.linspace(0, len(places) - 1, min(sentences, len(places))).round().astype(int)
+        picks = spread(len(places), min(sentences, len(places)))
         chosen[pair] = [places[pick][0].example(places[pick][1]) for pick in picks]
     return chosen
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from accelerate.utils import gather_object
 from tqdm.auto import tqdm
 
@@ -16,6 +15,7 @@ from hf_mlmt.analysis.importance import Scores
 from hf_mlmt.analysis.masking import CURVE_FRACTIONS, ORDERS, gates_without
 from hf_mlmt.analysis.report.page import write_report
 from hf_mlmt.data.corpus import describe_dropped
+from hf_mlmt.data.sampling import spread
 from hf_mlmt.errors import UserError, unknown
 from hf_mlmt.evaluation.gates import Gates
 from hf_mlmt.evaluation.metric import bleu_for, score
@@ -67,7 +67,7 @@ class _Test:
             if dropped := part.dropped():
                 log.warning(f"{pair} {split.name}: not scored, for lack of one side: {describe_dropped(dropped)}.")
             count = min(len(part), scoring.sentences or len(part))
-            self.texts[pair] = part.texts(np.linspace(0, len(part) - 1, count).round())
+            self.texts[pair] = part.texts(spread(len(part), count))
         self.mine = self.pairs[self.state.process_index :: self.state.num_processes]
 
     def run(self, pair: Pair, gates: Gates | None = None) -> tuple[list[str], dict[str, Any]]:

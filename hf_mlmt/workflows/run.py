@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from hf_mlmt.analysis.findings import Criteria, Findings
 from hf_mlmt.analysis.folder import Subject
 from hf_mlmt.analysis.measurement import Sampling
+from hf_mlmt.data.sampling import spread
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.settings.recipe import Recipe
 from hf_mlmt.workflows.analyze import analyze
@@ -44,8 +43,7 @@ def run(recipe: Recipe, out: Path) -> Outcome | None:
     analysis = analyze(str(out), recipe.data, out / "analysis", "train", Sampling(), Criteria())
     if analysis is None:
         return None
-    picks = np.linspace(0, len(corpus.pairs) - 1, EXAMPLES).round().astype(int)
-    pairs = [corpus.pairs[pick] for pick in picks]
+    pairs = [corpus.pairs[pick] for pick in spread(len(corpus.pairs), EXAMPLES)]
     parts = [corpus[split].of(pair) for pair in pairs]
     sources = [part.texts([number % len(part)])[0][0] for number, part in enumerate(parts)]
     translated = pipeline(model=out)(sources, tgt_lang=[pair.tgt for pair in pairs])
