@@ -9,6 +9,7 @@ data:
   detokenize: false
 model:
   size: base
+  positions: sinusoids
   sharing: key_query
   vocab_size: 32000
   dropout: 0.1

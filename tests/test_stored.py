@@ -31,7 +31,7 @@ def test_the_run_is_done_and_without_its_summary_resumes(mlmt):
     Path("run/summary.json").unlink()
     mlmt(*command)
     after = read("run/summary.json")
-    assert (after["resumed_from_step"], after["target_tokens"]) == (290, before["target_tokens"])
+    assert (after["resumed_from_step"], after["target_tokens"]) == (590, before["target_tokens"])
     assert after["dev_loss"] == pytest.approx(before["dev_loss"], abs=1e-3)
 
 

@@ -116,11 +116,13 @@ def translate(
     to: Annotated[str | None, Option(metavar="LANG", help="The target language, if the model has several.")] = None,
     beams: options.Beams = 5,
     encoding: Annotated[str | None, Option(help="Of the input, if it is not UTF-8 or UTF-16.")] = None,
+    engine: Annotated[str | None, Option(help="torch (the default for a checkpoint) or ctranslate2.")] = None,
+    quantization: Annotated[str | None, Option(help="For ctranslate2: float32 or int8.")] = None,
 ) -> None:
     """Translate standard input to standard output, line for line."""
     from hf_mlmt.workflows.translate import translate
 
-    for line in translate(model, sys.stdin.buffer, to, beams, encoding):
+    for line in translate(model, sys.stdin.buffer, to, beams, encoding, engine, quantization):
         print(line, flush=True)
 
 
@@ -216,3 +218,18 @@ def specialize(
         printing.training_summary(summary, out)
     else:
         printing.say(f"The split model is in {out}. Until it is fine-tuned, it translates as {model} does.")
+
+
+@app.command()
+def export(
+    model: options.Model,
+    to: Annotated[str, Option(metavar="FORMAT", help="The only format is ctranslate2.")] = "ctranslate2",
+    out: Annotated[Path | None, Option(help="The folder to write; by default MODEL/ctranslate2.")] = None,
+    quantization: Annotated[str, Option(help="float32 or int8.")] = "float32",
+) -> None:
+    """Convert a model for quick translation with CTranslate2."""
+    from hf_mlmt.workflows.export import export
+
+    exported = export(model, to, out, quantization)
+    for name, languages in exported.facts["models"].items():
+        printing.say(f"{exported.folder / name}: {', '.join(languages) or 'the whole model'}")

@@ -6,6 +6,7 @@ import sys
 import warnings
 from typing import Any
 
+from hf_mlmt.allocator import keep_freed_memory
 from hf_mlmt.cli.commands import app
 from hf_mlmt.cli.printing import is_first_process
 from hf_mlmt.errors import UserError
@@ -52,6 +53,7 @@ def main() -> None:
     os.environ.setdefault("HF_DATASETS_DISABLE_PROGRESS_BARS", "1")
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+    keep_freed_memory()
     code = run(sys.argv[1:])
     if code == 0 and (distributed := sys.modules.get("torch.distributed")) and distributed.is_initialized():
         distributed.barrier()

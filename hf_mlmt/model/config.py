@@ -5,6 +5,7 @@ from typing import Any
 from transformers import PreTrainedConfig
 
 from .errors import UserError, unknown
+from .positions import KINDS
 from .sharing import SharingPlan, plan_sharing
 
 FORMAT_VERSION = 1
@@ -17,6 +18,7 @@ class MlmtConfig(PreTrainedConfig):
         language_tags: Target language -> id of its `>>xx<<` token. Empty for a model that takes no tag.
         sharing: A strategy's name, or a list of the parts that all languages share.
         language_groups: Target languages that use the same copy of what is not shared.
+        positions: `rotary`, in self-attention, or stock Marian's `sinusoids`, added to the embeddings.
         normalize_before: Pre-norm, with a last norm after each stack. Stock Marian is post-norm.
         attention_bias: Biases in the attention projections. Stock Marian has them.
         share_encoder_decoder_embeddings: One embedding for source, target and output. If false the
@@ -42,6 +44,7 @@ class MlmtConfig(PreTrainedConfig):
     decoder_ffn_dim: int = 1024
     max_position_embeddings: int = 1024
     activation_function: str = "relu"
+    positions: str = "rotary"
     normalize_before: bool = True
     attention_bias: bool = False
     scale_embedding: bool = True
@@ -73,9 +76,16 @@ class MlmtConfig(PreTrainedConfig):
                 f"This checkpoint has format version {self.format_version}, and this hf_mlmt reads up to "
                 f"{FORMAT_VERSION}. Upgrade hf_mlmt."
             )
+        if self.positions not in KINDS:
+            raise unknown("kind of positions", self.positions, KINDS)
         for heads in (self.encoder_attention_heads, self.decoder_attention_heads):
             if self.d_model % heads:
                 raise UserError(f"d_model ({self.d_model}) must be a multiple of the number of heads ({heads}).")
+            if self.positions == "rotary" and self.d_model // heads % 2:
+                raise UserError(
+                    f"Rotary positions need heads of an even width, and {heads} heads in d_model={self.d_model} are "
+                    f"{self.d_model // heads} wide. Change either, or use positions=sinusoids."
+                )
         if not self.tie_word_embeddings:
             raise UserError("tie_word_embeddings=False is not supported: the output is tied to the target embedding.")
         ids = list((self.language_tags or {}).values())

@@ -21,6 +21,11 @@ def position_limit(model: Any) -> int:
     return getattr(model.config, "max_position_embeddings", 4096)
 
 
+def length_limit(model: Any, source_length: int) -> int:
+    """The most tokens of a translation, with its end."""
+    return min(3 * source_length + 20, position_limit(model) - 1)
+
+
 def check_length(model: Any, ids: Sequence[int], place: str) -> None:
     if len(ids) > position_limit(model):
         raise UserError(
@@ -55,10 +60,10 @@ def decode(
     pad, eos = model.config.pad_token_id, model.config.eos_token_id
     outputs: list[list[list[int]]] = [[] for _ in sources]
     stopped = 0
-    for batch in _batches([len(source) for source in sources], budget, batch_size):
+    for batch in length_batches([len(source) for source in sources], budget, batch_size):
         ids = pad_sequence([torch.tensor(sources[index]) for index in batch], True, -1).to(model.device)
         mask = ids >= 0
-        limits = (3 * mask.sum(1) + 20).clamp(max=position_limit(model) - 1)
+        limits = ids.new_tensor([length_limit(model, len(sources[index])) for index in batch])
         options, limited = dict(generate), not _LENGTH_ARGUMENTS & generate.keys()
         if limited:
             processors = LogitsProcessorList([*options.get("logits_processor", ()), _EndAt(limits, eos)])
@@ -67,13 +72,7 @@ def decode(
         for index, limit, rows in zip(batch, limits.tolist(), found.unflatten(0, (len(batch), -1)), strict=True):
             outputs[index] = [row[: row.index(eos, 2)] if eos in row[2:] else row for row in rows.tolist()]
             stopped += limited and len(outputs[index][0]) >= limit
-    if stopped:
-        warnings.warn(
-            f"{stopped} of {len(sources)} translations did not end by themselves, and were stopped at three times "
-            "the length of their source.",
-            LengthWarning,
-            stacklevel=2,
-        )
+    warn_of_stopped(stopped, len(sources))
     return outputs
 
 
@@ -81,7 +80,17 @@ class LengthWarning(UserWarning):
     """A translation ran into the length limit, usually by repeating itself."""
 
 
-def _batches(lengths: list[int], budget: int, size: int | None) -> Iterator[list[int]]:
+def warn_of_stopped(stopped: int, total: int) -> None:
+    if stopped:
+        warnings.warn(
+            f"{stopped} of {total} translations did not end by themselves, and were stopped at three times the "
+            "length of their source.",
+            LengthWarning,
+            stacklevel=3,
+        )
+
+
+def length_batches(lengths: list[int], budget: int, size: int | None = None) -> Iterator[list[int]]:
     order = sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True)
     while order:
         longest = lengths[order[0]]

@@ -1,19 +1,19 @@
 """Transformer layers over packed tokens."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-from transformers import EncoderDecoderCache
 from transformers.activations import ACT2FN
 
 from .config import MlmtConfig
 from .dropout import dropout
 from .packing import Layout
+from .positions import rotate
 from .routed import Routed
 
 
@@ -25,6 +25,12 @@ class Keys:
     layout: Layout | None
     mask: Tensor | None  # broadcasts to [rows, heads, queries, keys]; true where a query may look
     cache: Any = None  # a `Cache` of this kind of attention
+    causal: bool = False  # in place of a mask, which the quickest kernels do not take
+    turns: Tensor | None = None  # each token's rotary position, in self-attention
+
+
+class Writer(nn.Linear):
+    """The last projection of a block, which writes to the residual stream. It starts small."""
 
 
 class Attention(nn.Module):
@@ -35,40 +41,49 @@ class Attention(nn.Module):
         self.q = Routed(copies("q"), linear)
         self.k = Routed(copies("k"), linear)
         self.v = Routed(copies("v"), linear)
-        self.out = Routed(copies("out"), linear)
+        self.out = Routed(copies("out"), partial(Writer, config.d_model, config.d_model, bias=config.attention_bias))
 
     def forward(self, x: Tensor, layout: Layout, keys: Keys, gates: Tensor | None) -> Tensor:
         """`gates` is `[rows, heads]`, and multiplies each head's output."""
-        query = self._heads(self.q, x, layout)
         if keys.packed is None or keys.layout is None:
             key, value = keys.cache.layers[self.layer].keys, keys.cache.layers[self.layer].values
         else:
-            key, value = self._heads(self.k, keys.packed, keys.layout), self._heads(self.v, keys.packed, keys.layout)
+            key = self._heads(_turned(self.k(keys.packed, keys.layout), keys), keys.layout)
+            value = self._heads(self.v(keys.packed, keys.layout), keys.layout)
             if keys.cache is not None:
                 key, value = keys.cache.update(key, value, self.layer)
-        mixed = _attend(query, key, value, keys.mask, self.dropout if self.training else 0.0)
+        # The beams of a sentence have one source between them, and go in as further queries of its row.
+        query = (
+            layout.pad(_turned(self.q(x, layout), keys)).view(len(key), -1, self.heads, key.shape[3]).transpose(1, 2)
+        )
+        mixed = _attend(query, key, value, keys, self.dropout if self.training else 0.0)
+        mixed = mixed.transpose(1, 2).reshape(layout.rows, layout.length, self.heads, -1)
         if gates is not None:
-            mixed = mixed * gates[:, :, None, None].to(mixed.dtype)
-        return self.out(layout.pack(mixed.transpose(1, 2).flatten(2)), layout)
+            mixed = mixed * gates[:, None, :, None].to(mixed.dtype)
+        return self.out(layout.pack(mixed.flatten(2)), layout)
 
-    def _heads(self, projection: Routed, x: Tensor, layout: Layout) -> Tensor:
+    def _heads(self, x: Tensor, layout: Layout) -> Tensor:
         """`[tokens, d]` -> `[rows, heads, length, d / heads]`"""
-        return layout.pad(projection(x, layout)).unflatten(2, (self.heads, -1)).transpose(1, 2)
+        return layout.pad(x).unflatten(2, (self.heads, -1)).transpose(1, 2)
 
 
-def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, rate: float) -> Tensor:
+def _turned(x: Tensor, keys: Keys) -> Tensor:
+    return x if keys.turns is None else rotate(x, keys.turns)
+
+
+def _attend(query: Tensor, key: Tensor, value: Tensor, keys: Keys, rate: float) -> Tensor:
     if query.device.type == "cpu" and torch.is_autocast_enabled("cpu"):
         # A CPU's bfloat16 attention is slower than its float32 one.
         with torch.autocast("cpu", enabled=False):
-            return _attend(query.float(), key.float(), value.float(), mask, rate)
-    return F.scaled_dot_product_attention(query, key, value, attn_mask=mask, dropout_p=rate)
+            return _attend(query.float(), key.float(), value.float(), keys, rate)
+    return F.scaled_dot_product_attention(query, key, value, keys.mask, rate, keys.causal)
 
 
 class FeedForward(nn.Module):
     def __init__(self, config: MlmtConfig, width: int) -> None:
         super().__init__()
         self.fc1 = nn.Linear(config.d_model, width)
-        self.fc2 = nn.Linear(width, config.d_model)
+        self.fc2 = Writer(width, config.d_model)
         self.activation, self.dropout = ACT2FN[config.activation_function], config.activation_dropout
 
     def forward(self, x: Tensor) -> Tensor:
@@ -99,9 +114,9 @@ class EncoderLayer(_Layer):
         self.ffn = Routed(copies, partial(FeedForward, config, config.encoder_ffn_dim))
         self.ffn_norm = norms(config, copies)
 
-    def forward(self, x: Tensor, layout: Layout, mask: Tensor | None, gates: Tensor | None) -> Tensor:
+    def forward(self, x: Tensor, layout: Layout, own: Keys, gates: Tensor | None) -> Tensor:
         def attend(h: Tensor) -> Tensor:
-            return self.self_attention(h, layout, Keys(h, layout, mask), gates)
+            return self.self_attention(h, layout, replace(own, packed=h), gates)
 
         x = self.residual(x, layout, self.self_attention_norm, attend)
         return self.residual(x, layout, self.ffn_norm, lambda h: self.ffn(h, layout))
@@ -120,18 +135,10 @@ class DecoderLayer(_Layer):
         self.ffn_norm = norms(config, copies("ffn"))
 
     def forward(
-        self,
-        x: Tensor,
-        layout: Layout,
-        mask: Tensor | None,
-        source: Keys,
-        cache: EncoderDecoderCache | None,
-        self_gates: Tensor | None,
-        cross_gates: Tensor | None,
+        self, x: Tensor, layout: Layout, own: Keys, source: Keys, self_gates: Tensor | None, cross_gates: Tensor | None
     ) -> Tensor:
         def attend_to_target(h: Tensor) -> Tensor:
-            target = Keys(h, layout, mask, None if cache is None else cache.self_attention_cache)
-            return self.self_attention(h, layout, target, self_gates)
+            return self.self_attention(h, layout, replace(own, packed=h), self_gates)
 
         def attend_to_source(h: Tensor) -> Tensor:
             return self.cross_attention(h, layout, source, cross_gates)

@@ -1,5 +1,6 @@
 """The output projection and the label-smoothed loss in one pass, so that the full logits never exist."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -13,8 +14,9 @@ def summed_loss(hidden: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, sm
     """`F.cross_entropy(F.linear(hidden, weight, bias), labels, reduction="sum", label_smoothing=smoothing)`"""
     wanted = [torch.is_grad_enabled() and tensor.requires_grad for tensor in (hidden, weight, bias)]
     device = hidden.device.type
-    dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else weight.dtype
-    with torch.autocast(device, enabled=False):
+    autocast = torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
+    dtype = torch.get_autocast_dtype(device) if autocast else weight.dtype
+    with torch.autocast(device, enabled=False) if autocast else nullcontext():
         return _FusedLoss.apply(hidden, weight, bias, labels, smoothing, dtype, wanted)
 
 
@@ -44,18 +46,24 @@ class _FusedLoss(torch.autograd.Function):
             chunk, gold = hidden[start : start + step], labels[start : start + step, None]
             counted = (gold >= 0).to(exact)
             gold = gold.clamp(min=0)
-            log_p = torch.addmm(bias, chunk, weight.T).log_softmax(1, dtype=exact)
-            loss -= (((1 - smoothing) * log_p.gather(1, gold) + smoothing * log_p.mean(1, True)) * counted).sum()
+            logits = torch.addmm(bias, chunk, weight.T).to(exact)
+            p = logits.softmax(1)
+            # The log of the softmax's denominator, from its largest term: quicker than a second exponential.
+            log_total = logits.amax(1, True) - p.amax(1, True).log()
+            expected = (1 - smoothing) * logits.gather(1, gold) + smoothing * logits.mean(1, True)
+            loss += ((log_total - expected) * counted).sum()
             if not any(wanted):
                 continue
-            d_logits = log_p.exp_().sub_(smoothing / len(weight)).mul_(counted)
+            d_logits = p.sub_(smoothing / len(weight)).mul_(counted)
             d_logits.scatter_add_(1, gold, (smoothing - 1) * counted)
             if d_bias is not None:
                 d_bias += d_logits.sum(0)
             d_logits = d_logits.to(dtype)
             if d_hidden is not None:
                 d_hidden[start : start + step] = d_logits @ weight
-            if d_weight is not None:
+            if d_weight is not None and d_weight.dtype == dtype:
+                d_weight.addmm_(d_logits.T, chunk)
+            elif d_weight is not None:
                 d_weight += d_logits.T @ chunk
         ctx.gradients = d_hidden, d_weight, d_bias
         return loss

@@ -13,13 +13,15 @@ from transformers.modeling_outputs import Seq2SeqLMOutput
 
 from .config import MlmtConfig
 from .errors import UserError
+from .layers import Writer
 from .loss import summed_loss
-from .packing import Layout, lay_out
+from .packing import Layout, Packing, lay_out, upload
 from .remote import write_remote_code
 from .routed import Routed, join
-from .stacks import Decoder, Encoder, EncoderOutput, HeadMask, OutputBias, layer_gates
+from .stacks import Decoder, Encoder, EncoderOutput, HeadMask, OutputBias, layer_gates, source_keys
 
 IGNORE = -100
+OUTPUT_GAIN = 1.5  # of the last norm at the start, to make up for the small embedding
 HEAD_MASKS = ("head_mask", "decoder_head_mask", "cross_attn_head_mask")
 
 
@@ -40,12 +42,14 @@ class MlmtForConditionalGeneration(PreTrainedModel, GenerationMixin):
 
     def _init_weights(self, module: nn.Module) -> None:
         if isinstance(module, nn.Linear):
-            init.normal_(module.weight, std=(3 * module.in_features) ** -0.5)
+            init.normal_(
+                module.weight, std=(0.1 if isinstance(module, Writer) else 1) / (3 * module.in_features) ** 0.5
+            )
         elif isinstance(module, nn.Embedding):
             # Larger, and the tied output would start by predicting its own input, which takes long to unlearn.
             init.normal_(module.weight, std=0.5 * module.embedding_dim**-0.5)
         elif isinstance(module, nn.LayerNorm):
-            init.ones_(module.weight)
+            init.constant_(module.weight, OUTPUT_GAIN if module in (self.decoder.norm or ()) else 1.0)
         if isinstance(module, nn.Linear | nn.LayerNorm | OutputBias) and module.bias is not None:
             init.zeros_(module.bias)
 
@@ -72,6 +76,7 @@ class MlmtForConditionalGeneration(PreTrainedModel, GenerationMixin):
         num_items_in_batch: Tensor | int | None = None,
         label_smoothing: float | None = None,
         loss_only: bool = False,
+        _packing: Packing | None = None,
         return_dict: bool | None = None,
         output_attentions: bool | None = None,
         output_hidden_states: bool | None = None,
@@ -89,7 +94,8 @@ class MlmtForConditionalGeneration(PreTrainedModel, GenerationMixin):
         """
         if output_attentions or output_hidden_states:
             raise NotImplementedError("An hf_mlmt model returns no attention weights or per-layer hidden states.")
-        encoded = self._encode(input_ids, attention_mask, head_mask, encoder_outputs)
+        source_layout = None if _packing is None else _packing.source
+        encoded = self._encode(input_ids, attention_mask, head_mask, encoder_outputs, source_layout)
         if labels is None and (decoder_input_ids is None or loss_only):
             raise UserError("loss_only needs labels." if loss_only else "Pass labels or decoder_input_ids.")
         if decoder_input_ids is None:
@@ -97,16 +103,17 @@ class MlmtForConditionalGeneration(PreTrainedModel, GenerationMixin):
         if use_cache and cache is None and labels is None:
             cache = EncoderDecoderCache(DynamicCache(), DynamicCache())
 
-        # An ignored label before a counted one is still context for it.
-        keep = (labels != IGNORE).flip(1).cumsum(1).flip(1) > 0 if loss_only and labels is not None else None
-        layout = lay_out(decoder_input_ids.shape, keep, encoded.row_groups)
+        if _packing is None:
+            keep = _up_to_last(labels) if loss_only and labels is not None else None
+            layout = lay_out(decoder_input_ids.shape, keep, _target_groups(encoded, len(decoder_input_ids)))
+        else:
+            layout = _packing.target
         hidden = self.decoder(
             self._target_embedding(),
             decoder_input_ids,
             layout,
             decoder_attention_mask,
-            encoded,
-            attention_mask,
+            source_keys(encoded, attention_mask, cache, source_layout),
             cache,
             decoder_head_mask,
             cross_attn_head_mask,
@@ -122,11 +129,22 @@ class MlmtForConditionalGeneration(PreTrainedModel, GenerationMixin):
         )
         return output.to_tuple() if return_dict is False else output
 
-    def _encode(self, input_ids: Tensor | None, mask: Tensor | None, head_mask: HeadMask, given: Any) -> EncoderOutput:
+    def _training_inputs(self, input_ids: Tensor, attention_mask: Tensor, labels: Tensor) -> dict[str, Any]:
+        """From a batch on the host, arguments on the device with which `forward` never has to wait for it."""
+        groups, device = self.encoder.row_groups(input_ids), self.device
+        source = lay_out(input_ids.shape, attention_mask.bool(), groups).to(device)
+        target = lay_out(labels.shape, _up_to_last(labels), groups).to(device)
+        batch = {"input_ids": input_ids, "attention_mask": attention_mask, "labels": labels}
+        inputs = {name: upload(tensor, device) for name, tensor in batch.items()}
+        return {**inputs, "loss_only": True, "_packing": Packing(source, target)}
+
+    def _encode(
+        self, input_ids: Tensor | None, mask: Tensor | None, head_mask: HeadMask, given: Any, layout: Layout | None
+    ) -> EncoderOutput:
         if given is None:
             if input_ids is None:
                 raise UserError("Pass input_ids or encoder_outputs.")
-            return self.encoder(input_ids, mask, head_mask)
+            return self.encoder(input_ids, mask, head_mask, layout)
         row_groups = getattr(given, "row_groups", None)
         if self.encoder.routes and row_groups is None:
             raise UserError("encoder_outputs must be what this model's encoder returned: it names the languages.")
@@ -179,8 +197,13 @@ class MlmtForConditionalGeneration(PreTrainedModel, GenerationMixin):
                 kwargs[name] = layer_gates(name, kwargs[name], *shape, rows)
         return super().generate(inputs, *args, **kwargs)
 
+    def _expand_inputs_for_generation(self, *args: Any, **kwargs: Any) -> Any:
+        # The beams of a sentence share one source, which is neither repeated here nor reordered below.
+        source = {name: kwargs.pop(name) for name in ("encoder_outputs", "attention_mask") if name in kwargs}
+        ids, repeated = super()._expand_inputs_for_generation(*args, **kwargs | {"is_encoder_decoder": False})
+        return ids, repeated | source
+
     def _reorder_cache(self, cache: EncoderDecoderCache, beam_idx: Any) -> EncoderDecoderCache:
-        # The beams of a sentence share one source, so its keys and values need no copying.
         cache.self_attention_cache.reorder_cache(beam_idx)
         return cache
 
@@ -189,3 +212,16 @@ class MlmtForConditionalGeneration(PreTrainedModel, GenerationMixin):
         if kwargs.get("is_main_process", True):
             write_remote_code(self.config, save_directory)
         super().save_pretrained(save_directory, *args, **kwargs)
+
+
+def _up_to_last(labels: Tensor) -> Tensor:
+    """An ignored label before a counted one is still context for it."""
+    return (labels != IGNORE).flip(1).cumsum(1).flip(1) > 0
+
+
+def _target_groups(encoded: EncoderOutput, rows: int) -> Tensor | None:
+    """Each source has one target row, or one for each of its beams."""
+    each, left = divmod(rows, sources := len(encoded[0]))
+    if left:
+        raise UserError(f"There are {rows} target rows for {sources} source rows.")
+    return None if encoded.row_groups is None else encoded.row_groups.repeat_interleave(each)

@@ -3,7 +3,7 @@
 Everything but attention runs on that matrix, so padding costs nothing and each group is one slice of it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -27,6 +27,22 @@ class Layout:
         if self.index is not None:
             packed = packed.new_zeros(self.rows * self.length, packed.shape[1]).index_copy_(0, self.index, packed)
         return packed.view(self.rows, self.length, -1)
+
+    def to(self, device: torch.device) -> "Layout":
+        return self if self.index is None else replace(self, index=upload(self.index, device))
+
+
+@dataclass(frozen=True)
+class Packing:
+    """A training batch's layouts. Planning reads the batch, so for a GPU it is done beforehand, on the host."""
+
+    source: Layout
+    target: Layout
+
+
+def upload(tensor: Tensor, device: torch.device) -> Tensor:
+    """From the host to the device, without waiting for what the device is still doing."""
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
 
 
 def lay_out(shape: tuple[int, ...], keep: Tensor | None, row_groups: Tensor | None) -> Layout:

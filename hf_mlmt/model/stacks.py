@@ -1,7 +1,7 @@
 """The encoder and the decoder."""
 
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 import torch
@@ -14,6 +14,7 @@ from .dropout import dropout
 from .errors import UserError
 from .layers import DecoderLayer, EncoderLayer, Keys, norms
 from .packing import Layout, lay_out
+from .positions import rotations, sinusoids
 from .routed import Routed
 
 HeadMask = Tensor | tuple[Tensor, ...] | None
@@ -21,7 +22,7 @@ HeadMask = Tensor | tuple[Tensor, ...] | None
 
 @dataclass
 class EncoderOutput(BaseModelOutput):
-    """`row_groups` is each row's language group. It travels here so that `generate` repeats it for the beams."""
+    """`row_groups` is each row's language group, which the decoder needs too."""
 
     row_groups: Tensor | None = None
 
@@ -45,20 +46,27 @@ class Encoder(nn.Module):
         self.tag_groups = {tag: plan.group_of(language) for language, tag in (config.language_tags or {}).items()}
 
     def forward(
-        self, input_ids: Tensor, attention_mask: Tensor | None = None, head_mask: HeadMask = None, **_: Any
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor | None = None,
+        head_mask: HeadMask = None,
+        layout: Layout | None = None,
+        **_: Any,
     ) -> EncoderOutput:
-        row_groups = self._row_groups(input_ids)
+        row_groups = None if layout else self.row_groups(input_ids)
         keep = None if attention_mask is None else attention_mask.bool()
-        layout = lay_out(input_ids.shape, keep, row_groups)
+        layout = layout or lay_out(input_ids.shape, keep, row_groups)
         gates = _gates("head_mask", head_mask, len(self.layers), self.config.encoder_attention_heads, input_ids)
-        x = _embed(self.config, self.embedding, input_ids, layout, 0, self.training)
+        x, turns = _embed(self.config, self.embedding, input_ids, layout, 0, self.config.encoder_attention_heads)
+        x = dropout(x, self.config.dropout, self.training)
+        own = Keys(None, layout, None if keep is None else keep[:, None, None, :], turns=turns)
         for layer, own_gates in zip(self.layers, gates, strict=True):
-            x = layer(x, layout, None if keep is None else keep[:, None, None, :], own_gates)
+            x = layer(x, layout, own, own_gates)
         if self.norm is not None:
             x = self.norm(x, layout)
         return EncoderOutput(last_hidden_state=layout.pad(x), row_groups=row_groups)
 
-    def _row_groups(self, input_ids: Tensor) -> Tensor | None:
+    def row_groups(self, input_ids: Tensor) -> Tensor | None:
         if not self.tag_groups:
             return None
         tags = input_ids[:, 0].tolist()
@@ -86,36 +94,40 @@ class Decoder(nn.Module):
         ids: Tensor,
         layout: Layout,
         target_mask: Tensor | None,
-        encoded: EncoderOutput,
-        source_mask: Tensor | None,
+        source: Keys,
         cache: EncoderDecoderCache | None,
         self_mask: HeadMask,
         cross_mask: HeadMask,
     ) -> Tensor:
         """Returns the last hidden states, packed by `layout`."""
         past = 0 if cache is None else int(cache.get_seq_length())
-        mask = torch.ones(layout.length, past + layout.length, dtype=torch.bool, device=ids.device).tril(past)
-        if target_mask is not None:
-            mask = mask & target_mask.bool()[:, None, None, :]
-        source = _source_keys(encoded, source_mask, cache, cached=past > 0)
+        mask = None
+        if target_mask is not None or (past and layout.length > 1):
+            mask = torch.ones(layout.length, past + layout.length, dtype=torch.bool, device=ids.device).tril(past)
+            if target_mask is not None:
+                mask = mask & target_mask.bool()[:, None, None, :]
         shape = len(self.layers), self.config.decoder_attention_heads
         self_gates = _gates("decoder_head_mask", self_mask, *shape, ids)
         cross_gates = _gates("cross_attn_head_mask", cross_mask, *shape, ids)
-        x = _embed(self.config, embedding, ids, layout, past, self.training)
+        x, turns = _embed(self.config, embedding, ids, layout, past, self.config.decoder_attention_heads)
+        x, store = dropout(x, self.config.dropout, self.training), None if cache is None else cache.self_attention_cache
+        own = Keys(None, layout, mask, store, causal=mask is None and layout.length > 1, turns=turns)
         for layer, *gates in zip(self.layers, self_gates, cross_gates, strict=True):
-            x = layer(x, layout, mask, source, cache, *gates)
+            x = layer(x, layout, own, source, *gates)
         return x if self.norm is None else self.norm(x, layout)
 
 
-def _source_keys(encoded: EncoderOutput, mask: Tensor | None, cache: EncoderDecoderCache | None, cached: bool) -> Keys:
+def source_keys(
+    encoded: EncoderOutput, mask: Tensor | None, cache: EncoderDecoderCache | None, layout: Layout | None
+) -> Keys:
     keep = None if mask is None else mask.bool()
     visible = None if keep is None else keep[:, None, None, :]
     store = None if cache is None else cache.cross_attention_cache
-    if cached:
+    if cache is not None and cache.get_seq_length():
         return Keys(None, None, visible, store)
     states = encoded.last_hidden_state
     assert states is not None
-    layout = lay_out(states.shape, keep, encoded.row_groups)
+    layout = layout or lay_out(states.shape, keep, encoded.row_groups)
     return Keys(layout.pack(states), layout, visible, store)
 
 
@@ -123,7 +135,10 @@ def _embeddings(config: MlmtConfig) -> Routed:
     return Routed(config.sharing_plan().copies("embedding"), partial(nn.Embedding, config.vocab_size, config.d_model))
 
 
-def _embed(config: MlmtConfig, embedding: Routed, ids: Tensor, layout: Layout, past: int, training: bool) -> Tensor:
+def _embed(
+    config: MlmtConfig, embedding: Routed, ids: Tensor, layout: Layout, past: int, heads: int
+) -> tuple[Tensor, Tensor | None]:
+    """The packed embeddings, and the tokens' turns if positions are rotary."""
     if past + layout.length > config.max_position_embeddings:
         raise UserError(
             f"A sequence has {past + layout.length} tokens, and the model takes {config.max_position_embeddings}."
@@ -132,16 +147,9 @@ def _embed(config: MlmtConfig, embedding: Routed, ids: Tensor, layout: Layout, p
     if config.scale_embedding:
         x = x * config.d_model**0.5
     positions = layout.pack(torch.arange(past, past + layout.length, device=ids.device).expand(layout.rows, -1))
-    x = x + _sinusoids(config.max_position_embeddings, config.d_model, ids.device)[positions].to(x.dtype)
-    return dropout(x, config.dropout, training)
-
-
-@lru_cache(maxsize=8)
-def _sinusoids(length: int, width: int, device: torch.device) -> Tensor:
-    """Marian's table: all sines, then all cosines. Not a buffer, so that loading cannot leave it unset."""
-    rates = 10000.0 ** (-torch.arange(0, width, 2, dtype=torch.float64, device="cpu") / width)
-    angles = torch.arange(length, dtype=torch.float64, device="cpu")[:, None] * rates
-    return torch.cat([angles.sin(), angles[:, : width // 2].cos()], dim=1).float().to(device)
+    if config.positions == "rotary":
+        return x, rotations(config.max_position_embeddings, config.d_model // heads, ids.device)[positions]
+    return x + sinusoids(config.max_position_embeddings, config.d_model, ids.device)[positions].to(x.dtype), None
 
 
 def layer_gates(name: str, mask: Tensor, layers: int, heads: int, rows: int) -> tuple[Tensor, ...]:

@@ -70,6 +70,7 @@ class ModelSettings(Section):
     attention_dropout: Fraction | None = None
     activation_dropout: Fraction | None = None
     size: Literal["tiny", "small", "base"] | None = None
+    positions: Literal["rotary", "sinusoids"] = "rotary"
     d_model: PositiveInt | None = None
     encoder_layers: PositiveInt | None = None
     decoder_layers: PositiveInt | None = None

@@ -43,7 +43,10 @@ NOT_USED = {
     ),
     **dict.fromkeys(["use_liger_kernel", "neftune_noise_alpha"], "The model does not support it."),
 }
-LEARNING_RATES = {"muon": 4e-3, "adamw": 1e-3}
+BY_OPTIMIZER = {
+    "muon": {"learning_rate": 4e-3, "warmup_steps": 0.03, "adam_beta1": 0.8},
+    "adamw": {"learning_rate": 1e-3, "warmup_steps": 0.1, "adam_beta1": 0.9},
+}
 
 
 def _field(default: Any, text: str) -> Any:
@@ -73,10 +76,12 @@ class MlmtTrainingArguments(Seq2SeqTrainingArguments):
 
     output_dir: str = _field("trainer_output", "Gets the best model, and checkpoints/.")
     learning_rate: float = _field(None, "Peak rate; by default it follows the optimizer.")
-    warmup_steps: float = _field(0.1, "A number of steps, or a fraction of the run.")
+    warmup_steps: float = _field(None, "Steps, or a fraction of the run; by default it follows the optimizer.")
+    lr_scheduler_type: str = _field("warmup_stable_decay", "By default the rate falls over the last 60% of the run.")
+    adam_beta1: float = _field(None, "AdamW's first-moment decay; by default it follows the optimizer.")
     weight_decay: float = _field(0.1, "For matrices and embeddings.")
     adam_beta2: float = _field(0.98, "AdamW's second-moment decay.")
-    eval_steps: float | None = _field(None, "By default a tenth of the run, and 50 steps at least.")
+    eval_steps: float | None = _field(None, "By default a tenth of the run, or more if dev is large for the run.")
     save_steps: float = _field(None, "By default a tenth of the run, between 50 and 1,000 steps.")
     eval_strategy: str = _field(None, "steps or no.")
     save_total_limit: int | None = _field(2, "Checkpoints to keep.")
@@ -92,7 +97,7 @@ class MlmtTrainingArguments(Seq2SeqTrainingArguments):
         metrics = ["loss", "bleu", "chrf"] if self.predict_with_generate else ["loss"]
         self.metric_for_best_model = (self.metric_for_best_model or "loss").removeprefix("eval_")
         for name, choices in {
-            "optimizer": list(LEARNING_RATES),
+            "optimizer": list(BY_OPTIMIZER),
             "precision": ["auto", "float32", "bfloat16"],
             "eval_strategy": ["steps", "no"],
             "save_strategy": ["steps", "no"],
@@ -104,8 +109,9 @@ class MlmtTrainingArguments(Seq2SeqTrainingArguments):
             raise UserError(
                 "training.average_tokens_across_devices must stay true: the loss is per token of an update."
             )
-        if self.learning_rate is None:
-            self.learning_rate = LEARNING_RATES[self.optimizer]
+        for name, default in BY_OPTIMIZER[self.optimizer].items():
+            if getattr(self, name) is None:
+                setattr(self, name, default)
         self.use_cpu = self.use_cpu or not has_accelerator()
         self.dataloader_pin_memory = self.dataloader_pin_memory and not self.use_cpu
         if self.precision == "auto":

@@ -12,17 +12,22 @@ from accelerate import Accelerator
 from hf_mlmt.data.batches import BatchPlan
 from hf_mlmt.training.arguments import MlmtTrainingArguments
 from hf_mlmt.training.stream import Batch, batch_stream
+from hf_mlmt.training.validation import DevSet
 
 WARM_UP_STEPS, FEWEST_STEPS = 2, 4
 TIMED_SHARE, MOST_SECONDS = 0.02, 20.0  # of the budget
 # The trainer's own work adds to each step, and a machine under long load slows down.
-MARGIN = 1.1
+MARGIN = 1.05
+TRAINED_A_DEV_TOKEN = 10  # between two evaluations, which then take about 3% of the time
+TIMED_DEV_SHARE = 8  # one in so many dev sentences is timed
 
 
-def intervals(args: MlmtTrainingArguments, steps: int) -> tuple[float, float]:
+def intervals(args: MlmtTrainingArguments, steps: int, dev: DevSet) -> tuple[float, float]:
     """Steps between evaluations and between checkpoints."""
-    tenth = max(50, -(-steps // 10))
-    return args.eval_steps or tenth, args.save_steps or min(tenth, 1000)
+    tenth, dev_tokens = max(50, -(-steps // 10)), sum(len(target) for pair in dev.values() for _, target in pair)
+    a_step = args.batch_tokens * args.gradient_accumulation_steps * args.world_size
+    evaluations = max(1, round(steps / max(tenth, TRAINED_A_DEV_TOKEN * dev_tokens // a_step)))
+    return args.eval_steps or max(50, -(-steps // evaluations)), args.save_steps or min(tenth, 1000)
 
 
 def steps_within(
@@ -32,9 +37,10 @@ def steps_within(
     args: MlmtTrainingArguments,
     accelerator: Accelerator,
     make_optimizer: Callable[[Any], torch.optim.Optimizer],
-    evaluate: Callable[[], object],
+    dev: DevSet,
+    evaluate: Callable[[DevSet], object],
 ) -> int:
-    """Times throwaway steps on a copy of the model, and one evaluation. The timing counts towards the budget."""
+    """Times throwaway steps on a copy of the model, and part of an evaluation. The timing counts too."""
     started = perf_counter()
 
     def seconds_since(moment: float) -> float:
@@ -53,12 +59,12 @@ def steps_within(
             _step(trial, optimizer, batches, args, accelerator)
             steps, spent = steps + 1, seconds_since(timed)
     timed = perf_counter()
-    evaluate()
-    a_step, an_evaluation = MARGIN * spent / steps, seconds_since(timed)
+    evaluate({pair: examples[::TIMED_DEV_SHARE] for pair, examples in dev.items()})
+    a_step, an_evaluation = MARGIN * spent / steps, TIMED_DEV_SHARE * seconds_since(timed)
     left = 60 * minutes - seconds_since(started)
 
     def cost(steps: int) -> float:
-        every = intervals(args, steps)[0]
+        every = intervals(args, steps, dev)[0]
         return steps * a_step + an_evaluation * -(-steps // (every * steps if every < 1 else every))
 
     steps = max(1, int(left / a_step))
@@ -72,7 +78,7 @@ def _step(
 ) -> None:
     for batch in islice(batches, args.gradient_accumulation_steps):
         with accelerator.autocast():
-            loss = model(**{name: tensor.to(args.device) for name, tensor in batch.items()}, loss_only=True).loss
+            loss = model(**model._training_inputs(**batch)).loss
         loss.backward()
     trained = [weight for weight in model.parameters() if weight.requires_grad]
     if args.world_size > 1:

@@ -15,7 +15,8 @@ SMALLEST_CORPUS = {"tiny": 0, "small": 500_000, "base": 10_000_000}
 TOKENS_A_WEIGHT = 3
 BYTES_A_TOKEN = 3.5
 # Rough sustained rates in FLOP/s. They choose the size only; the number of steps is timed.
-CPU_THREAD_FLOPS, GPU_FLOPS = 4e10, 3e12
+CPU_THREAD_FLOPS, GPU_FLOPS = 5e10, 3e12
+OVERHEAD_WEIGHTS = 1_200_000  # what is no matrix product costs about as much as these would
 
 
 @dataclass(frozen=True)
@@ -40,28 +41,31 @@ def with_defaults(recipe: Recipe, scale: Scale, on_cpu: bool) -> Recipe:
     if not training.keys() & {"max_steps", "epochs", "minutes"}:
         training["epochs"] = round(_within(30 * (scale.tokens / 3e5) ** -0.25, 6, 40))
     model.setdefault("vocab_size", _vocabulary_size(scale))
+    batch_is_free = "batch_tokens" not in training
     training.setdefault("batch_tokens", _batch_tokens(scale, on_cpu))
 
     def tokens_seen(shape: dict[str, Any]) -> float:
         by_budget = {
             "epochs": scale.tokens,
             "max_steps": training["batch_tokens"] * scale.batches_a_step,
-            "minutes": 60 * scale.flops / (6 * _weights(shape)),
+            "minutes": 60 * scale.flops / (6 * (_weights(shape) + OVERHEAD_WEIGHTS)),
         }
         return min(training[name] * tokens for name, tokens in by_budget.items() if name in training)
 
     def affordable(size: str) -> bool:
-        shape = _shape(size) | model
+        shape = shape_of(size) | model
         return scale.tokens >= SMALLEST_CORPUS[size] and tokens_seen(shape) >= TOKENS_A_WEIGHT * _weights(shape)
 
-    model = _shape(model.get("size") or [size for size in SIZES if size == "tiny" or affordable(size)][-1]) | model
+    model = shape_of(model.get("size") or [size for size in SIZES if size == "tiny" or affordable(size)][-1]) | model
+    if batch_is_free and "max_steps" not in training:  # a short run needs the steps too
+        training["batch_tokens"] = min(training["batch_tokens"], _whole_batch(0.85 * tokens_seen(model) ** 0.5))
     model.setdefault("dropout", _dropout(tokens_seen(model) / scale.tokens))
     if "noam_factor" not in training:
         training.setdefault("learning_rate", _learning_rate(recipe.training, model["d_model"]))
     return recipe.updated(model=model, training=training)
 
 
-def _shape(size: str) -> dict[str, int]:
+def shape_of(size: str) -> dict[str, int]:
     width, encoder_layers, decoder_layers, ffn = SIZES[size]
     return {
         "d_model": width,
@@ -89,7 +93,11 @@ def _vocabulary_size(scale: Scale) -> int:
 
 def _batch_tokens(scale: Scale, on_cpu: bool) -> int:
     """A small corpus needs the steps more than the speed of large batches."""
-    return int(_within(round(scale.tokens / 200 / 256) * 256, 512, 1536 if on_cpu else 8192))
+    return min(_whole_batch(scale.tokens / 200), 1536 if on_cpu else 8192)
+
+
+def _whole_batch(tokens: float) -> int:
+    return max(512, round(tokens / 256) * 256)
 
 
 def _dropout(epochs: float) -> float:

@@ -10,6 +10,8 @@ import torch
 from accelerate import Accelerator
 from transformers import TrainerCallback
 
+GPU_STEPS = 20  # between two agreements on whether to stop, each of which waits for the GPUs
+
 
 class Interrupted(KeyboardInterrupt):
     def __init__(self, number: int, step: int) -> None:
@@ -40,6 +42,8 @@ class SaveOnSignal(TrainerCallback):
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         number = self._received
         if args.world_size > 1:  # all processes must stop at the same step
+            if args.device.type != "cpu" and state.global_step % GPU_STEPS:
+                return
             number = int(self.accelerator.gather(torch.tensor([number], device=args.device)).max())
         if number and not control.should_training_stop:
             self.stopped_by = number

@@ -1,4 +1,4 @@
-"""Muon for the hidden matrices, AdamW for the rest; and the Noam schedule."""
+"""Muon for the hidden matrices, AdamW for the rest; and the schedules."""
 
 from collections import defaultdict
 from typing import Any
@@ -6,9 +6,15 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-MOMENTUM = 0.95
+from hf_mlmt.model.routed import Routed
+
+MOMENTUM = 0.88
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
-NEWTON_SCHULZ_STEPS = 5
+NEWTON_SCHULZ_STEPS = 4
+# The copies of a part take turns, so that Muon's cost does not grow with their number: about so many are updated
+# in a step, but none waits longer than its momentum remembers.
+COPIES_A_STEP, LONGEST_WAIT = 3, 8
+FALLING_SHARE = 0.6
 
 
 def orthogonalize(matrices: Tensor, dtype: torch.dtype) -> Tensor:
@@ -27,6 +33,8 @@ class MuonAdamW(torch.optim.AdamW):
     """AdamW, but Muon for the groups marked `muon`. A parameter with no gradient gets no update and no decay.
 
     `torch.optim.Muon` takes one matrix at a time and always in bfloat16, which many CPUs only emulate.
+    A Muon group's momentum takes in every gradient. Its weights move at every `period`-th, by as much as in that
+    many steps.
     """
 
     def __init__(self, groups: list[dict[str, Any]], muon_dtype: torch.dtype, **adamw: Any) -> None:
@@ -35,45 +43,70 @@ class MuonAdamW(torch.optim.AdamW):
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
+        due = defaultdict(list)
         for group in self.param_groups:
-            if group["muon"]:
-                self._muon_step(group)
+            for parameter in group["params"] if group["muon"] else ():
+                if parameter.grad is not None:
+                    momentum, count = self._remember(parameter)
+                    if count % group["period"] == group["turn"]:
+                        due[parameter.shape].append((parameter, parameter.grad.lerp(momentum, MOMENTUM), group))
+                    parameter.grad = None  # AdamW then passes it over
+        for shape, moving in due.items():
+            updates = orthogonalize(torch.stack([nesterov for _, nesterov, _ in moving]), self.muon_dtype)
+            for (parameter, _, group), update in zip(moving, updates, strict=True):
+                rate = group["lr"] * group["period"]
+                # Scaled to the size of an AdamW update, so that one rate serves both.
+                parameter.mul_(1 - rate * group["weight_decay"]).add_(update, alpha=-rate * 0.2 * max(shape) ** 0.5)
         return super().step(closure)
 
-    def _muon_step(self, group: dict[str, Any]) -> None:
-        by_shape = defaultdict(list)
-        for parameter in group["params"]:
-            if parameter.grad is not None:
-                by_shape[parameter.shape].append(parameter)
-        for shape, parameters in by_shape.items():
-            updates = orthogonalize(torch.stack([self._nesterov(p) for p in parameters]), self.muon_dtype)
-            # Scaled to the size of an AdamW update, so that one rate serves both.
-            rate = group["lr"] * 0.2 * max(shape) ** 0.5
-            for parameter, update in zip(parameters, updates, strict=True):
-                parameter.mul_(1 - group["lr"] * group["weight_decay"]).add_(update, alpha=-rate)
-                parameter.grad = None  # AdamW then passes it over
-
-    def _nesterov(self, parameter: Any) -> Tensor:
+    def _remember(self, parameter: Any) -> tuple[Tensor, int]:
+        """The momentum with this gradient, and the number of gradients before it."""
         state = self.state[parameter]
         if not state:
-            # AdamW looks for `step` in every state that it loads.
-            state.update(step=torch.zeros(()), momentum=torch.zeros_like(parameter))
-        return parameter.grad.lerp(state["momentum"].lerp_(parameter.grad, 1 - MOMENTUM), MOMENTUM)
+            # AdamW wants a `step` in every state that it loads, and moves it to the device; `count` stays here.
+            state.update(step=torch.zeros(()), count=0, momentum=torch.zeros_like(parameter))
+        state["count"] += 1
+        return state["momentum"].lerp_(parameter.grad, 1 - MOMENTUM), state["count"] - 1
 
 
 def build_optimizer(model: nn.Module, muon: bool, bfloat16: bool, weight_decay: float, **adamw: Any) -> MuonAdamW:
-    hidden = {id(module.weight) for module in model.modules() if isinstance(module, nn.Linear)}
+    hidden = {module.weight for module in model.modules() if isinstance(module, nn.Linear)}
     trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    matrices = [p for p in trained if id(p) in hidden]
-    embeddings = [p for p in trained if id(p) not in hidden and p.dim() > 1]
-    groups = [
-        {"params": matrices, "muon": muon, "weight_decay": weight_decay},
-        {"params": embeddings, "muon": False, "weight_decay": weight_decay},
+    turns, matrices = _turns(model) if muon else {}, defaultdict(list)
+    for parameter in trained:
+        if parameter in hidden:
+            matrices[turns.get(parameter, (1, 0))].append(parameter)
+    groups: list[dict[str, Any]] = [
+        {"params": parameters, "muon": muon, "weight_decay": weight_decay, "period": period, "turn": turn}
+        for (period, turn), parameters in matrices.items()
+    ]
+    groups += [
+        {
+            "params": [p for p in trained if p not in hidden and p.dim() > 1],
+            "muon": False,
+            "weight_decay": weight_decay,
+        },
         {"params": [p for p in trained if p.dim() == 1], "muon": False, "weight_decay": 0.0},
     ]
     return MuonAdamW(groups, torch.bfloat16 if bfloat16 else torch.float32, fused=True, **adamw)
 
 
+def _turns(model: nn.Module) -> dict[Tensor, tuple[int, int]]:
+    """The period of each trained copy's weights, and their place in it."""
+    turns: dict[Tensor, tuple[int, int]] = {}
+    for routed in (module for module in model.modules() if isinstance(module, Routed)):
+        copies = [copy for copy in routed if any(weight.requires_grad for weight in copy.parameters())]
+        period = min(LONGEST_WAIT, -(-len(copies) // COPIES_A_STEP))
+        for number, copy in enumerate(copies):
+            turns |= dict.fromkeys(copy.parameters(), (period, number % period))
+    return turns
+
+
 def noam(step: int, width: int, warmup: int) -> float:
     """The rate of Vaswani et al. (2017), from step 1."""
     return width**-0.5 * min(step**-0.5, step * max(1, warmup) ** -1.5)
+
+
+def plateau(done: int, steps: int, warmup: int) -> float:
+    """Up to 1, level, and down to 0 over the last `FALLING_SHARE` of the steps."""
+    return max(0.0, min((done + 1) / max(1, warmup), 1.0, (1 - done / steps) / FALLING_SHARE))

@@ -20,6 +20,11 @@ class Tally:
     train_seconds: float = 0.0
 
 
+def reports(control: Any) -> bool:
+    """Whether this step logs, evaluates, saves or stops. The others never wait for a GPU."""
+    return control.should_log or control.should_evaluate or control.should_save or control.should_training_stop
+
+
 class Progress(TrainerCallback):
     """The clock runs from the end of one step's evaluating and saving to the end of the next step."""
 
@@ -28,6 +33,11 @@ class Progress(TrainerCallback):
         self._bar: Any = None
         self._since = 0.0
         self._shown: dict[str, str] = {}
+        self._uncounted: Any = 0
+
+    def count(self, tokens: Any) -> None:
+        """The sum stays on the device until a step that waits for it anyway."""
+        self._uncounted = self._uncounted + tokens.long()
 
     def restart_clock(self) -> None:
         self._since = time.perf_counter()
@@ -46,9 +56,12 @@ class Progress(TrainerCallback):
         self.restart_clock()
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if waits := reports(control):
+            self.tally.target_tokens, self._uncounted = self.tally.target_tokens + int(self._uncounted), 0
         self.tally.train_seconds += time.perf_counter() - self._since
-        speed = f"{self.tally.target_tokens / self.tally.train_seconds:,.0f} tokens/s"
-        self._bar.set_postfix_str(", ".join([speed, *self._shown.values()]), refresh=False)
+        if waits:
+            self._shown["speed"] = f"{self.tally.target_tokens / self.tally.train_seconds:,.0f} tokens/s"
+        self._bar.set_postfix_str(", ".join(self._shown.values()), refresh=False)
         self._bar.update()
 
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **_: Any) -> None:

@@ -26,8 +26,8 @@ from hf_mlmt.training import budget, checkpoints
 from hf_mlmt.training.arguments import MlmtTrainingArguments
 from hf_mlmt.training.average import WeightAverage
 from hf_mlmt.training.interruption import Interrupted, SaveOnSignal
-from hf_mlmt.training.optimizer import build_optimizer, noam
-from hf_mlmt.training.progress import Progress, Tally
+from hf_mlmt.training.optimizer import build_optimizer, noam, plateau
+from hf_mlmt.training.progress import Progress, Tally, reports
 from hf_mlmt.training.stream import batch_stream
 from hf_mlmt.training.validation import DevSet, dev_losses, dev_set, dev_translation_scores
 
@@ -93,19 +93,17 @@ class MlmtTrainer(Seq2SeqTrainer):
 
     def resolve_budget(self) -> None:
         """Settle `max_steps`, `eval_steps` and `save_steps` in the arguments. `train` does so if nobody has."""
-        args, plan = self.args, self._batch_plan()
+        args, plan, dev = self.args, self._batch_plan(), self._dev or {}
         limits = [args.max_steps] if args.max_steps > 0 else []
         if args.epochs:
             limits.append(math.ceil(plan.batches_in(args.epochs) / args.gradient_accumulation_steps / args.world_size))
         if args.minutes:
-            evaluate = partial(self._dev_metrics, self._dev or {}, "eval")
-            limits.append(
-                budget.steps_within(args.minutes, self.model, plan, args, self.accelerator, self._optimizer, evaluate)
-            )
+            trial = self.model, plan, args, self.accelerator, self._optimizer
+            limits.append(budget.steps_within(args.minutes, *trial, dev, partial(self._dev_metrics, prefix="eval")))
         if not limits:
             raise UserError("Training needs a budget: set max_steps, epochs or minutes.")
         args.max_steps, args.epochs, args.minutes = min(limits), None, None
-        args.eval_steps, args.save_steps = budget.intervals(args, args.max_steps)
+        args.eval_steps, args.save_steps = budget.intervals(args, args.max_steps, dev)
 
     def train(self, resume_from_checkpoint: str | bool | None = None, **kwargs: Any) -> TrainOutput:  # type: ignore[override]
         """With `resume_from_checkpoint=True`, goes on from the last whole checkpoint if there is one."""
@@ -153,15 +151,11 @@ class MlmtTrainer(Seq2SeqTrainer):
         pad_id, args = self.model.config.pad_token_id, self.args
         return batch_stream(self._batch_plan(), pad_id, args.process_index, args.world_size, num_batches)
 
-    def get_batch_samples(self, *args: Any, **kwargs: Any) -> Any:
-        batches, tokens = super().get_batch_samples(*args, **kwargs)
-        self._progress.tally.target_tokens += int(tokens or 0)
+    def get_batch_samples(self, epoch_iterator: Any, *args: Any, **kwargs: Any) -> Any:
+        on_device = (self.model._training_inputs(**batch) for batch in epoch_iterator)
+        batches, tokens = super().get_batch_samples(on_device, *args, **kwargs)
+        self._progress.count(tokens)
         return batches, tokens
-
-    def compute_loss(
-        self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
-    ) -> Any:
-        return super().compute_loss(model, {**inputs, "loss_only": True}, return_outputs, num_items_in_batch)
 
     def floating_point_ops(self, inputs: Any) -> int:
         return 0  # the inherited estimate walks every module at each step, and counts copies that did not run
@@ -177,12 +171,14 @@ class MlmtTrainer(Seq2SeqTrainer):
 
     def create_scheduler(self, num_training_steps: int, optimizer: Any = None) -> Any:
         args = self.args
-        if args.noam_factor is None:
+        warmup = args.get_warmup_steps(num_training_steps)
+        if args.noam_factor is not None:
+            scale, width = args.noam_factor / args.learning_rate, self.model.config.d_model
+            self.lr_scheduler = LambdaLR(self.optimizer, lambda done: scale * noam(done + 1, width, warmup))
+        elif args.lr_scheduler_type == "warmup_stable_decay" and not args.lr_scheduler_kwargs:
+            self.lr_scheduler = LambdaLR(self.optimizer, lambda done: plateau(done, num_training_steps, warmup))
+        else:
             return super().create_scheduler(num_training_steps, optimizer)
-        scale, warmup = args.noam_factor / args.learning_rate, args.get_warmup_steps(num_training_steps)
-        self.lr_scheduler = LambdaLR(
-            self.optimizer, lambda done: scale * noam(done + 1, self.model.config.d_model, warmup)
-        )
         return self.lr_scheduler
 
     # Evaluation
@@ -241,7 +237,7 @@ class MlmtTrainer(Seq2SeqTrainer):
 
     def _maybe_log_save_evaluate(self, tr_loss: torch.Tensor, *args: Any, **kwargs: Any) -> None:
         control = self.control
-        if control.should_log or control.should_evaluate or control.should_save or control.should_training_stop:
+        if reports(control):
             self._check_finite(tr_loss)
         ending = control.should_training_stop and not self._signals.stopped_by
         if ending and self.state.best_metric is None and not control.should_evaluate:

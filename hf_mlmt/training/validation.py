@@ -42,8 +42,7 @@ def dev_losses(model: Any, dev: DevSet, batch_tokens: int, accelerator: Accelera
     sums = torch.zeros(len(dev), device=model.device)
     for index, examples, rows in batches[accelerator.process_index :: accelerator.num_processes]:
         batch = collate([examples[row] for row in rows], model.config.pad_token_id)
-        inputs = {name: tensor.to(model.device) for name, tensor in batch.items()}
-        sums[index] += model(**inputs, num_items_in_batch=1, loss_only=True).loss
+        sums[index] += model(**model._training_inputs(**batch), num_items_in_batch=1).loss
     totals = accelerator.reduce(sums, "sum").tolist()
     return {pair: total / sum(len(t) for _, t in dev[pair]) for pair, total in zip(dev, totals, strict=True)}
 

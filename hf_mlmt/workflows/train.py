@@ -22,8 +22,9 @@ from hf_mlmt.storage import claim, digest
 from hf_mlmt.surgery.specialize import specialize
 from hf_mlmt.training import checkpoints
 from hf_mlmt.training.defaults import Scale, with_defaults
+from hf_mlmt.training.prior import start_from_frequencies
 from hf_mlmt.training.trainer import MlmtTrainer
-from hf_mlmt.training.transfer import start_from
+from hf_mlmt.training.transfer import SIDES, start_from
 from hf_mlmt.workflows.checks import DROPOUTS, check_recipe, training_arguments
 from hf_mlmt.workflows.data import open_corpus
 from hf_mlmt.workflows.fingerprint import weights_fingerprint
@@ -115,7 +116,10 @@ def _trainer(recipe: Recipe, corpus: Corpus, parent: tuple[Any, Any] | None, out
         )
         model = MlmtForConditionalGeneration(config)
     splits = {"train_dataset": corpus["train"], "eval_dataset": corpus["dev"]}
-    return MlmtTrainer(model, args, **splits, processing_class=tokenizer)
+    trainer = MlmtTrainer(model, args, **splits, processing_class=tokenizer)
+    if parent is None or "decoder" not in SIDES[recipe.training.load]:
+        start_from_frequencies(model, trainer._batch_plan())
+    return trainer
 
 
 def _tokenizer(recipe: Recipe, corpus: Corpus, out: Path) -> Any:

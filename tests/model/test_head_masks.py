@@ -52,7 +52,8 @@ def test_a_mask_for_each_row_stays_with_its_row(name):
 @masks
 @pytest.mark.parametrize("loss_only", [False, True])
 def test_mask_gradients_equal_finite_differences(name, loss_only):
-    model, batch = random_model("key_query").double().requires_grad_(False), random_batch([5, 4])
+    smooth = random_model("key_query", activation_function="gelu")  # a difference may straddle ReLU's kink
+    model, batch = smooth.double().requires_grad_(False), random_batch([5, 4])
     gates = torch.ones(2, 2, 4, dtype=torch.float64, requires_grad=True)
     assert torch.autograd.gradcheck(lambda mask: model(**batch, **{name: mask}, loss_only=loss_only).loss, [gates])
 

@@ -1,22 +1,9 @@
-import re
-
 import pytest
 import torch
 from transformers import MarianConfig, MarianMTModel
 
-from hf_mlmt import MlmtConfig, MlmtForConditionalGeneration
+from hf_mlmt.surgery.marian import from_marian
 from tests.toy import SHAPE, random_batch
-
-RENAMES = [
-    (r"^model\.", ""),
-    (r"^shared\.", "encoder.embedding.0."),
-    (r"self_attn\.(\w+)_proj", r"self_attention.\1.0"),
-    (r"encoder_attn\.(\w+)_proj", r"cross_attention.\1.0"),
-    ("self_attn_layer_norm", "self_attention_norm.0"),
-    ("encoder_attn_layer_norm", "cross_attention_norm.0"),
-    ("final_layer_norm", "ffn_norm.0"),
-    (r"\.fc", ".ffn.0.fc"),
-]
 
 
 @pytest.fixture(params=[("swish", True), ("gelu", False)])
@@ -25,16 +12,12 @@ def twins(request):
     fields = SHAPE | {"vocab_size": 40, "pad_token_id": 0, "eos_token_id": 3, "decoder_start_token_id": 0}
     fields |= dict(zip(("activation_function", "scale_embedding"), request.param, strict=True))
     stock = MarianMTModel(MarianConfig(**fields, forced_eos_token_id=None)).eval()
-    weights = {"decoder.output.0.bias": stock.final_logits_bias.normal_(std=0.05)[0]}
+    stock.final_logits_bias.normal_(std=0.05)
     for name, weight in stock.named_parameters():
         if "embed_positions" not in name:
             weight.data.add_((0.3 if weight.dim() == 2 and "shared" not in name else 0.05) * torch.randn_like(weight))
-            for pattern, replacement in RENAMES:
-                name = re.sub(pattern, replacement, name)
-            weights[name] = weight
-    config = MlmtConfig(**fields, normalize_before=False, attention_bias=True, label_smoothing=0.0)
-    ours = MlmtForConditionalGeneration(config).eval()
-    ours.load_state_dict(weights)
+    ours = from_marian(stock)
+    ours.config.label_smoothing = 0.0
     return stock, ours
 
 

@@ -27,3 +27,8 @@ def test_what_the_user_sets_stays(size, shape):
     model = resolved(1e6, f"model.size={size}", "model.decoder_layers=1", "model.dropout=0").model
     assert (model.d_model, model.encoder_layers, model.decoder_ffn_dim) == shape
     assert (model.decoder_layers, model.dropout, model.encoder_attention_heads) == (1, 0, 8)
+
+
+def test_a_short_run_gets_smaller_batches():
+    budgets = ["training.minutes=4", "training.minutes=20", "training.max_steps=100"]
+    assert [resolved(1.4e6, budget, flops=1e11).training.batch_tokens for budget in budgets] == [1024, 1536, 1536]

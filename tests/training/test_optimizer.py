@@ -4,6 +4,7 @@ import pytest
 import torch
 from torch import nn
 
+from hf_mlmt.model.routed import Routed
 from hf_mlmt.training.optimizer import build_optimizer, orthogonalize
 from tests.toy import random_batch, random_model
 
@@ -23,7 +24,7 @@ def test_steps_equal_torchs_own_optimizers(muon):
     theirs, start = copy.deepcopy(ours), copy.deepcopy(ours)
     options = {"lr": 0.01, "weight_decay": 0.1}
     reference = (
-        torch.optim.Muon(theirs.parameters(), adjust_lr_fn="match_rms_adamw", **options)
+        torch.optim.Muon(theirs.parameters(), adjust_lr_fn="match_rms_adamw", momentum=0.88, ns_steps=4, **options)
         if muon
         else torch.optim.AdamW(theirs.parameters(), **options)
     )
@@ -46,3 +47,23 @@ def test_a_copy_that_saw_no_row_gets_no_update_and_no_decay():
     build_optimizer(model, True, False, 0.1, lr=0.01).step()
     assert {name for name, weight in model.state_dict().items() if not torch.equal(weight, before[name])} == used
     assert len(used) == len(before) / 3
+
+
+def test_many_copies_take_turns_and_move_as_far_as_one():
+    torch.manual_seed(0)
+    one, many = (Routed(copies, lambda: nn.Linear(16, 16, bias=False)) for copies in (1, 12))
+    optimizers, gradient = (
+        [build_optimizer(model, True, False, 0.0, lr=0.01) for model in (one, many)],
+        torch.randn(16, 16),
+    )
+    for linear in (*one, *many):
+        nn.init.zeros_(linear.weight)
+    for step in range(1, 5):
+        for linear in (*one, *many):
+            linear.weight.grad = gradient.clone()
+        for optimizer in optimizers:
+            optimizer.step()
+            optimizer.load_state_dict(copy.deepcopy(optimizer.state_dict()))  # as when a run resumes
+        assert sum(bool(linear.weight.any()) for linear in many) == 3 * step
+    for linear in many:
+        torch.testing.assert_close(linear.weight, one[0].weight)

@@ -10,6 +10,7 @@ from transformers import Seq2SeqTrainer, TrainerCallback
 
 from hf_mlmt import MlmtConfig, MlmtForConditionalGeneration, MlmtTrainer, MlmtTrainingArguments, load_corpus
 from hf_mlmt.training import budget
+from hf_mlmt.training.prior import start_from_frequencies
 from tests.toy import SHAPE
 
 
@@ -163,3 +164,25 @@ def test_bfloat16_and_bleu_on_dev(build):
 def test_an_argument_that_would_be_ignored_is_refused(tmp_path):
     with pytest.raises(ValueError, match="training.batch_tokens"):
         MlmtTrainingArguments(tmp_path, per_device_train_batch_size=64)
+
+
+def test_the_default_schedule_rises_stays_level_and_falls(build):
+    trainer = build(max_steps=10, learning_rate=0.006, warmup_steps=2, logging_steps=1)
+    trainer.train()
+    rates = [1000 * entry["learning_rate"] for entry in trainer.state.log_history if "learning_rate" in entry]
+    assert rates == pytest.approx([3, 6, 6, 6, 6, 5, 4, 3, 2, 1])
+
+
+@pytest.mark.parametrize(("steps", "every"), [(30, 50), (1000, 1000), (3000, 1000), (100_000, 10_000)])
+def test_a_short_run_is_evaluated_less_often(tmp_path, steps, every):
+    dev = {"en:de": [([4], [7] * 100)] * 1000}
+    assert budget.intervals(MlmtTrainingArguments(tmp_path, batch_tokens=1000), steps, dev)[0] == every
+
+
+def test_a_new_decoder_expects_each_groups_own_pieces(build, data):
+    trainer, (corpus, tokenizer) = build(max_steps=1), data
+    start_from_frequencies(trainer.model, trainer._batch_plan())
+    for output, pair in zip(trainer.model.decoder.output, corpus.pairs, strict=True):
+        pieces = [piece for row in corpus["train"].of(pair) for piece in tokenizer.encode(row["tgt"])]
+        shares = torch.bincount(torch.tensor(pieces), minlength=len(tokenizer)) / len(pieces)
+        torch.testing.assert_close(output.bias.softmax(0), 0.9 * shares + 0.1 / len(shares), atol=0.01, rtol=0)

@@ -1,0 +1,84 @@
+"""The CTranslate2 engine: translating with an exported model."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import AutoTokenizer
+
+from hf_mlmt.errors import UserError
+from hf_mlmt.model.config import MlmtConfig
+from hf_mlmt.model.decoding import check_length, length_batches, length_limit, warn_of_stopped
+from hf_mlmt.model.translation import WINDOW, one_line
+from hf_mlmt.storage import read_json
+
+MARKER = "export.json"
+QUANTIZATIONS = ("float32", "int8")
+CPU_BATCH_TOKENS, GPU_BATCH_TOKENS = 4000, 40000  # source tokens times beams
+
+
+def group_folder(export: Path, group: int) -> Path:
+    return export / f"group-{group + 1}"
+
+
+class Exported:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.facts = folder, read_json(folder / MARKER)
+        if self.facts["checkpoint"] is None:
+            raise UserError(f"The export in {folder} was cut short. Run mlmt export again.")
+        self.config = MlmtConfig.from_dict(self.facts["config"])
+        self.tokenizer: Any = AutoTokenizer.from_pretrained(folder, config=self.config)
+        self._translators: dict[str, Any] = {}
+
+    def translate(self, texts: Iterable[str], language: str | None, beams: int) -> Iterator[str]:
+        """One translation for each text, in order. A blank text stays blank."""
+        tag = self.config.tag_ids(language)
+        return self._stream(enumerate(texts, 1), tag, self._translator(language), beams)
+
+    def _stream(
+        self, numbered: Iterator[tuple[int, str]], tag: list[int], translator: Any, beams: int
+    ) -> Iterator[str]:
+        while window := dict(islice(numbered, WINDOW)):
+            filled = {number: text for number, text in window.items() if text.strip()}
+            encoded = self.tokenizer(list(filled.values()), verbose=False)["input_ids"] if filled else []
+            sources = [tag + ids for ids in encoded]
+            for number, source in zip(filled, sources, strict=True):
+                check_length(self, source, f"Input line {number}")
+            outputs = dict(zip(filled, self._decode(translator, sources, beams), strict=True))
+            for number in window:
+                yield one_line(self.tokenizer.decode(outputs.get(number, []), skip_special_tokens=True))
+
+    def _decode(self, translator: Any, sources: list[list[int]], beams: int) -> list[list[int]]:
+        budget = (CPU_BATCH_TOKENS if translator.device == "cpu" else GPU_BATCH_TOKENS) // beams
+        limits, pending = [length_limit(self, len(source)) - 1 for source in sources], {}
+        for batch in length_batches([len(source) for source in sources], budget):
+            results = translator.translate_batch(
+                [self.tokenizer.convert_ids_to_tokens(sources[index]) for index in batch],
+                beam_size=beams,
+                length_penalty=1.0 if self.facts["length_penalty"] is None else self.facts["length_penalty"],
+                max_input_length=0,  # or it would cut a long one
+                min_decoding_length=0,
+                max_decoding_length=max(limits[index] for index in batch),
+                asynchronous=True,
+            )
+            pending |= dict(zip(batch, results, strict=True))
+        outputs = [pending[index].result().hypotheses[0][:limit] for index, limit in enumerate(limits)]
+        warn_of_stopped(sum(len(pieces) == limit for pieces, limit in zip(outputs, limits, strict=True)), len(sources))
+        return [self.tokenizer.convert_tokens_to_ids(pieces) for pieces in outputs]
+
+    def _translator(self, language: str | None) -> Any:
+        import ctranslate2
+
+        models = self.facts["models"]
+        name = next((name for name, languages in models.items() if language in languages), next(iter(models)))
+        if name not in self._translators:
+            # On a CPU, one batch on each core is quicker than all cores on one batch.
+            threads = {"inter_threads": torch.get_num_threads(), "intra_threads": 1}
+            options = {"device": "cuda"} if torch.cuda.is_available() else threads
+            try:
+                self._translators[name] = ctranslate2.Translator(str(self.folder / name), **options)
+            except (RuntimeError, ValueError) as error:
+                raise UserError(f"CTranslate2 cannot load {self.folder / name}: {error}") from None
+        return self._translators[name]
