@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 MOST_NOTICES = 8
 Example = tuple[Sequence[int], Sequence[int]]  # source ids, target ids
+Batch = dict[str, torch.Tensor]  # input_ids, attention_mask, labels
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +97,7 @@ def _ids(sentences: Sentences, tokenizer: PreTrainedTokenizerBase, vocabulary: s
     return cached(digest(sentences.key, vocabulary), features, batches)
 
 
-def collate(examples: Sequence[Example], pad_id: int) -> dict[str, torch.Tensor]:
+def collate(examples: Sequence[Example], pad_id: int) -> Batch:
     sources, targets = zip(*examples, strict=True)
     input_ids = _pad(sources, -1)
     return {

@@ -52,7 +52,8 @@ class Exported:
 
     def _decode(self, translator: Any, sources: list[list[int]], beams: int) -> list[list[int]]:
         budget = (CPU_BATCH_TOKENS if translator.device == "cpu" else GPU_BATCH_TOKENS) // beams
-        limits, pending = [length_limit(self, len(source)) - 1 for source in sources], {}
+        limits = [length_limit(self, len(source)) - 1 for source in sources]
+        pending: dict[int, Any] = {}
         for batch in length_batches([len(source) for source in sources], budget):
             results = translator.translate_batch(
                 [self.tokenizer.convert_ids_to_tokens(sources[index]) for index in batch],

@@ -1,8 +1,24 @@
 """Dropout that is quick on a CPU."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
+
+_generator: ContextVar[torch.Generator | None] = ContextVar("generator", default=None)
+
+
+@contextmanager
+def drawing_from(generator: torch.Generator) -> Iterator[None]:
+    """Inside the block, this thread's dropout leaves the global generator alone."""
+    token = _generator.set(generator)
+    try:
+        yield
+    finally:
+        _generator.reset(token)
 
 
 def dropout(x: Tensor, rate: float, training: bool) -> Tensor:
@@ -12,9 +28,9 @@ def dropout(x: Tensor, rate: float, training: bool) -> Tensor:
     """
     if not training or rate == 0:
         return x
-    threshold = round(rate * 256)
-    if x.device.type != "cpu" or not 0 < threshold < 256:
+    if x.device.type != "cpu":
         return F.dropout(x, rate)
-    words = torch.empty((x.numel() + 7) // 8, dtype=torch.int64).random_(-(2**63), None)
+    threshold = min(max(round(rate * 256), 1), 255)
+    words = torch.empty((x.numel() + 7) // 8, dtype=torch.int64).random_(-(2**63), None, generator=_generator.get())
     noise = words.view(torch.uint8)[: x.numel()].view(x.shape)
     return x * noise.ge_(threshold).to(x.dtype).mul_(256 / (256 - threshold))

@@ -47,11 +47,10 @@ class _FusedLoss(torch.autograd.Function):
             counted = (gold >= 0).to(exact)
             gold = gold.clamp(min=0)
             logits = torch.addmm(bias, chunk, weight.T).to(exact)
-            p = logits.softmax(1)
-            # The log of the softmax's denominator, from its largest term: quicker than a second exponential.
-            log_total = logits.amax(1, True) - p.amax(1, True).log()
             expected = (1 - smoothing) * logits.gather(1, gold) + smoothing * logits.mean(1, True)
-            loss += ((log_total - expected) * counted).sum()
+            largest, p = logits.amax(1, True), torch.softmax(logits, 1, out=logits)
+            # The log of the softmax's denominator, from its largest term: quicker than a second exponential.
+            loss += ((largest - p.amax(1, True).log() - expected) * counted).sum()
             if not any(wanted):
                 continue
             d_logits = p.sub_(smoothing / len(weight)).mul_(counted)

@@ -200,7 +200,8 @@ class MlmtForConditionalGeneration(PreTrainedModel, GenerationMixin):
     def _expand_inputs_for_generation(self, *args: Any, **kwargs: Any) -> Any:
         # The beams of a sentence share one source, which is neither repeated here nor reordered below.
         source = {name: kwargs.pop(name) for name in ("encoder_outputs", "attention_mask") if name in kwargs}
-        ids, repeated = super()._expand_inputs_for_generation(*args, **kwargs | {"is_encoder_decoder": False})
+        kwargs["is_encoder_decoder"] = False  # or it would miss the encoder's output
+        ids, repeated = super()._expand_inputs_for_generation(*args, **kwargs)  # type: ignore[misc]
         return ids, repeated | source
 
     def _reorder_cache(self, cache: EncoderDecoderCache, beam_idx: Any) -> EncoderDecoderCache:

@@ -10,8 +10,10 @@ import torch
 from accelerate import Accelerator
 
 from hf_mlmt.data.batches import BatchPlan
+from hf_mlmt.data.encoded import Batch
+from hf_mlmt.training import shards
 from hf_mlmt.training.arguments import MlmtTrainingArguments
-from hf_mlmt.training.stream import Batch, batch_stream
+from hf_mlmt.training.stream import batch_stream
 from hf_mlmt.training.validation import DevSet
 
 WARM_UP_STEPS, FEWEST_STEPS = 2, 4
@@ -76,10 +78,15 @@ def steps_within(
 def _step(
     model: Any, optimizer: torch.optim.Optimizer, batches: Iterator[Batch], args: Any, accelerator: Accelerator
 ) -> None:
-    for batch in islice(batches, args.gradient_accumulation_steps):
+    def loss_of(batch: Batch) -> torch.Tensor:
         with accelerator.autocast():
-            loss = model(**model._training_inputs(**batch)).loss
-        loss.backward()
+            return model(**model._training_inputs(**batch)).loss
+
+    for batch in islice(batches, args.gradient_accumulation_steps):
+        if shards.suit(args):
+            shards.backward(model, batch, loss_of)
+        else:
+            loss_of(batch).backward()
     trained = [weight for weight in model.parameters() if weight.requires_grad]
     if args.world_size > 1:
         accelerator.reduce(torch.nn.utils.parameters_to_vector(trained).detach())  # as much traffic as the gradients

@@ -59,7 +59,7 @@ def with_defaults(recipe: Recipe, scale: Scale, on_cpu: bool) -> Recipe:
     model = shape_of(model.get("size") or [size for size in SIZES if size == "tiny" or affordable(size)][-1]) | model
     if batch_is_free and "max_steps" not in training:  # a short run needs the steps too
         training["batch_tokens"] = min(training["batch_tokens"], _whole_batch(0.85 * tokens_seen(model) ** 0.5))
-    model.setdefault("dropout", _dropout(tokens_seen(model) / scale.tokens))
+    model.setdefault("dropout", _dropout(tokens_seen(model) / scale.tokens, _weights(model) / scale.tokens))
     if "noam_factor" not in training:
         training.setdefault("learning_rate", _learning_rate(recipe.training, model["d_model"]))
     return recipe.updated(model=model, training=training)
@@ -100,10 +100,10 @@ def _whole_batch(tokens: float) -> int:
     return max(512, round(tokens / 256) * 256)
 
 
-def _dropout(epochs: float) -> float:
-    return next(
-        rate for most, rate in [(3, 0.0), (6, 0.05), (15, 0.1), (25, 0.2), (float("inf"), 0.3)] if epochs < most
-    )
+def _dropout(passes: float, weights_a_token: float) -> float:
+    """A model with more weights than its corpus has tokens overfits in fewer passes."""
+    risk = passes * max(1, weights_a_token) ** 0.5
+    return next((rate for most, rate in [(3, 0.0), (6, 0.05), (15, 0.1), (25, 0.2)] if risk < most), 0.3)
 
 
 def _learning_rate(settings: TrainingSettings, width: int) -> float:

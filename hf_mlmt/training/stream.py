@@ -7,9 +7,7 @@ import torch
 from torch.utils.data import DataLoader, IterableDataset
 
 from hf_mlmt.data.batches import BatchPlan
-from hf_mlmt.data.encoded import collate
-
-Batch = dict[str, torch.Tensor]
+from hf_mlmt.data.encoded import Batch, collate
 
 
 class _Share(IterableDataset[Batch]):

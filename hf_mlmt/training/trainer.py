@@ -18,11 +18,11 @@ from transformers.trainer_utils import TrainOutput
 
 from hf_mlmt.data.batches import BatchPlan
 from hf_mlmt.data.corpus import Split
-from hf_mlmt.data.encoded import EncodedBitext, encode_split, report_dropped
+from hf_mlmt.data.encoded import Batch, EncodedBitext, encode_split, report_dropped
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.decoding import DEFAULT_BEAMS
 from hf_mlmt.storage import atomic_files, read_json, remove
-from hf_mlmt.training import budget, checkpoints
+from hf_mlmt.training import budget, checkpoints, shards
 from hf_mlmt.training.arguments import MlmtTrainingArguments
 from hf_mlmt.training.average import WeightAverage
 from hf_mlmt.training.interruption import Interrupted, SaveOnSignal
@@ -152,10 +152,20 @@ class MlmtTrainer(Seq2SeqTrainer):
         return batch_stream(self._batch_plan(), pad_id, args.process_index, args.world_size, num_batches)
 
     def get_batch_samples(self, epoch_iterator: Any, *args: Any, **kwargs: Any) -> Any:
-        on_device = (self.model._training_inputs(**batch) for batch in epoch_iterator)
-        batches, tokens = super().get_batch_samples(on_device, *args, **kwargs)
+        if not shards.suit(self.args):
+            epoch_iterator = (self.model._training_inputs(**batch) for batch in epoch_iterator)
+        batches, tokens = super().get_batch_samples(epoch_iterator, *args, **kwargs)
         self._progress.count(tokens)
         return batches, tokens
+
+    def training_step(self, model: Any, inputs: Any, num_items_in_batch: Any = None) -> torch.Tensor:
+        if not shards.suit(self.args):
+            return super().training_step(model, inputs, num_items_in_batch)
+
+        def loss_of(shard: Batch) -> Any:
+            return self.compute_loss(model, self.model._training_inputs(**shard), num_items_in_batch=num_items_in_batch)
+
+        return shards.backward(model.train(), inputs, loss_of)
 
     def floating_point_ops(self, inputs: Any) -> int:
         return 0  # the inherited estimate walks every module at each step, and counts copies that did not run

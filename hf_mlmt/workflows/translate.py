@@ -9,7 +9,6 @@ from hf_mlmt.data.lines import read_lines
 from hf_mlmt.data.text import clean
 from hf_mlmt.errors import UserError, unknown
 from hf_mlmt.evaluation.exported import MARKER
-from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.loading import load_checkpoint
 from hf_mlmt.model.translation import TranslationPipeline
 from hf_mlmt.settings.languages import language_code
@@ -60,7 +59,8 @@ def translate(
     return run(lines, language, beams)
 
 
-def _engine(model: str, engine: str | None, quantization: str | None) -> tuple[MlmtConfig, Engine]:
+def _engine(model: str, engine: str | None, quantization: str | None) -> tuple[Any, Engine]:
+    """The model's config, and what translates with it."""
     is_export = Path(model, MARKER).exists()
     engine = engine or ("ctranslate2" if is_export else "torch")
     if engine not in ENGINES:
