@@ -1,0 +1,32 @@
+"""BLEU against minutes."""
+
+from pathlib import Path
+from typing import Any
+
+import vl_convert
+
+from hf_mlmt.storage import write_text
+
+LABELS = {
+    "hf_mlmt": ("hf_mlmt: a run for each budget", "#0072b2"),
+    "eole": ("eole: along one run", "#e69f00"),
+    "stock Marian": ("stock Marian at its best: along one run", "#666666"),
+}
+
+
+def draw_quality(curves: dict[str, list[dict[str, Any]]], file: Path) -> None:
+    rows = [{"system": LABELS[name][0], **point} for name, points in curves.items() for point in points]
+    labels, colours = zip(*LABELS.values(), strict=True)
+    legend = {"title": None, "orient": "bottom-right", "labelLimit": 300}
+    chart = {
+        "data": {"values": rows},
+        "width": 560,
+        "height": 320,
+        "mark": {"type": "line", "point": {"size": 60}},
+        "encoding": {
+            "x": {"field": "minutes", "type": "quantitative", "title": "Minutes", "scale": {"zero": True}},
+            "y": {"field": "bleu", "type": "quantitative", "title": "gl:en test BLEU"},
+            "color": {"field": "system", "scale": {"domain": labels, "range": colours}, "legend": legend},
+        },
+    }
+    write_text(file, vl_convert.vegalite_to_png(chart, scale=1.5))

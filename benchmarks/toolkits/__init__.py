@@ -1,0 +1,1 @@
+"""Other toolkits, each run through its own command line, in an environment of its own."""
