@@ -16,7 +16,7 @@ quickstart: $(INSTALLED)
 	@echo "To have mlmt in this shell: source $(BIN)/activate"
 
 test: $(INSTALLED)
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-slow: $(INSTALLED)
 	$(BIN)/pytest -m slow

@@ -13,6 +13,7 @@ from benchmarks.workload import SCORED
 from hf_mlmt.evaluation.exported import QUANTIZATIONS, Exported
 from hf_mlmt.evaluation.metric import score
 from hf_mlmt.model.loading import load_checkpoint
+from hf_mlmt.model.sentences import Segment
 from hf_mlmt.publish.export import write_export
 from hf_mlmt.surgery.marian import from_marian
 from hf_mlmt.workflows.translate import pipeline
@@ -56,7 +57,7 @@ def _engines(model: Any, tokenizer: Any, folder: Path) -> dict[str, Engine]:
 
 
 def _exported(exported: Exported, texts: list[str], beams: int) -> list[str]:
-    return list(exported.translate(texts, SCORED.tgt, beams))
+    return [found[0] for found in exported.translate((Segment(text, None, "") for text in texts), None, beams)]
 
 
 def _compare(engines: dict[str, Engine], contest: Contest, repeats: int) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import datasets
+import huggingface_hub
 import pytest
 import torch
 import transformers
@@ -13,6 +14,7 @@ from hypothesis import settings
 
 from hf_mlmt.cli.main import run
 from tests import toy
+from tests.hub import Hub
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -47,12 +49,32 @@ def mlmt(capsys, monkeypatch):
     return call
 
 
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """Points this process and its children at a stand-in for the Hub, with a token that it accepts."""
+    server, cache = Hub(), str(tmp_path / "hub-cache")
+    for name, value in {"HF_ENDPOINT": server.url, "HF_HUB_CACHE": cache, "HF_HUB_DISABLE_XET": "1"}.items():
+        monkeypatch.setenv(name, value)
+        monkeypatch.setattr(huggingface_hub.constants, name.replace("HF_END", "END"), value)
+    template = server.url + "/{repo_id}/resolve/{revision}/{filename}"
+    monkeypatch.setattr(huggingface_hub.constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_TOKEN_PATH", str(tmp_path / "no-token"))
+    for client in (huggingface_hub.hf_api.api, transformers.utils.hub.hf_api()):  # each is made once
+        monkeypatch.setattr(client, "endpoint", server.url)
+    monkeypatch.setenv("HF_TOKEN", "hf_test")
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    yield server
+    server.shutdown()
+    server.server_close()
+
+
 @pytest.fixture(scope="session")
 def two_processes():
     """The launch that docs/training.md gives for a CPU."""
 
     def launch(*arguments):
-        options = ["--multi_gpu", "--num_processes", "2", "--main_process_ip", "127.0.0.1", "--main_process_port", "0"]
+        config = Path(__file__).parent.parent / "recipes/accelerate/one_machine.yaml"
+        options = ["--config_file", str(config), "--main_process_port", "0"]
         command = [sys.executable, "-m", "accelerate.commands.launch", *options, "-m", "hf_mlmt", *map(str, arguments)]
         environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
         done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)

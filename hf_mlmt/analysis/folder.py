@@ -57,13 +57,15 @@ class AnalysisFolder:
         save_measurement(measurement, key, self._pair_file(pair))
 
     def findings(self) -> Findings:
-        """Worked out from the stored measurements."""
-        request, measurements = self._read(MARKER), {}
-        for name, key in request["pairs"].items():
+        return find(self.measurements(), Criteria(**self._read(MARKER)["criteria"]))
+
+    def measurements(self) -> dict[Pair, Measurement]:
+        measurements = {}
+        for name, key in self._read(MARKER)["pairs"].items():
             if (measurement := self.measurement(parse_pair(name), key)) is None:
                 raise UserError(f"The analysis in {self.path} lacks {name}. Run `mlmt analyze` again to finish it.")
             measurements[parse_pair(name)] = measurement
-        return find(measurements, Criteria(**request["criteria"]))
+        return measurements
 
     def write(self, findings: Findings) -> None:
         pairs = {

@@ -12,8 +12,8 @@ from typer import Argument, Option
 from hf_mlmt import __version__
 from hf_mlmt.cli import options, printing
 from hf_mlmt.errors import UserError
-from hf_mlmt.settings.loading import dump_recipe, find_recipe, load_recipe
-from hf_mlmt.settings.pairs import parse_groups
+from hf_mlmt.settings.loading import dump_recipe, find_recipe, load_recipe, recipe_name
+from hf_mlmt.settings.pairs import parse_groups, parse_language
 from hf_mlmt.settings.recipe import DataSettings, parse_sharing
 
 app = typer.Typer(
@@ -39,7 +39,7 @@ def _root(version: Annotated[bool, Option("--version", callback=_version, help="
 
 def _data_settings(data: list[str] | None, pairs: str | None, settings: list[str] | None) -> DataSettings:
     for setting in settings or []:
-        if setting.startswith(("model.", "training.")):
+        if setting.startswith(("model.", "training.", "study.")):
             raise UserError(f"This command takes only data settings, not {setting}.")
     return load_recipe(None, settings or [], source=data, pairs=pairs).data
 
@@ -58,12 +58,20 @@ def _interruptible(workflow: Callable[..., Any], *arguments: Any) -> Any:
 def run(
     recipe: Annotated[str, Argument(metavar="RECIPE", help="A YAML file, or a name such as quickstart.")],
     out: Annotated[Path | None, Option(help="The folder to write; by default runs/NAME.")] = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="Check and print the recipe, and read no data.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Print what would be run, and read no data.")] = False,
     settings: options.Settings = None,
 ) -> None:
-    """Train by a recipe, then score and analyze the model."""
+    """Run a study; or train by a recipe, then score and analyze the model."""
     file = find_recipe(recipe)
-    loaded, out = load_recipe(file, settings or []), out or Path("runs", file.stem)
+    loaded, out = load_recipe(file, settings or []), out or Path("runs", recipe_name(file).replace("/", "-"))
+    if loaded.study:
+        from hf_mlmt.studies.running import plan_study, run_study
+
+        if dry_run:
+            printing.table(["run", "pairs", "starts from", "settings"], plan_study(loaded))
+        else:
+            printing.say(f"{_interruptible(run_study, loaded, out)}\nThe results are in {out}")
+        return
     if dry_run:
         from hf_mlmt.workflows.checks import check_recipe
 
@@ -114,15 +122,18 @@ def data(
 def translate(
     model: options.Model,
     to: Annotated[str | None, Option(metavar="LANG", help="The target language, if the model has several.")] = None,
+    source: Annotated[str | None, Option("--from", metavar="LANG", help="Picks the rules for splitting.")] = None,
     beams: options.Beams = 5,
+    split_sentences: Annotated[bool, Option("--split-sentences", help="A line may hold many sentences.")] = False,
     encoding: Annotated[str | None, Option(help="Of the input, if it is not UTF-8 or UTF-16.")] = None,
     engine: Annotated[str | None, Option(help="torch (the default for a checkpoint) or ctranslate2.")] = None,
     quantization: Annotated[str | None, Option(help="For ctranslate2: float32 or int8.")] = None,
 ) -> None:
     """Translate standard input to standard output, line for line."""
-    from hf_mlmt.workflows.translate import translate
+    from hf_mlmt.workflows.translate import Translating, translate
 
-    for line in translate(model, sys.stdin.buffer, to, beams, encoding, engine, quantization):
+    how = Translating(to, source, beams, split_sentences, engine, quantization)
+    for line in translate(model, sys.stdin.buffer, encoding, how):
         print(line, flush=True)
 
 
@@ -142,6 +153,7 @@ def evaluate(
     mask_order: Annotated[str, Option(help="Which go first: least, most (important) or random.")] = "least",
     mask_curve: Annotated[bool, Option("--mask-curve", help="Add a curve of all orders to the analysis.")] = False,
     output: Annotated[Path | None, Option(metavar="DIR", help="Save sources, translations and references.")] = None,
+    card: Annotated[bool, Option("--card", help="Write the model's card again, with these scores.")] = False,
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
     settings: options.DataSettings = None,
 ) -> None:
@@ -150,8 +162,10 @@ def evaluate(
         raise UserError("--mask-heads and --mask-curve need --analysis DIR, and --analysis needs one of them.")
     if mask_curve and (against or output or mask_heads is not None):
         raise UserError("--mask-curve cannot be combined with --mask-heads, --against or --output.")
+    if card and (analysis or not Path(model).is_dir()):
+        raise UserError("--card needs a model in a folder, with no heads masked.")
     reading = _data_settings(data, pairs, settings)
-    from hf_mlmt.workflows.evaluate import Masking, Scoring, evaluate, masking_curve
+    from hf_mlmt.workflows.evaluate import Masking, Scoring, evaluate, masking_curve, record_scores
 
     scoring = Scoring(split, beams, sentences, tokenize, prefix)
     if analysis and mask_curve:
@@ -165,6 +179,8 @@ def evaluate(
         printing.curve(result["rows"], analysis)
     else:
         printing.scores(result["pairs"])
+    if card:
+        record_scores(model, reading, split, result["pairs"])
 
 
 @app.command()
@@ -233,3 +249,49 @@ def export(
     exported = export(model, to, out, quantization)
     for name, languages in exported.facts["models"].items():
         printing.say(f"{exported.folder / name}: {', '.join(languages) or 'the whole model'}")
+
+
+@app.command("add-language")
+def add_language(
+    model: options.Model,
+    language: Annotated[str, Option(metavar="LANG", help="The new target language.")],
+    like: Annotated[str, Option(metavar="LANG", help="A related target language, whose modules are copied.")],
+    out: options.Out,
+    data: options.Data = None,
+    pairs: options.Pairs = None,
+    train_all: Annotated[bool, Option("--train-all", help="Train every weight, which changes the others.")] = False,
+    settings: options.Settings = None,
+) -> None:
+    """Teach a model a new target language, leaving the others as they are."""
+    given = [f"training.init_from={model}", f"training.freeze={'none' if train_all else 'old'}", *(settings or [])]
+    recipe = load_recipe(None, given, source=data, pairs=pairs)
+    recipe = recipe.updated(model={"new_language": parse_language(language), "like": parse_language(like)})
+    from hf_mlmt.workflows.add_language import add_language
+
+    summary, others = _interruptible(add_language, recipe, out)
+    printing.training_summary(summary, out)
+    if others:
+        printing.say(f"The other pairs on dev, with their gain over {model}")
+        printing.scores(others)
+
+
+@app.command("import")
+def import_(model: options.Model, out: options.Out) -> None:
+    """Turn a Marian (OPUS-MT) checkpoint into one of hf_mlmt's own, with the same output."""
+    from hf_mlmt.workflows.importing import import_marian
+
+    config = import_marian(model, out)
+    targets = ", ".join(config.target_languages()) or config.untagged_language or "one language"
+    printing.say(f"The model is in {out}. It translates into {targets}.")
+
+
+@app.command()
+def push(
+    model: options.Model,
+    repo_id: Annotated[str, Argument(metavar="ID", help="NAME or OWNER/NAME on the Hub.")],
+    private: Annotated[bool, Option("--private", help="If the repository is new, make it private.")] = False,
+) -> None:
+    """Upload a model to the Hub, with its tokenizer, its code and its card."""
+    from hf_mlmt.publish.hub import push_folder
+
+    printing.say(push_folder(model, repo_id, private=private or None).repo_url)

@@ -18,6 +18,7 @@ from hf_mlmt.data.corpus import Split, describe_dropped
 from hf_mlmt.data.sentences import Sentences
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.config import MlmtConfig
+from hf_mlmt.model.translation import as_text
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.storage import digest
 
@@ -52,11 +53,16 @@ def encode_split(
 ) -> tuple[list[EncodedBitext], dict[Pair, Counter[str]]]:
     """The pairs with at most `max_length` tokens a side, and what was dropped of each pair, by reason."""
     vocabulary = digest(sorted(tokenizer.get_vocab().items()))
-    tables = {table: _ids(table, tokenizer, vocabulary) for table in {bitext.sentences for bitext in split.bitexts}}
+    # An imported model's tokenizer cuts sources and targets differently.
+    sides = ("text", "text_target" if hasattr(tokenizer, "spm_target") else "text")
+    wanted = {(bitext.sentences, side) for bitext in split.bitexts for side in sides}
+    tables = {(table, side): _ids(table, tokenizer, vocabulary, side) for table, side in wanted}
     encoded, dropped = [], {pair: split.of(pair).dropped() for pair in split.pairs}
     for bitext in split.bitexts:
         tag = config.tag_ids(bitext.pair.tgt)
-        source, target = (tables[bitext.sentences].data.column(language) for language in bitext.pair)
+        source, target = (
+            tables[bitext.sentences, side].data.column(name) for side, name in zip(sides, bitext.pair, strict=True)
+        )
         lengths = np.stack([pc.list_value_length(column).to_numpy()[bitext.rows] for column in (source, target)])
         lengths[0] += len(tag)
         fits = lengths.max(0) <= max_length
@@ -83,18 +89,20 @@ def report_dropped(split: str, encoded: list[EncodedBitext], dropped: dict[Pair,
         log.warning(f"{name} {split}: kept {count} sentences, dropped {describe_dropped(reasons)}{because}.")
 
 
-def _ids(sentences: Sentences, tokenizer: PreTrainedTokenizerBase, vocabulary: str) -> Dataset:
+def _ids(sentences: Sentences, tokenizer: Any, vocabulary: str, side: str) -> Dataset:
     def batches() -> Iterator[dict[str, Any]]:
         for batch in sentences.dataset.iter(BATCH_ROWS):
             yield {language: encode(texts) for language, texts in batch.items()}
 
     def encode(texts: list[str | None]) -> list[list[int]]:
-        present = [text for text in texts if text]
-        ids = iter(tokenizer(present, return_attention_mask=False, verbose=False)["input_ids"] if present else [])
+        present = [as_text(text) for text in texts if text]
+        ids = iter(
+            tokenizer(**{side: present}, return_attention_mask=False, verbose=False)["input_ids"] if present else []
+        )
         return [next(ids) if text else [] for text in texts]
 
     features = Features({language: List(Value("int32")) for language in sentences.dataset.column_names})
-    return cached(digest(sentences.key, vocabulary), features, batches)
+    return cached(digest(sentences.key, vocabulary, side), features, batches)
 
 
 def collate(examples: Sequence[Example], pad_id: int) -> Batch:

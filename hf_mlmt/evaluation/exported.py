@@ -1,7 +1,7 @@
 """The CTranslate2 engine: translating with an exported model."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +10,9 @@ from transformers import AutoTokenizer
 
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.config import MlmtConfig
-from hf_mlmt.model.decoding import check_length, length_batches, length_limit, warn_of_stopped
-from hf_mlmt.model.translation import WINDOW, one_line
+from hf_mlmt.model.decoding import length_batches, length_limit, warn_of_stopped
+from hf_mlmt.model.sentences import Segment
+from hf_mlmt.model.translation import translate_segments
 from hf_mlmt.storage import read_json
 
 MARKER = "export.json"
@@ -23,6 +24,13 @@ def group_folder(export: Path, group: int) -> Path:
     return export / f"group-{group + 1}"
 
 
+def source_pieces(config: MlmtConfig, tokenizer: Any) -> list[str]:
+    """CTranslate2 takes pieces, so every id needs one. The target's are the first `vocab_size`."""
+    pieces = tokenizer.convert_ids_to_tokens(list(range(min(len(tokenizer), config.vocab_size))))
+    pieces += [f"<unused {number}>" for number in range(len(pieces), config.vocab_size)]
+    return pieces + [f"<added {language}>" for language in config.added_languages()]
+
+
 class Exported:
     def __init__(self, folder: Path) -> None:
         self.folder, self.facts = folder, read_json(folder / MARKER)
@@ -30,35 +38,23 @@ class Exported:
             raise UserError(f"The export in {folder} was cut short. Run mlmt export again.")
         self.config = MlmtConfig.from_dict(self.facts["config"])
         self.tokenizer: Any = AutoTokenizer.from_pretrained(folder, config=self.config)
+        self.pieces = source_pieces(self.config, self.tokenizer)
         self._translators: dict[str, Any] = {}
 
-    def translate(self, texts: Iterable[str], language: str | None, beams: int) -> Iterator[str]:
-        """One translation for each text, in order. A blank text stays blank."""
-        tag = self.config.tag_ids(language)
-        return self._stream(enumerate(texts, 1), tag, self._translator(language), beams)
+    def translate(self, segments: Iterable[Segment], language: str | None, beams: int) -> Iterator[list[str]]:
+        """The segments must all be for `language`, which picks the model."""
+        return translate_segments(self, partial(self._decode, self._translator(language), beams), segments)
 
-    def _stream(
-        self, numbered: Iterator[tuple[int, str]], tag: list[int], translator: Any, beams: int
-    ) -> Iterator[str]:
-        while window := dict(islice(numbered, WINDOW)):
-            filled = {number: text for number, text in window.items() if text.strip()}
-            encoded = self.tokenizer(list(filled.values()), verbose=False)["input_ids"] if filled else []
-            sources = [tag + ids for ids in encoded]
-            for number, source in zip(filled, sources, strict=True):
-                check_length(self, source, f"Input line {number}")
-            outputs = dict(zip(filled, self._decode(translator, sources, beams), strict=True))
-            for number in window:
-                yield one_line(self.tokenizer.decode(outputs.get(number, []), skip_special_tokens=True))
-
-    def _decode(self, translator: Any, sources: list[list[int]], beams: int) -> list[list[int]]:
+    def _decode(self, translator: Any, beams: int, sources: list[list[int]]) -> list[list[list[int]]]:
         budget = (CPU_BATCH_TOKENS if translator.device == "cpu" else GPU_BATCH_TOKENS) // beams
         limits = [length_limit(self, len(source)) - 1 for source in sources]
         pending: dict[int, Any] = {}
         for batch in length_batches([len(source) for source in sources], budget):
             results = translator.translate_batch(
-                [self.tokenizer.convert_ids_to_tokens(sources[index]) for index in batch],
+                [[self.pieces[piece] for piece in sources[index]] for index in batch],
                 beam_size=beams,
                 length_penalty=1.0 if self.facts["length_penalty"] is None else self.facts["length_penalty"],
+                suppress_sequences=[[self.pieces[piece] for piece in ids] for ids in self.facts["bad_words_ids"] or []],
                 max_input_length=0,  # or it would cut a long one
                 min_decoding_length=0,
                 max_decoding_length=max(limits[index] for index in batch),
@@ -67,7 +63,7 @@ class Exported:
             pending |= dict(zip(batch, results, strict=True))
         outputs = [pending[index].result().hypotheses[0][:limit] for index, limit in enumerate(limits)]
         warn_of_stopped(sum(len(pieces) == limit for pieces, limit in zip(outputs, limits, strict=True)), len(sources))
-        return [self.tokenizer.convert_tokens_to_ids(pieces) for pieces in outputs]
+        return [[self.tokenizer.convert_tokens_to_ids(pieces)] for pieces in outputs]
 
     def _translator(self, language: str | None) -> Any:
         import ctranslate2

@@ -31,6 +31,7 @@ _T5 = (
 )
 FAMILIES = {
     "mlmt": Family("tag", None),  # takes head masks itself
+    "mlmt_gnmt": Family("tag", None),  # has no heads
     "marian": Family("tag", _BART),
     "m2m_100": Family("first token", _BART),  # also NLLB
     "mbart": Family("first token", _BART),

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from hf_mlmt.errors import UserError
 from hf_mlmt.evaluation.families import KINDS, Family
+from hf_mlmt.model.gnmt import GnmtConfig
 from hf_mlmt.model.modeling import HEAD_MASKS
 
 Gates = Mapping[str, Tensor]  # kind -> [layers, heads] or [layers, rows, heads]
@@ -18,6 +19,8 @@ Gates = Mapping[str, Tensor]  # kind -> [layers, heads] or [layers, rows, heads]
 def head_shapes(model: Any, family: Family) -> dict[str, tuple[int, int]]:
     """Layers and heads, for each kind of attention."""
     config = model.config
+    if isinstance(config, GnmtConfig):
+        raise UserError("The GNMT baseline has no attention heads to analyse.")
     if hasattr(config, "num_decoder_layers"):
         encoder, decoder = (config.num_layers, config.num_heads), (config.num_decoder_layers, config.num_heads)
     else:

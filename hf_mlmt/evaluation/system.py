@@ -10,10 +10,9 @@ import torch
 from hf_mlmt.errors import UserError
 from hf_mlmt.evaluation.families import DEFAULT_PREFIX, family_of, language_tokens, token_for
 from hf_mlmt.evaluation.gates import Gates, gated, head_shapes
-from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.decoding import check_length, decode
 from hf_mlmt.model.loading import load_pretrained, model_type
-from hf_mlmt.model.translation import one_line
+from hf_mlmt.model.translation import as_text, one_line
 from hf_mlmt.settings.languages import language_name
 from hf_mlmt.settings.pairs import Pair
 
@@ -21,10 +20,10 @@ from hf_mlmt.settings.pairs import Pair
 class System:
     def __init__(self, model: Any, tokenizer: Any, prefix: str | None = None) -> None:
         self.family = family_of(model.config.model_type, type(model).__name__)
-        self.is_ours = model.config.model_type == MlmtConfig.model_type
+        self.is_ours = self.family.projections is None
         if self.is_ours and prefix is not None:
             raise UserError("A prefix is for other models: one of hf_mlmt's own is told its language by a tag.")
-        self.model, self.prefix, self.heads = model, prefix, head_shapes(model, self.family)
+        self.model, self.prefix = model, prefix
         # Setting a language changes the tokenizer, and it may be the caller's.
         self.tokenizer = copy.deepcopy(tokenizer) if self.family.naming == "first token" else tokenizer
 
@@ -33,6 +32,10 @@ class System:
         family_of(model_type(name), name)  # before any weights are fetched
         model, tokenizer = load_pretrained(name, dtype=torch.float32)
         return System(model.to(device), tokenizer, prefix)
+
+    @cached_property
+    def heads(self) -> dict[str, tuple[int, int]]:
+        return head_shapes(self.model, self.family)
 
     def check(self, pairs: Sequence[Pair]) -> None:
         """Fail now on a language that the model lacks."""
@@ -43,7 +46,8 @@ class System:
         self._set_languages(pair)
         tag = self.model.config.tag_ids(pair.tgt) if self.is_ours else []
         prefix = self._prefix(pair)
-        return [tag + ids for ids in self.tokenizer([prefix + text for text in texts], verbose=False)["input_ids"]]
+        texts = [prefix + (as_text(text) if self.is_ours else text) for text in texts]
+        return [tag + ids for ids in self.tokenizer(texts, verbose=False)["input_ids"]]
 
     def targets(self, pair: Pair, texts: Sequence[str]) -> list[list[int]]:
         self._set_languages(pair)

@@ -16,6 +16,9 @@ class MlmtConfig(PreTrainedConfig):
 
     Args:
         language_tags: Target language -> id of its `>>xx<<` token. Empty for a model that takes no tag.
+            The tags of languages that were added later have the ids from `vocab_size` on.
+        untagged_language: The target of a model that takes no tag, if it is known.
+        source_languages: Those it was trained on, if they are known.
         sharing: A strategy's name, or a list of the parts that all languages share.
         language_groups: Target languages that use the same copy of what is not shared.
         positions: `rotary`, in self-attention, or stock Marian's `sinusoids`, added to the embeddings.
@@ -54,6 +57,8 @@ class MlmtConfig(PreTrainedConfig):
     activation_dropout: float = 0.0
     label_smoothing: float = 0.1
     language_tags: dict[str, int] | None = None
+    untagged_language: str | None = None
+    source_languages: list[str] | None = None
     sharing: str | list[str] = "full"
     language_groups: list[list[str]] | None = None
     pad_token_id: int = 0
@@ -89,14 +94,20 @@ class MlmtConfig(PreTrainedConfig):
         if not self.tie_word_embeddings:
             raise UserError("tie_word_embeddings=False is not supported: the output is tied to the target embedding.")
         ids = list((self.language_tags or {}).values())
-        if len(set(ids)) < len(ids) or not all(0 <= tag < self.vocab_size for tag in ids):
+        if len(set(ids)) < len(ids) or not all(0 <= tag < self.vocab_size + len(self.added_languages()) for tag in ids):
             raise UserError(f"language_tags needs distinct ids below vocab_size ({self.vocab_size}); got {ids}.")
-        self.sharing_plan()
+        plan = self.sharing_plan()
+        for language in self.added_languages():
+            if not plan.routes or (language,) not in plan.groups:
+                raise UserError(f"{language} was added to this model later, and must stay in a group of its own.")
 
     def target_languages(self) -> list[str]:
         # By id, because saving sorts the keys and the order decides which copy a language owns.
         tags = self.language_tags or {}
         return sorted(tags, key=tags.__getitem__)
+
+    def added_languages(self) -> list[str]:
+        return [name for name in self.target_languages() if self.tag_ids(name)[0] >= self.vocab_size]
 
     def sharing_plan(self) -> SharingPlan:
         return plan_sharing(self.sharing, self.target_languages(), self.language_groups)
@@ -105,6 +116,8 @@ class MlmtConfig(PreTrainedConfig):
         """What goes before a source sentence: the language's tag, or nothing if the model takes no tag."""
         tags, languages = self.language_tags, self.target_languages()
         if not tags:
+            if language and self.untagged_language not in (None, language):
+                raise unknown("target language", language, [str(self.untagged_language)], "for this model")
             return []
         if language is None and len(tags) > 1:
             raise UserError(f"Name the target language with tgt_lang. The choices are: {', '.join(languages)}.")
@@ -112,3 +125,7 @@ class MlmtConfig(PreTrainedConfig):
         if language not in tags:
             raise unknown("target language", language, languages, "for this model")
         return [tags[language]]
+
+    def check_source(self, language: str | None) -> None:
+        if language and self.source_languages and language not in self.source_languages:
+            raise unknown("source language", language, self.source_languages, "for this model")

@@ -1,36 +1,32 @@
 """A Marian-style translation model with per-language modules and head masks."""
 
-from collections.abc import Iterator, Sequence
-from os import PathLike
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-from transformers import DynamicCache, EncoderDecoderCache, GenerationMixin, PreTrainedModel
+from transformers import DynamicCache, EncoderDecoderCache
 from transformers import initialization as init
 from transformers.modeling_outputs import Seq2SeqLMOutput
 
+from .base import IGNORE, TaggedModel, up_to_last
 from .config import MlmtConfig
 from .errors import UserError
 from .layers import Writer
 from .loss import summed_loss
 from .packing import Layout, Packing, lay_out, upload
-from .remote import write_remote_code
 from .routed import Routed, join
-from .stacks import Decoder, Encoder, EncoderOutput, HeadMask, OutputBias, layer_gates, source_keys
+from .stacks import Decoder, Encoder, EncoderOutput, HeadMask, OutputBias, layer_gates, row_groups, source_keys
 
-IGNORE = -100
 OUTPUT_GAIN = 1.5  # of the last norm at the start, to make up for the small embedding
 HEAD_MASKS = ("head_mask", "decoder_head_mask", "cross_attn_head_mask")
 
 
-class MlmtForConditionalGeneration(PreTrainedModel, GenerationMixin):
+class MlmtForConditionalGeneration(TaggedModel):
     """Each row's first id is the tag of its target language, and picks the row's copy of what is not shared."""
 
-    config: MlmtConfig
     config_class = MlmtConfig
-    accepts_loss_kwargs = True
     _supports_sdpa = True
     _no_split_modules = ["EncoderLayer", "DecoderLayer"]
 
@@ -56,9 +52,8 @@ class MlmtForConditionalGeneration(PreTrainedModel, GenerationMixin):
     def get_input_embeddings(self) -> nn.Module:
         return self.encoder.embedding[0]
 
-    def resize_token_embeddings(self, *args: Any, **kwargs: Any) -> nn.Embedding:
-        # The inherited method would resize one copy of the embedding and no output bias.
-        raise NotImplementedError("The vocabulary of an hf_mlmt model cannot be resized.")
+    def _output_biases(self) -> list[Tensor]:
+        return [self.decoder.output.of(group).bias for group in range(len(self.decoder.output))]
 
     def forward(
         self,
@@ -104,7 +99,7 @@ class MlmtForConditionalGeneration(PreTrainedModel, GenerationMixin):
             cache = EncoderDecoderCache(DynamicCache(), DynamicCache())
 
         if _packing is None:
-            keep = _up_to_last(labels) if loss_only and labels is not None else None
+            keep = up_to_last(labels) if loss_only and labels is not None else None
             layout = lay_out(decoder_input_ids.shape, keep, _target_groups(encoded, len(decoder_input_ids)))
         else:
             layout = _packing.target
@@ -131,9 +126,9 @@ class MlmtForConditionalGeneration(PreTrainedModel, GenerationMixin):
 
     def _training_inputs(self, input_ids: Tensor, attention_mask: Tensor, labels: Tensor) -> dict[str, Any]:
         """From a batch on the host, arguments on the device with which `forward` never has to wait for it."""
-        groups, device = self.encoder.row_groups(input_ids), self.device
+        groups, device = row_groups(self.config, input_ids), self.device
         source = lay_out(input_ids.shape, attention_mask.bool(), groups).to(device)
-        target = lay_out(labels.shape, _up_to_last(labels), groups).to(device)
+        target = lay_out(labels.shape, up_to_last(labels), groups).to(device)
         batch = {"input_ids": input_ids, "attention_mask": attention_mask, "labels": labels}
         inputs = {name: upload(tensor, device) for name, tensor in batch.items()}
         return {**inputs, "loss_only": True, "_packing": Packing(source, target)}
@@ -145,13 +140,19 @@ class MlmtForConditionalGeneration(PreTrainedModel, GenerationMixin):
             if input_ids is None:
                 raise UserError("Pass input_ids or encoder_outputs.")
             return self.encoder(input_ids, mask, head_mask, layout)
-        row_groups = getattr(given, "row_groups", None)
-        if self.encoder.routes and row_groups is None:
+        groups = getattr(given, "row_groups", None)
+        if groups is None and len(self.decoder.output) > 1:
             raise UserError("encoder_outputs must be what this model's encoder returned: it names the languages.")
-        return EncoderOutput(last_hidden_state=given[0], row_groups=row_groups)
+        return EncoderOutput(last_hidden_state=given[0], row_groups=groups)
 
     def _target_embedding(self) -> Routed:
-        return self.encoder.embedding if self.decoder.embedding is None else self.decoder.embedding
+        known = self.encoder.embedding if self.decoder.embedding is None else self.decoder.embedding
+        if not self.decoder.added_embeddings:
+            return known
+        own = dict(zip(self.config.added_languages(), self.decoder.added_embeddings, strict=True))
+        groups = self.config.sharing_plan().groups
+        owners: list[Any] = [own.get(languages[0], known) for languages in groups]
+        return Routed(len(groups), (owner.of(group) for group, owner in enumerate(owners)).__next__)
 
     def _outputs(self, hidden: Tensor, layout: Layout) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         """Each group's hidden states, with its output projection and bias."""
@@ -167,26 +168,9 @@ class MlmtForConditionalGeneration(PreTrainedModel, GenerationMixin):
         parts = zip(self._outputs(hidden, layout), layout.pack(labels).split(list(layout.sizes)), strict=True)
         return torch.stack([summed_loss(*output, gold, smoothing) for output, gold in parts]).sum()
 
-    def prepare_decoder_input_ids_from_labels(self, labels: Any) -> Tensor:
-        shifted = F.pad(labels[:, :-1], (1, 0), value=self.config.decoder_start_token_id)
-        return shifted.masked_fill(shifted == IGNORE, self.config.pad_token_id)
-
-    def generate(
-        self, inputs: Tensor | None = None, *args: Any, tgt_lang: str | Sequence[str] | None = None, **kwargs: Any
-    ) -> Any:
-        """Transformers' `generate`, with the three head masks.
-
-        Args:
-            tgt_lang: The target language, or one for each row, for ids that do not start with a tag yet.
-        """
+    def generate(self, inputs: Tensor | None = None, *args: Any, **kwargs: Any) -> Any:
+        """Transformers' `generate`, with the three head masks and `tgt_lang`."""
         inputs = kwargs.pop("input_ids", inputs)
-        if tgt_lang is not None and inputs is not None and self.config.language_tags:
-            languages = [tgt_lang] * len(inputs) if isinstance(tgt_lang, str) else tgt_lang
-            if len(languages) != len(inputs):
-                raise UserError(f"tgt_lang names {len(languages)} languages for {len(inputs)} rows.")
-            inputs = torch.cat([inputs.new_tensor([self.config.tag_ids(name) for name in languages]), inputs], dim=1)
-            if kwargs.get("attention_mask") is not None:
-                kwargs["attention_mask"] = F.pad(kwargs["attention_mask"], (1, 0), value=1)
         config = self.config
         decoder = config.decoder_layers, config.decoder_attention_heads
         shapes = (config.encoder_layers, config.encoder_attention_heads), decoder, decoder
@@ -207,17 +191,6 @@ class MlmtForConditionalGeneration(PreTrainedModel, GenerationMixin):
     def _reorder_cache(self, cache: EncoderDecoderCache, beam_idx: Any) -> EncoderDecoderCache:
         cache.self_attention_cache.reorder_cache(beam_idx)
         return cache
-
-    def save_pretrained(self, save_directory: str | PathLike[str], *args: Any, **kwargs: Any) -> None:
-        """Save the model with its code, so that it also loads where hf_mlmt is not installed."""
-        if kwargs.get("is_main_process", True):
-            write_remote_code(self.config, save_directory)
-        super().save_pretrained(save_directory, *args, **kwargs)
-
-
-def _up_to_last(labels: Tensor) -> Tensor:
-    """An ignored label before a counted one is still context for it."""
-    return (labels != IGNORE).flip(1).cumsum(1).flip(1) > 0
 
 
 def _target_groups(encoded: EncoderOutput, rows: int) -> Tensor | None:

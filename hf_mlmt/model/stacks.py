@@ -42,8 +42,9 @@ class Encoder(nn.Module):
         self.embedding = _embeddings(config)
         self.layers = nn.ModuleList(EncoderLayer(config, layer) for layer in range(config.encoder_layers))
         self.norm = norms(config, plan.copies("encoder")) if config.normalize_before else None
-        self.routes = plan.routes
-        self.tag_groups = {tag: plan.group_of(language) for language, tag in (config.language_tags or {}).items()}
+        # Outside the embedding, where a new row would also be a new output for every other language.
+        added = (Routed(1, partial(nn.Embedding, 1, config.d_model)) for _ in config.added_languages())
+        self.added_tags = nn.ModuleList(added)
 
     def forward(
         self,
@@ -53,30 +54,43 @@ class Encoder(nn.Module):
         layout: Layout | None = None,
         **_: Any,
     ) -> EncoderOutput:
-        row_groups = None if layout else self.row_groups(input_ids)
+        groups = None if layout else row_groups(self.config, input_ids)
         keep = None if attention_mask is None else attention_mask.bool()
-        layout = layout or lay_out(input_ids.shape, keep, row_groups)
+        layout = layout or lay_out(input_ids.shape, keep, groups)
         gates = _gates("head_mask", head_mask, len(self.layers), self.config.encoder_attention_heads, input_ids)
-        x, turns = _embed(self.config, self.embedding, input_ids, layout, 0, self.config.encoder_attention_heads)
+        x, turns = _positioned(
+            self.config, self._embed(input_ids, layout), layout, 0, self.config.encoder_attention_heads
+        )
         x = dropout(x, self.config.dropout, self.training)
         own = Keys(None, layout, None if keep is None else keep[:, None, None, :], turns=turns)
         for layer, own_gates in zip(self.layers, gates, strict=True):
             x = layer(x, layout, own, own_gates)
         if self.norm is not None:
             x = self.norm(x, layout)
-        return EncoderOutput(last_hidden_state=layout.pad(x), row_groups=row_groups)
+        return EncoderOutput(last_hidden_state=layout.pad(x), row_groups=groups)
 
-    def row_groups(self, input_ids: Tensor) -> Tensor | None:
-        if not self.tag_groups:
-            return None
-        tags = input_ids[:, 0].tolist()
-        for row, tag in enumerate(tags):
-            if tag not in self.tag_groups:
-                raise UserError(
-                    f"Row {row} starts with id {tag}, which is not a language tag. Put one of "
-                    f"{self.config.language_tags} first, or pass tgt_lang to generate()."
-                )
-        return input_ids.new_tensor([self.tag_groups[tag] for tag in tags]) if self.routes else None
+    def _embed(self, input_ids: Tensor, layout: Layout) -> Tensor:
+        ids, size = layout.pack(input_ids), self.config.vocab_size
+        if not self.added_tags:
+            return self.embedding(ids, layout)
+        tags = torch.cat([added.of(0).weight for added in self.added_tags.children()])  # type: ignore[operator]
+        known = self.embedding(ids.clamp(max=size - 1), layout)
+        return known.where(ids[:, None] < size, tags[(ids - size).clamp(min=0)])
+
+
+def row_groups(config: MlmtConfig, input_ids: Tensor) -> Tensor | None:
+    """Each row's group, by its tag. None for a model that does not route."""
+    if not config.language_tags:
+        return None
+    plan, languages = config.sharing_plan(), {tag: language for language, tag in config.language_tags.items()}
+    tags = input_ids[:, 0].tolist()
+    for row, tag in enumerate(tags):
+        if tag not in languages:
+            raise UserError(
+                f"Row {row} starts with id {tag}, which is not a language tag. Put one of "
+                f"{config.language_tags} first, or pass tgt_lang to generate()."
+            )
+    return input_ids.new_tensor([plan.group_of(languages[tag]) for tag in tags]) if plan.routes else None
 
 
 class Decoder(nn.Module):
@@ -84,6 +98,9 @@ class Decoder(nn.Module):
         super().__init__()
         self.config, copies = config, config.sharing_plan().copies("output")
         self.embedding = None if config.share_encoder_decoder_embeddings else _embeddings(config)
+        # The shared one stays as it is for the others, and may never have learned a new language's pieces.
+        added = (Routed(1, partial(nn.Embedding, config.vocab_size, config.d_model)) for _ in config.added_languages())
+        self.added_embeddings = nn.ModuleList(added)
         self.layers = nn.ModuleList(DecoderLayer(config, layer) for layer in range(config.decoder_layers))
         self.norm = norms(config, copies) if config.normalize_before else None
         self.output = Routed(copies, partial(OutputBias, config.vocab_size))
@@ -109,7 +126,7 @@ class Decoder(nn.Module):
         shape = len(self.layers), self.config.decoder_attention_heads
         self_gates = _gates("decoder_head_mask", self_mask, *shape, ids)
         cross_gates = _gates("cross_attn_head_mask", cross_mask, *shape, ids)
-        x, turns = _embed(self.config, embedding, ids, layout, past, self.config.decoder_attention_heads)
+        x, turns = _positioned(self.config, embedding(layout.pack(ids), layout), layout, past, shape[1])
         x, store = dropout(x, self.config.dropout, self.training), None if cache is None else cache.self_attention_cache
         own = Keys(None, layout, mask, store, causal=mask is None and layout.length > 1, turns=turns)
         for layer, *gates in zip(self.layers, self_gates, cross_gates, strict=True):
@@ -135,21 +152,18 @@ def _embeddings(config: MlmtConfig) -> Routed:
     return Routed(config.sharing_plan().copies("embedding"), partial(nn.Embedding, config.vocab_size, config.d_model))
 
 
-def _embed(
-    config: MlmtConfig, embedding: Routed, ids: Tensor, layout: Layout, past: int, heads: int
-) -> tuple[Tensor, Tensor | None]:
-    """The packed embeddings, and the tokens' turns if positions are rotary."""
+def _positioned(config: MlmtConfig, x: Tensor, layout: Layout, past: int, heads: int) -> tuple[Tensor, Tensor | None]:
+    """The packed embeddings as the first layer takes them, and the tokens' turns if positions are rotary."""
     if past + layout.length > config.max_position_embeddings:
         raise UserError(
             f"A sequence has {past + layout.length} tokens, and the model takes {config.max_position_embeddings}."
         )
-    x = embedding(layout.pack(ids), layout)
     if config.scale_embedding:
         x = x * config.d_model**0.5
-    positions = layout.pack(torch.arange(past, past + layout.length, device=ids.device).expand(layout.rows, -1))
+    positions = layout.pack(torch.arange(past, past + layout.length, device=x.device).expand(layout.rows, -1))
     if config.positions == "rotary":
-        return x, rotations(config.max_position_embeddings, config.d_model // heads, ids.device)[positions]
-    return x + sinusoids(config.max_position_embeddings, config.d_model, ids.device)[positions].to(x.dtype), None
+        return x, rotations(config.max_position_embeddings, config.d_model // heads, x.device)[positions]
+    return x + sinusoids(config.max_position_embeddings, config.d_model, x.device)[positions].to(x.dtype), None
 
 
 def layer_gates(name: str, mask: Tensor, layers: int, heads: int, rows: int) -> tuple[Tensor, ...]:

@@ -1,6 +1,7 @@
 """The translation pipeline."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from itertools import islice, repeat
 from typing import Any
 
@@ -8,15 +9,20 @@ from transformers import Pipeline
 
 from .decoding import check_length, decode
 from .errors import UserError
+from .sentences import Segment, Translate, by_sentence
 
 WINDOW = 512  # inputs of a stream that are sorted by length together
+_OWN = ("src_lang", "tgt_lang", "split_sentences")
+# Of the pipeline in Transformers 4, and without effect here.
+_ACCEPTED = ("local_files_only", "clean_up_tokenization_spaces", "return_text", "num_workers")
 
 
 class TranslationPipeline(Pipeline):
     """`pipe("Good morning.", tgt_lang="gl")` gives `[{"translation_text": ...}]`.
 
-    A list gives a list, and any other iterable an iterator. `tgt_lang` may be a list, one for each input.
-    `src_lang` is accepted and not needed. Other arguments go to `generate`.
+    A list gives a list, and any other iterable an iterator. `tgt_lang` may be a list, one for each input, and an
+    input may be a row, `{"text": ..., "tgt_lang": ...}`. `split_sentences=True` takes paragraphs and documents.
+    Other arguments go to `generate`.
     """
 
     _load_tokenizer: Any = True
@@ -24,52 +30,76 @@ class TranslationPipeline(Pipeline):
     tokenizer: Any
 
     def _sanitize_parameters(self, **parameters: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
-        for unused in ("src_lang", "local_files_only"):
+        for unused in _ACCEPTED:
             parameters.pop(unused, None)
         if parameters.pop("truncation", False):
-            raise UserError("This pipeline never cuts an input. Split long text into sentences.")
-        target = {"tgt_lang": parameters.pop("tgt_lang")} if "tgt_lang" in parameters else {}
-        return target, parameters.pop("generate_kwargs", {}) | parameters, {}
+            raise UserError("This pipeline never cuts an input. For long text, use split_sentences=True.")
+        own = {name: parameters.pop(name) for name in _OWN if name in parameters}
+        return own, parameters.pop("generate_kwargs", {}) | parameters, {}
 
     def __call__(self, inputs: Any, *, batch_size: int | None = None, **parameters: Any) -> Any:  # type: ignore[override]
-        target, generate, _ = self._sanitize_parameters(**parameters)
-        language = (self._preprocess_params | target).get("tgt_lang")
+        own, generate, _ = self._sanitize_parameters(**parameters)
+        own, config = self._preprocess_params | own, self.model.config
         generate = self._forward_params | generate | {"batch_size": batch_size or self._batch_size}
-        texts = [inputs] if isinstance(inputs, str) else inputs
-        if isinstance(language, list | tuple) and not (isinstance(texts, list | tuple) and len(texts) == len(language)):
+        language, is_one = own.get("tgt_lang"), isinstance(inputs, str | Mapping)
+        texts, is_each = [inputs] if is_one else inputs, isinstance(language, list | tuple)
+        if is_each and not (hasattr(texts, "__len__") and len(texts) == len(language or ())):
             raise UserError("A list in tgt_lang needs a list of inputs of the same length.")
-        for name in language if isinstance(language, list | tuple) else [language]:
-            self.model.config.tag_ids(name)  # a wrong language fails now, not when a stream is first read
-        results = self._stream(texts, language, generate)
-        if isinstance(inputs, str):
+        # A wrong language fails now, not when a stream is first read.
+        config.check_source(own.get("src_lang"))
+        for name in filter(None, (language or ()) if is_each else [language]):
+            config.tag_ids(name)
+        translate: Translate = partial(translate_segments, self, partial(self.forward, **generate))
+        if own.get("split_sentences"):
+            if generate.get("num_return_sequences", 1) > 1:
+                raise UserError("With split_sentences there is one translation of each input.")
+            translate = by_sentence(translate, own.get("src_lang") or next(iter(config.source_languages or ()), None))
+        rows = enumerate(zip(texts, (language or ()) if is_each else repeat(language), strict=False), 1)
+        results = map(self.postprocess, translate(self.preprocess(*row, number) for number, row in rows))
+        if is_one:
             return next(results)
         if isinstance(inputs, list | tuple):
             return [result[0] if len(result) == 1 else result for result in results]
         return results
 
-    def _stream(self, texts: Iterable[Any], language: Any, generate: dict[str, Any]) -> Iterator[list[dict[str, str]]]:
-        numbered = enumerate(
-            zip(texts, language if isinstance(language, list | tuple) else repeat(language), strict=False), 1
-        )
-        while window := list(islice(numbered, WINDOW)):
-            sources = [self.preprocess(text, target, f"Input line {number}") for number, (text, target) in window]
-            outputs = iter(self.forward([source for source in sources if source], **generate))
-            for source in sources:
-                yield self.postprocess(next(outputs) if source else [[]])
-
-    def preprocess(self, text: Any, tgt_lang: str | None = None, place: str = "The input") -> list[int]:  # type: ignore[override]
-        """The source ids, or none for a blank input, which is not sent to the model."""
-        if not isinstance(text, str):
-            raise UserError(f"{place} is a {type(text).__name__}, not a string. Of a dataset, pass one column.")
-        ids = self.model.config.tag_ids(tgt_lang) + self.tokenizer(text, verbose=False)["input_ids"]
-        check_length(self.model, ids, place)
-        return ids if text.strip() else []
+    def preprocess(self, given: Any, tgt_lang: str | None = None, number: int = 1) -> Segment:  # type: ignore[override]
+        place = f"Input line {number}"
+        if isinstance(given, Mapping) and ("text" in given or len(given) == 1):
+            given, tgt_lang = given.get("text", next(iter(given.values()))), given.get("tgt_lang") or tgt_lang
+        if not isinstance(given, str):
+            raise UserError(f"{place} is a {type(given).__name__}, not a string. Of a dataset, pass one column.")
+        return Segment(given, tgt_lang or self.model.config.untagged_language, place)
 
     def _forward(self, sources: list[list[int]], **generate: Any) -> list[list[list[int]]]:  # type: ignore[override]
         return decode(self.model, sources, **generate)
 
-    def postprocess(self, outputs: list[list[int]]) -> list[dict[str, str]]:  # type: ignore[override]
-        return [{"translation_text": one_line(self.tokenizer.decode(ids, skip_special_tokens=True))} for ids in outputs]
+    def postprocess(self, translations: list[str]) -> list[dict[str, str]]:  # type: ignore[override]
+        return [{"translation_text": text} for text in translations]
+
+    @property
+    def config(self) -> Any:
+        return self.model.config
+
+
+def translate_segments(
+    engine: Any, run: Callable[[list[list[int]]], list[list[list[int]]]], segments: Iterable[Segment]
+) -> Iterator[list[str]]:
+    """`engine` has a `config` and a `tokenizer`, and `run` turns sources into outputs. A blank stays blank."""
+    segments = iter(segments)
+    while window := list(islice(segments, WINDOW)):
+        encoded = engine.tokenizer([as_text(segment.text) for segment in window], verbose=False)["input_ids"]
+        sources = [engine.config.tag_ids(segment.language) + ids for segment, ids in zip(window, encoded, strict=True)]
+        for segment, source in zip(window, sources, strict=True):
+            check_length(engine, source, segment.place)
+        outputs = iter(run([source for segment, source in zip(window, sources, strict=True) if segment.text.strip()]))
+        for segment in window:
+            found = next(outputs) if segment.text.strip() else [[]]
+            yield [one_line(engine.tokenizer.decode(ids, skip_special_tokens=True)) for ids in found]
+
+
+def as_text(text: str) -> str:
+    """An imported model's MarianTokenizer would take a leading `>>de<<` for a tag, but not after a space."""
+    return f" {text}" if text.startswith(">>") else text
 
 
 def one_line(text: str) -> str:

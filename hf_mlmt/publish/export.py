@@ -8,7 +8,7 @@ from ctranslate2.specs import Activation, TransformerDecoderSpec, TransformerEnc
 from torch import Tensor, nn
 
 from hf_mlmt.errors import UserError, unknown
-from hf_mlmt.evaluation.exported import MARKER, QUANTIZATIONS, group_folder
+from hf_mlmt.evaluation.exported import MARKER, QUANTIZATIONS, group_folder, source_pieces
 from hf_mlmt.model.modeling import MlmtForConditionalGeneration
 from hf_mlmt.model.positions import ROTARY_BASE, sinusoids
 from hf_mlmt.storage import write_json
@@ -30,13 +30,12 @@ def write_export(model: MlmtForConditionalGeneration, tokenizer: Any, folder: Pa
         raise unknown("quantization", quantization, QUANTIZATIONS)
     if config.activation_function not in ACTIVATIONS:
         raise UserError(f"CTranslate2 has no activation '{config.activation_function}'. Use the torch engine.")
-    pieces = tokenizer.convert_ids_to_tokens(range(min(len(tokenizer), config.vocab_size)))
-    pieces += [f"<unused {number}>" for number in range(len(pieces), config.vocab_size)]
+    pieces = source_pieces(config, tokenizer)
     groups = plan.groups if plan.routes else [config.target_languages()]
     for group in range(len(groups)):
         spec = _spec(model, group)
         spec.register_source_vocabulary(pieces)
-        spec.register_target_vocabulary(pieces)
+        spec.register_target_vocabulary(pieces[: config.vocab_size])
         spec.config.unk_token, spec.config.eos_token = tokenizer.unk_token, pieces[config.eos_token_id]
         spec.config.bos_token = spec.config.decoder_start_token = pieces[config.decoder_start_token_id]
         spec.validate()
@@ -49,6 +48,7 @@ def write_export(model: MlmtForConditionalGeneration, tokenizer: Any, folder: Pa
         "quantization": quantization,
         "models": {group_folder(folder, group).name: list(languages) for group, languages in enumerate(groups)},
         "length_penalty": model.generation_config.length_penalty,
+        "bad_words_ids": model.generation_config.bad_words_ids,
         "config": config.to_diff_dict(),
     }
     write_json(folder / MARKER, facts)
@@ -61,7 +61,8 @@ def _spec(model: Any, group: int) -> TransformerSpec:
         kind |= {"rotary_dim": 0, "rotary_base": ROTARY_BASE}  # 0 is the whole head
     encoder = TransformerEncoderSpec(config.encoder_layers, config.encoder_attention_heads, **kind)
     decoder = TransformerDecoderSpec(config.decoder_layers, config.decoder_attention_heads, **kind)
-    encoder.embeddings[0].weight = _array(model.encoder.embedding.of(group).weight)
+    source = [model.encoder.embedding, *model.encoder.added_tags]
+    encoder.embeddings[0].weight = _array(torch.cat([part.of(group).weight for part in source]))
     decoder.embeddings.weight = decoder.projection.weight = _array(model._target_embedding().of(group).weight)
     decoder.projection.bias = _array(model.decoder.output.of(group).bias)
     for spec, stack in ((encoder, model.encoder), (decoder, model.decoder)):

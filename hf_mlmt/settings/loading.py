@@ -10,11 +10,16 @@ import yaml
 from pydantic import ValidationError
 
 from hf_mlmt.errors import UserError, unknown
-from hf_mlmt.settings.recipe import DataSettings, ModelSettings, Recipe, Section, TrainingSettings
+from hf_mlmt.settings.recipe import DataSettings, ModelSettings, Recipe, Section, StudySettings, TrainingSettings
 
-SECTIONS: dict[str, type[Section]] = {"data": DataSettings, "model": ModelSettings, "training": TrainingSettings}
+SECTIONS: dict[str, type[Section]] = {
+    "data": DataSettings,
+    "model": ModelSettings,
+    "training": TrainingSettings,
+    "study": StudySettings,
+}
 MAX_VALUES = 100_000
-_PATHS = ("data.source", "training.init_from")  # not YAML: a folder may be named 1.10
+_PATHS = ("data.source", "training.init_from", "study.store")  # not YAML: a folder may be named 1.10
 _BOOL = "tag:yaml.org,2002:bool"
 
 
@@ -64,12 +69,16 @@ def find_recipe(name: str) -> Path:
     """A path, or the name of a recipe that ships with the package."""
     if Path(name).is_file():
         return Path(name)
-    folder = Path(str(files("hf_mlmt.recipes")))
-    shipped = {path.relative_to(folder).with_suffix("").as_posix(): path for path in sorted(folder.rglob("*.yaml"))}
+    paths = sorted(Path(str(files("hf_mlmt.recipes"))).rglob("*.yaml"))
+    shipped = {recipe_name(path): path for path in paths if path.parent.name != "accelerate"}
     short = name.removeprefix("recipes/").removesuffix(".yaml")
     if short not in shipped:
         raise unknown("recipe", name, shipped, "(it is no file either)")
     return shipped[short]
+
+
+def recipe_name(file: Path) -> str:
+    return f"{file.parent.name}/{file.stem}" if file.parent.name in ("sample", "ted59") else file.stem
 
 
 def load_recipe(file: Path | None = None, overrides: Sequence[str] = (), **data: Any) -> Recipe:
@@ -90,7 +99,12 @@ def load_recipe(file: Path | None = None, overrides: Sequence[str] = (), **data:
         if section not in SECTIONS or not name:
             raise unknown_setting(key)
         is_path = key in _PATHS and not value.startswith("[")
-        raw[section][name] = value if is_path else _parse(value, f"The value of {key}")
+        parsed = value if is_path else _parse(value, f"The value of {key}")
+        if key.startswith("study.tuning.") and isinstance(tuning := raw[section].get("tuning") or {}, dict):
+            name, parsed = "tuning", tuning | {name.removeprefix("tuning."): parsed}
+        raw[section][name] = parsed
+    if not raw["study"]:
+        del raw["study"]
     try:
         return Recipe.model_validate(raw)
     except ValidationError as error:
@@ -114,6 +128,8 @@ def explain(error: ValidationError, key: str = "") -> UserError:
     key = key or ".".join(map(str, first["loc"][:2]))
     if first["type"] == "extra_forbidden":
         return unknown_setting(key)
+    if first["type"] == "missing":
+        return UserError(f"{key} must be set.")
     if first["type"] == "value_error":
         return UserError(f"In {key}: {first['ctx']['error']}".rstrip(".") + ".")
     if key == "format_version":

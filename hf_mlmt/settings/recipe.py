@@ -3,6 +3,7 @@
 from typing import Annotated, Any, Literal
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     ConfigDict,
     Field,
@@ -15,11 +16,12 @@ from pydantic import (
     model_validator,
 )
 
-from hf_mlmt.settings.pairs import parse_groups, parse_pairs
+from hf_mlmt.settings.pairs import parse_groups, parse_language, parse_pairs
 
 FORMAT_VERSION = 1
 Fraction = Annotated[float, Field(ge=0, lt=1)]
-_SWITCHES = ("balanced", "detokenize")
+_SWITCHES = ("balanced", "detokenize", "comparable")
+Language = Annotated[str, AfterValidator(parse_language)]
 Side = Literal["encoder", "decoder"]
 
 
@@ -63,6 +65,7 @@ class DataSettings(Section):
 
 
 class ModelSettings(Section):
+    architecture: Literal["transformer", "gnmt"] = "transformer"
     sharing: str | list[str] = "full"
     groups: list[list[str]] | None = None
     vocab_size: PositiveInt | None = None
@@ -78,6 +81,8 @@ class ModelSettings(Section):
     decoder_ffn_dim: PositiveInt | None = None
     encoder_attention_heads: PositiveInt | None = None
     decoder_attention_heads: PositiveInt | None = None
+    new_language: Language | None = None
+    like: Language | None = None
 
     @field_validator("sharing", mode="before")
     @classmethod
@@ -109,7 +114,7 @@ class TrainingSettings(Section):
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 42
     init_from: str | None = None
     load: Side | Literal["both", "none"] = "both"
-    freeze: Side | Literal["none"] = "none"
+    freeze: Side | Literal["none", "old"] = "none"
     save_steps: PositiveInt | None = None
     eval_steps: PositiveInt | None = None
     eval_sentences: PositiveInt | None = None
@@ -125,11 +130,47 @@ class TrainingSettings(Section):
         return self
 
 
+class StudySettings(Section):
+    """Beside `name`, `seeds`, `split`, `tuning` and `store`, each key serves only some studies."""
+
+    name: Literal["transfer", "agreement", "related", "clusters", "sharing", "specialize"]
+    seeds: Annotated[list[Annotated[int, Field(ge=0, lt=2**32)]], Field(min_length=1)] | None = None
+    split: Literal["dev", "test"] = "test"
+    tuning: dict[str, Any] = {}
+    store: str | None = None
+    comparable: bool = False
+    languages: list[Language] | None = None
+    conditions: list[str] | None = None
+    parents: list[Literal["one_way", "two_way"]] = ["one_way", "two_way"]
+    directions: list[Literal["into", "out_of"]] = ["into", "out_of"]
+    groups: Literal["analysis", "paper"] = "analysis"
+    k: Annotated[int, Field(ge=2)] | None = None
+    sentences: PositiveInt | None = None
+    sets: list[list[str]] | None = None
+    sharing: str | list[str] = "key_query"
+
+    @field_validator("seeds", "languages", "conditions", "parents", "directions", mode="before")
+    @classmethod
+    def _comma_separated(cls, value: Any) -> Any:
+        return value if value is None or isinstance(value, list) else [part.strip() for part in str(value).split(",")]
+
+    @field_validator("sets", mode="before")
+    @classmethod
+    def _sets(cls, value: Any) -> Any:
+        return parse_groups(value) if isinstance(value, str | list) else value
+
+    @field_validator("sharing", mode="before")
+    @classmethod
+    def _parts(cls, value: Any) -> Any:
+        return parse_sharing(value) if isinstance(value, str) else value
+
+
 class Recipe(Section):
     format_version: Annotated[int, Field(ge=1, le=FORMAT_VERSION)] = FORMAT_VERSION
     data: DataSettings = DataSettings()
     model: ModelSettings = ModelSettings()
     training: TrainingSettings = TrainingSettings()
+    study: StudySettings | None = None
 
     def flat(self) -> dict[str, Any]:
         """The settings that have a value, as `section.key`."""

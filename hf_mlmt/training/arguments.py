@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, field, fields
+from pathlib import Path
 from typing import Any
 
 from transformers import Seq2SeqTrainingArguments
@@ -9,6 +10,7 @@ from transformers.integrations import get_available_reporting_integrations
 
 from hf_mlmt.errors import UserError, unknown
 from hf_mlmt.hardware import has_accelerator, has_fast_bfloat16, processes
+from hf_mlmt.model.uploading import check_upload
 
 # Inherited arguments that would have no effect, and what to do instead.
 NOT_USED = {
@@ -23,7 +25,7 @@ NOT_USED = {
     "ignore_data_skip": "A run always resumes where its data stopped.",
     "enable_jit_checkpoint": "SIGTERM always saves a checkpoint.",
     "resume_from_checkpoint": "Run the same command again to resume, or use training.init_from.",
-    "push_to_hub": "Upload the finished model with its push_to_hub method.",
+    **dict.fromkeys(["hub_strategy", "hub_always_push"], "The best model is uploaded once, when the run ends."),
     "fp16": "Use training.precision.",
     **dict.fromkeys(["optim", "optim_args", "optim_target_modules"], "Use training.optimizer."),
     **dict.fromkeys(
@@ -112,6 +114,8 @@ class MlmtTrainingArguments(Seq2SeqTrainingArguments):
         for name, default in BY_OPTIMIZER[self.optimizer].items():
             if getattr(self, name) is None:
                 setattr(self, name, default)
+        if self.push_to_hub:
+            check_upload(self.hub_model_id or Path(self.output_dir).resolve().name, self.hub_token)
         self.use_cpu = self.use_cpu or not has_accelerator()
         self.dataloader_pin_memory = self.dataloader_pin_memory and not self.use_cpu
         if self.precision == "auto":

@@ -108,7 +108,7 @@ def _dropout(passes: float, weights_a_token: float) -> float:
 
 def _learning_rate(settings: TrainingSettings, width: int) -> float:
     at_128 = {"muon": 8e-3, "adamw": 3e-3}[settings.optimizer]
-    return float(f"{at_128 * 128 / max(width, 128) / (1 if settings.init_from is None else 2):.2g}")
+    return float(f"{at_128 * 128 / max(width, 128) / (2 if settings.init_from and settings.load == 'both' else 1):.2g}")
 
 
 def _within(value: float, low: float, high: float) -> float:

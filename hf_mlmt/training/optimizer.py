@@ -70,7 +70,8 @@ class MuonAdamW(torch.optim.AdamW):
 
 
 def build_optimizer(model: nn.Module, muon: bool, bfloat16: bool, weight_decay: float, **adamw: Any) -> MuonAdamW:
-    hidden = {module.weight for module in model.modules() if isinstance(module, nn.Linear)}
+    layers = [module for module in model.modules() if isinstance(module, nn.Linear | nn.LSTM)]
+    hidden = {weight for layer in layers for weight in layer.parameters() if weight.dim() == 2 and len(weight) > 1}
     trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
     turns, matrices = _turns(model) if muon else {}, defaultdict(list)
     for parameter in trained:

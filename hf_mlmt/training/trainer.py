@@ -2,8 +2,9 @@
 
 import logging
 import math
+import re
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from statistics import fmean
@@ -21,6 +22,8 @@ from hf_mlmt.data.corpus import Split
 from hf_mlmt.data.encoded import Batch, EncodedBitext, encode_split, report_dropped
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.decoding import DEFAULT_BEAMS
+from hf_mlmt.publish.card import Provenance, write_card
+from hf_mlmt.publish.hub import push_folder
 from hf_mlmt.storage import atomic_files, read_json, remove
 from hf_mlmt.training import budget, checkpoints, shards
 from hf_mlmt.training.arguments import MlmtTrainingArguments
@@ -70,11 +73,16 @@ class MlmtTrainer(Seq2SeqTrainer):
         self._plan = None
         if train_dataset is not None:
             encoded = self._encode(train_dataset)
+            config = model.config
+            if config.source_languages is not None or not hasattr(processing_class, "spm_source"):  # else not known
+                sources = [*(config.source_languages or []), *(pair.src for pair in train_dataset.pairs)]
+                config.source_languages = sorted(set(sources))
             self._plan = BatchPlan(encoded, args.batch_tokens, args.temperature, args.balanced, args.seed)
         self._dev = None if eval_dataset is None else dev_set(self._encode(eval_dataset), args.eval_sentences)
         self._progress, self._signals = Progress(), SaveOnSignal(self.accelerator)
         self._average = WeightAverage(model, args.ema_decay) if args.ema_decay else None
         self._staging = False
+        self._provenance = Provenance()
         self.remove_callback(PrinterCallback)
         self.remove_callback(DEFAULT_PROGRESS_CALLBACK)
         for callback in filter(None, [self._average, self._signals, self._progress]):
@@ -124,6 +132,8 @@ class MlmtTrainer(Seq2SeqTrainer):
         load_model(self.model, Path(self.args.output_dir, "model.safetensors"))
         self.model.eval()
         output.metrics.update(asdict(self._progress.tally), resumed_from_step=facts.get("step", 0))
+        if self.args.push_to_hub:
+            self.push_to_hub()
         return output
 
     def _restore(self, checkpoint: Path) -> dict[str, Any]:
@@ -274,6 +284,33 @@ class MlmtTrainer(Seq2SeqTrainer):
             with atomic_files(Path(output_dir or self.args.output_dir), last="config.json") as folder:
                 self.model.save_pretrained(folder, state_dict=state_dict)
                 self.processing_class.save_pretrained(folder)
+                write_card(folder, self.model, replace(self._provenance, dev_losses=self._dev_losses()))
+
+    def _dev_losses(self) -> dict[str, float]:
+        """Each pair's at this step, if it was evaluated. With a moving average, a checkpoint's weights were not."""
+        history = [] if self._average and self._staging else self.state.log_history
+        now = [item for entry in history if entry["step"] == self.state.global_step for item in entry.items()]
+        return {key.split("_")[1]: value for key, value in now if re.fullmatch(r"eval_.+:.+_loss", key)}
+
+    # The Hub
+
+    def init_hf_repo(self, *args: Any, **kwargs: Any) -> None:
+        """The repository is made with the upload, so that a run needs no network before its end."""
+
+    def _push_from_checkpoint(self, checkpoint_folder: str) -> None:
+        """Checkpoints hold the optimizer's state, and stay here."""
+
+    def _finish_current_push(self) -> None:
+        """No upload runs in the background."""
+
+    def push_to_hub(self, commit_message: str | None = None, *, token: str | None = None, **options: Any) -> Any:  # type: ignore[override]
+        """Upload the best model to `hub_model_id`, by default the name of `output_dir`."""
+        args, folder = self.args, Path(self.args.output_dir)
+        if not (folder / "config.json").exists():
+            self._keep_model()
+        asked = {"private": args.hub_private_repo, "revision": args.hub_revision, "token": token or args.hub_token}
+        options = asked | {"commit_message": commit_message} | options
+        return push_folder(folder, args.hub_model_id or folder.resolve().name, **options) if args.should_save else None
 
     @property
     def _checkpoints(self) -> Path:

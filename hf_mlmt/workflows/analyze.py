@@ -10,6 +10,7 @@ from hf_mlmt.analysis.findings import Criteria, Findings, check_criteria
 from hf_mlmt.analysis.folder import MARKER, AnalysisFolder, Subject
 from hf_mlmt.analysis.measurement import Sampling, measure
 from hf_mlmt.analysis.report.page import write_report
+from hf_mlmt.evaluation.gates import head_shapes
 from hf_mlmt.evaluation.system import System
 from hf_mlmt.hardware import processes
 from hf_mlmt.model.sharing import CROSS, SELF
@@ -35,6 +36,7 @@ def analyze(
     with state.main_process_first():
         system, corpus = System.load(model, state.device, prefix), open_corpus(data)
         system.check(corpus.pairs)
+        head_shapes(system.model, system.family)  # a model without heads fails before anything is written
         check_criteria(corpus.pairs, criteria)
         sentences = corpus[split]
     weights = weights_fingerprint(system.model)

@@ -23,6 +23,7 @@ from hf_mlmt.evaluation.significance import paired_bootstrap
 from hf_mlmt.evaluation.system import System
 from hf_mlmt.hardware import processes
 from hf_mlmt.model.decoding import DEFAULT_BEAMS, LengthWarning
+from hf_mlmt.publish.card import Scored, rewrite_card
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.settings.recipe import DataSettings
 from hf_mlmt.storage import claim, write_json, write_text
@@ -126,6 +127,12 @@ def evaluate(
                 }.items():
                     write_text(output / f"{pair.src}_{pair.tgt}.{name}.txt", "".join(f"{line}\n" for line in lines))
     return by_pair
+
+
+def record_scores(model: str, data: DataSettings, split: str, scores: dict[str, dict[str, Any]]) -> None:
+    """Write the model's card again, with these scores."""
+    if processes().is_main_process:
+        rewrite_card(Path(model), Scored(data.source, split, scores))
 
 
 def masking_curve(model: str, data: DataSettings, scoring: Scoring, analysis: Path) -> dict[str, Any]:

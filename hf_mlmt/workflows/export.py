@@ -60,4 +60,4 @@ def find_export(name: str, quantization: str | None) -> Exported:
 def _fingerprint(model: Any, tokenizer: Any) -> str:
     settings = model.config.to_diff_dict() | {"transformers_version": None}
     vocabulary = sorted(tokenizer.get_vocab().items())
-    return digest(weights_fingerprint(model), settings, vocabulary, model.generation_config.length_penalty)
+    return digest(weights_fingerprint(model), settings, vocabulary, model.generation_config.to_diff_dict())

@@ -5,16 +5,18 @@ from pathlib import Path
 from typing import Any
 
 from hf_mlmt.errors import UserError
+from hf_mlmt.model.uploading import original
 from hf_mlmt.settings.loading import dump_recipe, load_recipe
 from hf_mlmt.settings.recipe import Recipe
 from hf_mlmt.storage import read_json, write_json, write_text
 
 REQUEST, RECIPE, SUMMARY = "request.json", "recipe.yaml", "summary.json"
 # These may change on the way: they say where things are or what is shown, not what is trained.
-_FREE = {
+FREE = {
     "data.source",
     "data.pairs",
     *(f"training.{key}" for key in ("init_from", "use_cpu", "report_to", "disable_tqdm", "log_level", "run_name")),
+    *(f"training.{key}" for key in ("push_to_hub", "hub_model_id", "hub_private_repo", "hub_revision")),
 }
 
 
@@ -43,8 +45,8 @@ class RunFolder:
         if before["batches_a_step"] != batches_a_step and self.summary() is None:
             raise self._refusal("it started with another number of processes")
         sections: dict[str, dict[str, Any]] = {"data": {}, "model": {}, "training": {}}
-        kept = {key: value for key, value in before["resolved"].items() if key not in _FREE}
-        for key, value in (kept | {key: asked[key] for key in _FREE & asked.keys()}).items():
+        kept = {key: value for key, value in before["resolved"].items() if key not in FREE}
+        for key, value in (kept | {key: asked[key] for key in FREE & asked.keys()}).items():
             section, _, name = key.partition(".")
             sections[section][name] = value
         return Recipe.model_validate(sections)
@@ -60,13 +62,15 @@ class RunFolder:
 
 
 def _difference(before: dict[str, Any], now: dict[str, Any]) -> str | None:
-    for key in sorted((before.keys() | now.keys()) - _FREE):
+    before = Recipe().flat() | before  # a setting that is newer than the run had its default
+    for key in sorted((before.keys() | now.keys()) - FREE):
         if before.get(key) != now.get(key):
             return f"{key} was {before.get(key, 'not set')}, and now is {now.get(key, 'not set')}"
     return None
 
 
 def trained_with(model: str) -> Recipe:
-    """The recipe beside a model or above a checkpoint, or the defaults if there is none."""
-    folders = [Path(model), *([Path(model).parent.parent] if Path(model).parent.name == "checkpoints" else [])]
-    return load_recipe(next((folder / RECIPE for folder in folders if (folder / RECIPE).is_file()), None))
+    """The recipe beside a model, also on the Hub, or above a checkpoint, or the defaults if there is none."""
+    above = Path(model).parent.parent / RECIPE
+    is_checkpoint = Path(model).parent.name == "checkpoints" and above.is_file()
+    return load_recipe(above if is_checkpoint else original(model, RECIPE))

@@ -5,11 +5,11 @@ from typing import Any
 
 from hf_mlmt.analysis.folder import AnalysisFolder
 from hf_mlmt.errors import UserError
-from hf_mlmt.hardware import processes
 from hf_mlmt.model.loading import load_checkpoint
+from hf_mlmt.publish.card import Provenance
 from hf_mlmt.settings.recipe import Recipe
-from hf_mlmt.storage import atomic_files, claim
 from hf_mlmt.surgery.specialize import specialize as split_model
+from hf_mlmt.workflows.saving import save_model
 from hf_mlmt.workflows.train import train
 
 
@@ -29,8 +29,5 @@ def specialize(recipe: Recipe, out: Path, analysis: Path | None) -> dict[str, An
     assert recipe.training.init_from is not None
     model, tokenizer = load_checkpoint(recipe.training.init_from)
     split = split_model(model, recipe.model.groups, recipe.model.sharing)
-    if processes().is_main_process:
-        with claim(out, None), atomic_files(out, last="config.json") as folder:
-            split.save_pretrained(folder)
-            tokenizer.save_pretrained(folder)
+    save_model(split, tokenizer, out, Provenance(base_model=recipe.training.init_from))
     return None

@@ -10,22 +10,24 @@ from accelerate.utils import broadcast_object_list
 from transformers import set_seed
 
 from hf_mlmt.data.corpus import Corpus
+from hf_mlmt.data.sampling import spread
 from hf_mlmt.data.vocabulary import tag
 from hf_mlmt.errors import UserError
 from hf_mlmt.hardware import processes
-from hf_mlmt.model.config import MlmtConfig
-from hf_mlmt.model.loading import load_checkpoint
-from hf_mlmt.model.modeling import MlmtForConditionalGeneration
+from hf_mlmt.model.loading import ARCHITECTURES, load_checkpoint
 from hf_mlmt.model.sharing import plan_sharing
+from hf_mlmt.publish.card import Provenance
+from hf_mlmt.publish.hub import push_folder
 from hf_mlmt.settings.recipe import Recipe
 from hf_mlmt.storage import claim, digest
+from hf_mlmt.surgery.new_language import add_language, warn_of_poor_split
 from hf_mlmt.surgery.specialize import specialize
 from hf_mlmt.training import checkpoints
 from hf_mlmt.training.defaults import Scale, with_defaults
 from hf_mlmt.training.prior import start_from_frequencies
 from hf_mlmt.training.trainer import MlmtTrainer
 from hf_mlmt.training.transfer import SIDES, start_from
-from hf_mlmt.workflows.checks import DROPOUTS, check_recipe, training_arguments
+from hf_mlmt.workflows.checks import DROPOUTS, check_recipe, hub_target, training_arguments
 from hf_mlmt.workflows.data import open_corpus
 from hf_mlmt.workflows.fingerprint import weights_fingerprint
 from hf_mlmt.workflows.run_folder import REQUEST, RunFolder
@@ -34,8 +36,16 @@ log = logging.getLogger(__name__)
 
 
 def train(request: Recipe, out: Path) -> dict[str, Any]:
-    """Train, resume, or find the run done. Returns its summary."""
+    """Train, resume, or find the run done, and upload it if asked. Returns its summary."""
     check_recipe(request)
+    target = hub_target(request, out)
+    summary = _train(request, out)
+    if target and processes().is_main_process:
+        log.info(f"Uploaded to {push_folder(out, **target).repo_url}")
+    return summary
+
+
+def _train(request: Recipe, out: Path) -> dict[str, Any]:
     state, folder = processes((request.training.model_extra or {}).get("use_cpu", False)), RunFolder(out)
     with state.main_process_first():
         corpus = open_corpus(request.data)
@@ -66,6 +76,7 @@ def train(request: Recipe, out: Path) -> dict[str, Any]:
             if recorded is None:
                 folder.record(request, inputs, recipe, scale.batches_a_step)
             folder.write_recipe(recipe)
+        trainer._provenance = Provenance(recipe)
         log.info(_announcement(trainer, corpus))
         summary = _summary(trainer, trainer.train(resume_from_checkpoint=True).metrics)
         if state.is_main_process:
@@ -89,8 +100,11 @@ def _inherit(request: Recipe, parent: tuple[Any, Any] | None) -> Recipe:
     config, asked = parent[0].config, request.model.model_dump(exclude_unset=True, exclude_none=True)
     names = {field.name for field in fields(config)} & set(type(request.model).model_fields) - set(DROPOUTS)
     inherited = {name: getattr(config, name) for name in names} | {"groups": config.language_groups}
+    inherited["architecture"] = "transformer"
+    if request.model.new_language and not config.sharing_plan().routes:
+        inherited["sharing"] = "key_query"
     for name, value in asked.items():
-        if name not in (*DROPOUTS, "sharing", "groups") and inherited.get(name) != value:
+        if name not in (*DROPOUTS, "sharing", "groups", "new_language", "like") and inherited.get(name) != value:
             raise UserError(f"model.{name} is settled by the model in training.init_from; leave it out.")
     return request.updated(model=inherited | asked)
 
@@ -99,7 +113,9 @@ def _trainer(recipe: Recipe, corpus: Corpus, parent: tuple[Any, Any] | None, out
     args, settings = training_arguments(recipe, out), recipe.model.given()
     if parent is not None:
         model, tokenizer = parent
-        if (recipe.model.sharing, recipe.model.groups) != (model.config.sharing, model.config.language_groups):
+        if recipe.model.new_language:
+            model = _with_new_language(model, tokenizer, recipe, corpus)
+        elif (recipe.model.sharing, recipe.model.groups) != (model.config.sharing, model.config.language_groups):
             model = specialize(model, recipe.model.groups, recipe.model.sharing)
         set_seed(args.seed)
         dropouts = {name: settings[name] for name in DROPOUTS if name in settings}
@@ -107,14 +123,15 @@ def _trainer(recipe: Recipe, corpus: Corpus, parent: tuple[Any, Any] | None, out
     else:
         tokenizer = _tokenizer(recipe, corpus, out)
         set_seed(args.seed)
-        config = MlmtConfig(
+        config_class, model_class = ARCHITECTURES[settings.pop("architecture")]
+        config = config_class(
             **{name: value for name, value in settings.items() if name not in ("size", "groups", "vocab_size")},
             vocab_size=len(tokenizer),
             language_tags={language: tokenizer.convert_tokens_to_ids(tag(language)) for language in corpus.targets},
             language_groups=recipe.model.groups,
             max_position_embeddings=max(1024, recipe.data.max_length),
         )
-        model = MlmtForConditionalGeneration(config)
+        model = model_class(config)
     splits = {"train_dataset": corpus["train"], "eval_dataset": corpus["dev"]}
     trainer = MlmtTrainer(model, args, **splits, processing_class=tokenizer)
     if parent is None or "decoder" not in SIDES[recipe.training.load]:
@@ -122,12 +139,24 @@ def _trainer(recipe: Recipe, corpus: Corpus, parent: tuple[Any, Any] | None, out
     return trainer
 
 
+def _with_new_language(model: Any, tokenizer: Any, recipe: Recipe, corpus: Corpus) -> Any:
+    language, like = str(recipe.model.new_language), str(recipe.model.like)
+    grown = add_language(model, language, like, recipe.model.sharing)
+    if language not in corpus.targets:
+        raise UserError(f"No pair translates into {language}. Add one to --pairs, as in en:{language}.")
+    if recipe.training.freeze == "old" and (others := [str(pair) for pair in corpus.pairs if pair.tgt != language]):
+        raise UserError(f"Only {language}'s own modules are trained, so {others[0]} is of no use. Or add --train-all.")
+    part = corpus["train"].of(next(pair for pair in corpus.pairs if pair.tgt == language))
+    warn_of_poor_split(tokenizer, language, part.texts(spread(len(part), min(1000, len(part))))[1])
+    return grown
+
+
 def _tokenizer(recipe: Recipe, corpus: Corpus, out: Path) -> Any:
     """Made by one process. A resumed run keeps its own, whatever SentencePiece would learn today."""
     tokenizer = None
     if processes().is_main_process:
         if (checkpoint := checkpoints.latest(out / "checkpoints", quiet=True)) is not None:
-            tokenizer = load_checkpoint(checkpoint)[1]
+            tokenizer = load_checkpoint(checkpoint, gnmt=True)[1]
         else:
             assert recipe.model.vocab_size is not None
             tokenizer = corpus.train_tokenizer(recipe.model.vocab_size, recipe.data.temperature)

@@ -1,29 +1,15 @@
-import json
-import subprocess
 import sys
 
 import pytest
 from datasets import Dataset
+from hypothesis import given
+from hypothesis import strategies as st
+from transformers.pipelines.pt_utils import KeyDataset
 
 import hf_mlmt
 from hf_mlmt.model.decoding import LengthWarning, decode
+from hf_mlmt.model.sentences import Segment, by_sentence
 from tests.toy import random_model
-
-PLAIN_TRANSFORMERS = """
-import json, sys
-for name in ("hf_mlmt", "sentencepiece", "datasets"):
-    sys.modules[name] = None  # importing it now fails
-from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, pipeline
-folder, again = sys.argv[1:]
-piped = pipeline("translation", model=folder, trust_remote_code=True)("one two three", tgt_lang="ru")
-tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=True)
-model = AutoModelForSeq2SeqLM.from_pretrained(folder, trust_remote_code=True)
-ids = model.generate(**tokenizer(["one two three"], return_tensors="pt"), tgt_lang="de")
-model.save_pretrained(again)
-tokenizer.save_pretrained(again)
-resaved = pipeline("translation", model=again, trust_remote_code=True)("one two three", tgt_lang="ru")
-print(json.dumps([piped, tokenizer.batch_decode(ids, skip_special_tokens=True), resaved]))
-"""
 
 
 @pytest.fixture(scope="module")
@@ -35,25 +21,53 @@ def texts(results):
     return [result["translation_text"] for result in results]
 
 
-def test_it_runs_where_only_transformers_is_installed(trained, tmp_path):
-    command = [sys.executable, "-c", PLAIN_TRANSFORMERS, trained, tmp_path / "again"]
-    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
-    assert done.returncode == 0, done.stderr
-    russian = [{"translation_text": "один два три"}]
-    assert json.loads(done.stdout) == [russian, ["eins zwei drei"], russian]
-
-
 def test_strings_lists_generators_and_dataset_columns(translator):
     sources, expected = ["five one seven two", " ", "two six"], ["fünf eins sieben zwei", "", "zwei sechs"]
     assert translator(sources[0], src_lang="en", tgt_lang="de") == [{"translation_text": expected[0]}]
     assert texts(translator(sources, tgt_lang="de", batch_size=1, num_beams=1)) == expected
     assert translator([], tgt_lang="de") == []
-    for stream in (iter(sources), Dataset.from_dict({"text": sources})["text"]):
+    dataset = Dataset.from_dict({"sentence": sources})
+    for stream in (iter(sources), dataset["sentence"], KeyDataset(dataset, "sentence"), dataset):
         assert texts(result[0] for result in translator(stream, tgt_lang="de")) == expected
 
 
 def test_each_input_may_have_its_own_target(translator):
     assert texts(translator(["two six"] * 2, tgt_lang=["ru", "nl"])) == ["два шесть", "twee zes"]
+    rows = Dataset.from_dict({"text": ["two six"] * 2, "tgt_lang": ["ru", None]})
+    assert texts(result[0] for result in translator(rows, tgt_lang="nl")) == ["два шесть", "twee zes"]
+
+
+def test_a_document_keeps_its_layout(translator, trained, mlmt, monkeypatch):
+    document = "\n  two six\r\n\r\n\tfour one  \n"
+    found = translator([document, "", "two six"], tgt_lang=["de", "de", "nl"], split_sentences=True)
+    assert texts(found) == ["\n  zwei sechs\r\n\r\n\tvier eins  \n", "", "twee zes"]
+    for engine in ("torch", "ctranslate2"):
+        command = ["translate", trained, "--to", "de", "--split-sentences", "--engine", engine, "--beams", 1]
+        lines = mlmt(*command, stdin="  two six\n\n" + "Two six one. " * 200).out.split("\n")
+        assert lines[:2] == ["  zwei sechs", ""]
+        assert lines[2] == " ".join([mlmt(*command, stdin="Two six one.").out.strip()] * 200)
+    monkeypatch.setitem(sys.modules, "sentencex", None)
+    with pytest.raises(ValueError, match="pip install sentencex"):
+        translator("two", tgt_lang="de", split_sentences=True)
+
+
+@pytest.mark.parametrize(
+    ("text", "source", "target", "expected"),
+    [
+        ("Ask Dr. Lee.  Is he in? Yes.", "en", "de", "<Ask Dr. Lee.>  <Is he in?> <Yes.>"),
+        ("你好。再见。", "zh-cn", "en", "<你好。> <再见。>"),
+        ("你好。再见。", "zh-cn", "ja", "<你好。><再见。>"),
+    ],
+)
+def test_sentences_are_translated_one_by_one(text, source, target, expected):
+    bracketed = by_sentence(lambda segments: ([f"<{segment.text}>"] for segment in segments), source)
+    assert list(bracketed([Segment(text, target, "")])) == [[expected]]
+
+
+@given(st.lists(st.text('Ab. ?\n\r\t\u2028。é"', max_size=30), max_size=4))
+def test_splitting_loses_nothing(documents):
+    copied = by_sentence(lambda segments: ([segment.text] for segment in segments), "en")
+    assert list(copied(Segment(text, "ja", "") for text in documents)) == [[text] for text in documents]
 
 
 def test_defaults_and_generation_arguments(trained):
@@ -68,6 +82,7 @@ def test_defaults_and_generation_arguments(trained):
         ("one", {}, "tgt_lang. The choices are: de, nl, ru, en"),
         ("one", {"tgt_lang": "fr"}, "Unknown target language 'fr'.*de, nl, ru, en"),
         (["one", "one " * 2000], {"tgt_lang": "de"}, "line 2 has 2002 tokens, and the model takes 1024"),
+        ("one", {"tgt_lang": "de", "src_lang": "fr"}, "Unknown source language 'fr'.*de, en"),
         (["one", None], {"tgt_lang": "de"}, "line 2 is a NoneType"),
         (["one"], {"tgt_lang": ["de", "nl"]}, "same length"),
     ],

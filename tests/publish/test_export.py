@@ -9,6 +9,7 @@ from transformers import AutoTokenizer
 from hf_mlmt import pipeline, specialize
 from hf_mlmt.evaluation.exported import Exported
 from hf_mlmt.model.decoding import LengthWarning
+from hf_mlmt.model.sentences import Segment
 from hf_mlmt.publish.export import write_export
 from tests.toy import random_model
 
@@ -59,8 +60,8 @@ def test_a_translation_that_never_ends_stops_where_the_torch_engines_does(traine
     with pytest.warns(LengthWarning, match="2 of 2"):
         expected = pipeline(model=model, tokenizer=tokenizer)(texts, tgt_lang="nl", num_beams=1)
     with pytest.warns(LengthWarning, match="2 of 2"):
-        found = list(Exported(tmp_path).translate(texts, "nl", 1))
-    assert found == [result["translation_text"] for result in expected]
+        found = list(Exported(tmp_path).translate([Segment(text, "nl", "") for text in texts], "nl", 1))
+    assert found == [[result["translation_text"]] for result in expected]
 
 
 @pytest.mark.parametrize("options", [["--beams", 1], [], ["--quantization", "int8"]])

@@ -5,6 +5,7 @@ import signal
 import pytest
 import torch
 from safetensors.torch import load_file
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch.nn import functional as F
 from transformers import Seq2SeqTrainer, TrainerCallback
 
@@ -186,3 +187,12 @@ def test_a_new_decoder_expects_each_groups_own_pieces(build, data):
         pieces = [piece for row in corpus["train"].of(pair) for piece in tokenizer.encode(row["tgt"])]
         shares = torch.bincount(torch.tensor(pieces), minlength=len(tokenizer)) / len(pieces)
         torch.testing.assert_close(output.bias.softmax(0), 0.9 * shares + 0.1 / len(shares), atol=0.01, rtol=0)
+
+
+def test_tensorboard_gets_the_losses(build, tmp_path):
+    trainer = build(max_steps=4, logging_steps=2, report_to="tensorboard")
+    trainer.train()
+    events = EventAccumulator(str(next(tmp_path.rglob("events.out.*")))).Reload()
+    logged = [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]
+    assert [event.value for event in events.Scalars("train/loss")] == pytest.approx(logged)
+    assert "eval/en:ru_loss" in events.Tags()["scalars"]

@@ -1,0 +1,188 @@
+"""The recurrent baseline of Sachan and Neubig: stacked LSTMs with residual connections and attention (Wu et al., 2016).
+
+The bottom decoder layer does not see the last context, so that each layer runs over a whole sentence at once.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from transformers import DynamicCache, EncoderDecoderCache
+from transformers import initialization as init
+from transformers.modeling_outputs import Seq2SeqLMOutput
+
+from .base import IGNORE, TaggedModel
+from .config import MlmtConfig
+from .dropout import dropout
+from .errors import UserError
+from .loss import summed_loss
+from .packing import upload
+from .routed import Routed
+from .stacks import EncoderOutput, OutputBias, row_groups
+
+States = list[tuple[Tensor, Tensor]]  # each decoder layer's h and c, as [1, rows, d]
+
+
+class GnmtConfig(MlmtConfig):
+    """Uses the width, the depths, the dropout and the languages. `sharing` is `none` or `full`."""
+
+    model_type = "mlmt_gnmt"
+
+    def _check(self) -> None:
+        if self.sharing not in ("none", "full"):
+            raise UserError(f"GNMT shares everything or nothing: model.sharing is full or none, not {self.sharing}.")
+        super()._check()
+
+
+class Network(nn.Module):
+    """A whole model, for one group of languages."""
+
+    def __init__(self, config: GnmtConfig) -> None:
+        super().__init__()
+        self.config, width = config, config.d_model
+        lstm = partial(nn.LSTM, hidden_size=width, batch_first=True)
+        self.embedding, self.output = nn.Embedding(config.vocab_size, width), OutputBias(config.vocab_size)
+        self.rightwards, self.leftwards, self.join = lstm(width), lstm(width), nn.Linear(2 * width, width)
+        self.encoder = nn.ModuleList(lstm(width) for _ in range(config.encoder_layers - 1))
+        self.decoder = nn.ModuleList(lstm(2 * width if layer else width) for layer in range(config.decoder_layers))
+        self.query, self.key, self.energy = nn.Linear(width, width), nn.Linear(width, width), nn.Linear(width, 1)
+        self.mix = nn.Linear(2 * width, width)
+
+    def encode(self, ids: Tensor, keep: Tensor) -> Tensor:
+        x, places = self._embed(ids), torch.arange(ids.shape[1], device=ids.device)
+        # Reverses each row's tokens and leaves its padding at the end.
+        mirror = places.where(~keep, keep.sum(1, True) - 1 - places)[:, :, None].expand_as(x)
+        leftwards = self.leftwards(x.gather(1, mirror))[0].gather(1, mirror)
+        x = self.join(torch.cat([self.rightwards(x)[0], leftwards], dim=2))
+        for layer in self.encoder:
+            x = x + layer(self._dropped(x))[0]
+        return x
+
+    def decode(self, ids: Tensor, source: Tensor, keep: Tensor, before: States | None) -> tuple[Tensor, States]:
+        x, state = self.decoder[0](self._embed(ids), before and before[0])
+        energies = self.energy(torch.tanh(self.query(x)[:, :, None] + self.key(source)[:, None])).squeeze(3)
+        context, after = energies.masked_fill(~keep[:, None], -torch.inf).softmax(2).to(source.dtype) @ source, [state]
+        for number, layer in enumerate(list(self.decoder)[1:], 1):
+            output, state = layer(self._dropped(torch.cat([x, context], dim=2)), before and before[number])
+            x, after = x + output, [*after, state]
+        return self.mix(self._dropped(torch.cat([x, context], dim=2))), after
+
+    def _embed(self, ids: Tensor) -> Tensor:
+        return self._dropped(self.embedding(ids) * self.config.d_model**0.5)
+
+    def _dropped(self, x: Tensor) -> Tensor:
+        return dropout(x, self.config.dropout, self.training)
+
+
+class Networks(nn.Module):
+    """The encoder, as `generate` sees it."""
+
+    main_input_name = "input_ids"
+
+    def __init__(self, config: GnmtConfig) -> None:
+        super().__init__()
+        self.config, self.copies = config, Routed(config.sharing_plan().copies("output"), partial(Network, config))
+
+    def forward(self, input_ids: Tensor, attention_mask: Tensor | None = None, **_: Any) -> EncoderOutput:
+        groups, keep = row_groups(self.config, input_ids), _keep(attention_mask, input_ids)
+        parts = [(rows, network.encode(input_ids[rows], keep[rows])) for network, rows in self.users(groups)]
+        return EncoderOutput(last_hidden_state=_in_order(parts), row_groups=groups)
+
+    def users(self, groups: Tensor | None) -> Iterator[tuple[Any, Any]]:
+        """Each copy in use, with its rows."""
+        if groups is None:
+            yield self.copies[0], slice(None)
+        else:
+            yield from ((self.copies[group], (groups == group).nonzero()[:, 0]) for group in groups.unique().tolist())
+
+
+class GnmtForConditionalGeneration(TaggedModel):
+    config_class = GnmtConfig
+
+    def __init__(self, config: GnmtConfig) -> None:
+        super().__init__(config)
+        self.encoder = Networks(config)
+        self.post_init()
+
+    def _init_weights(self, module: nn.Module) -> None:
+        for name, weight in module.named_parameters(recurse=False):
+            if name.startswith("bias"):
+                init.zeros_(weight)
+            else:
+                init.normal_(weight, std=weight.shape[1] ** -0.5)
+
+    def _output_biases(self) -> list[Tensor]:
+        return [self.encoder.copies.of(group).output.bias for group in range(len(self.encoder.copies))]
+
+    def _training_inputs(self, **batch: Tensor) -> dict[str, Any]:
+        return {**{name: upload(tensor, self.device) for name, tensor in batch.items()}, "loss_only": True}
+
+    def forward(
+        self,
+        input_ids: Tensor | None = None,
+        attention_mask: Tensor | None = None,
+        decoder_input_ids: Tensor | None = None,
+        labels: Tensor | None = None,
+        encoder_outputs: EncoderOutput | None = None,
+        cache: EncoderDecoderCache | None = None,
+        use_cache: bool | None = None,
+        num_items_in_batch: Tensor | int | None = None,
+        loss_only: bool = False,
+        return_dict: bool | None = None,
+        **_: Any,
+    ) -> Any:
+        encoded = self.encoder(input_ids, attention_mask) if encoder_outputs is None else encoder_outputs
+        source = encoded[0]
+        ids = self.prepare_decoder_input_ids_from_labels(labels) if decoder_input_ids is None else decoder_input_ids
+        if use_cache and cache is None and labels is None:
+            cache = EncoderDecoderCache(DynamicCache(), DynamicCache())
+        keep, logits, states, losses = _keep(attention_mask, source[:, :, 0]), [], [], []
+        for network, rows in self.encoder.users(encoded.row_groups):
+            hidden, after = network.decode(ids[rows], source[rows], keep[rows], _recall(cache, rows))
+            output = network.embedding.weight, network.output.bias
+            states.append((rows, torch.stack([torch.cat(state) for state in after]).movedim(2, 0)))
+            if not loss_only:
+                logits.append((rows, F.linear(hidden, *output)))
+            if labels is not None:
+                losses.append(
+                    summed_loss(hidden.flatten(0, 1), *output, labels[rows].flatten(), self.config.label_smoothing)
+                )
+        if cache is not None:
+            _remember(cache, _in_order(states), ids.shape[1])
+        loss = None
+        if labels is not None:
+            loss = sum(losses) / ((labels != IGNORE).sum() if num_items_in_batch is None else num_items_in_batch)
+        found: dict[str, Any] = {"loss": loss, "logits": _in_order(logits) if logits else None, "cache": cache}
+        return Seq2SeqLMOutput(**found).to_tuple() if return_dict is False else Seq2SeqLMOutput(**found)
+
+
+def _keep(mask: Tensor | None, like: Tensor) -> Tensor:
+    return torch.ones_like(like, dtype=torch.bool) if mask is None else mask.bool()
+
+
+def _in_order(parts: list[tuple[Any, Tensor]]) -> Tensor:
+    rows, values = zip(*parts, strict=True)
+    return values[0] if len(parts) == 1 else torch.cat(values)[torch.cat(rows).argsort()]
+
+
+# The states are stored as keys and values, which beam search knows how to reorder.
+
+
+def _remember(cache: EncoderDecoderCache, states: Tensor, length: int) -> None:
+    """`states` is `[rows, layers, 2, d]`."""
+    for layer, state in enumerate(states.unbind(1)):
+        h, c = state[:, :, None, None].expand(-1, -1, 1, length, -1).unbind(1)
+        cache.self_attention_cache.update(h, c, layer)
+
+
+def _recall(cache: Any, rows: Any) -> States | None:
+    if cache is None or not cache.get_seq_length():
+        return None
+    return [
+        (layer.keys[rows, 0, -1][None].contiguous(), layer.values[rows, 0, -1][None].contiguous())
+        for layer in cache.self_attention_cache.layers
+        if layer.get_seq_length()
+    ]

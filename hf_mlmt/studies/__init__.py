@@ -1,0 +1,1 @@
+"""The papers' experiments, each a function that asks a `Lab` for runs and scores."""

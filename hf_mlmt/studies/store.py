@@ -1,0 +1,79 @@
+"""Runs, with their translations and analyses, in folders named by what was asked for. Studies share them."""
+
+import logging
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hf_mlmt.analysis.findings import Criteria, Findings, find
+from hf_mlmt.analysis.folder import AnalysisFolder
+from hf_mlmt.analysis.measurement import Sampling
+from hf_mlmt.hardware import processes
+from hf_mlmt.settings.pairs import Pair
+from hf_mlmt.settings.recipe import DataSettings, Recipe
+from hf_mlmt.storage import digest, read_json
+from hf_mlmt.workflows.analyze import analyze
+from hf_mlmt.workflows.data import open_corpus
+from hf_mlmt.workflows.evaluate import Scoring, evaluate
+from hf_mlmt.workflows.run_folder import FREE, SUMMARY
+from hf_mlmt.workflows.train import train
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Stored:
+    folder: Path
+    pairs: list[Pair]
+    summary: dict[str, Any]
+
+
+def trained(store: Path, recipe: Recipe) -> Stored:
+    """The name follows the settings, the sentences and the parent, and not where any of them is."""
+    with processes().main_process_first():
+        corpus = open_corpus(recipe.data)
+        sentences = corpus["train"].fingerprint(), corpus["dev"].fingerprint()
+    settings = {key: value for key, value in recipe.flat().items() if key not in FREE}
+    key = digest(settings, sentences, Path(recipe.training.init_from or "").name)[:12]
+    pairs = re.sub(r"\W+", "-", str(corpus.pairs[0])) if len(corpus.pairs) == 1 else f"{len(corpus.pairs)}-pairs"
+    folder = store / f"{pairs}-{key}"
+    if _exists(folder / SUMMARY):
+        log.info(f"Done already, in {folder}")
+        return Stored(folder, corpus.pairs, read_json(folder / SUMMARY))
+    return Stored(folder, corpus.pairs, train(recipe, folder))
+
+
+def translated(model: Path, data: DataSettings, split: str) -> dict[Pair, tuple[list[str], list[str]]]:
+    """Each pair's translations and references."""
+    with processes().main_process_first():
+        corpus = open_corpus(data)
+        folder = model / f"{split}-{corpus[split].fingerprint()[:12]}"
+    files = {
+        pair: [folder / f"{pair.src}_{pair.tgt}.{name}.txt" for name in ("translation", "reference")]
+        for pair in corpus.pairs
+    }
+    if not _exists(files[corpus.pairs[-1]][-1]):  # the last to be written
+        evaluate(str(model), data, Scoring(split), output=folder)
+        processes().wait_for_everyone()
+    return {pair: (_lines(translations), _lines(references)) for pair, (translations, references) in files.items()}
+
+
+def analyzed(model: Path, data: DataSettings, sentences: int | None, k: int | None) -> tuple[Findings, Path]:
+    with processes().main_process_first():
+        folder = model / f"analysis-{digest(open_corpus(data)['train'].fingerprint(), sentences)[:12]}"
+    if not _exists(folder / "report.html"):
+        analyze(str(model), data, folder, "train", Sampling(sentences), Criteria())
+        processes().wait_for_everyone()
+    return find(AnalysisFolder(folder).measurements(), Criteria(k)), folder
+
+
+def _exists(path: Path) -> bool:
+    """All processes look before any writes."""
+    found = path.exists()
+    processes().wait_for_everyone()
+    return found
+
+
+def _lines(file: Path) -> list[str]:
+    return file.read_bytes().decode().split("\n")[:-1]

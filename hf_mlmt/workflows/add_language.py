@@ -1,0 +1,40 @@
+"""`mlmt add-language`: train a new target language, and say what that did to the others."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+from hf_mlmt.errors import UserError
+from hf_mlmt.model.loading import load_checkpoint
+from hf_mlmt.settings.recipe import Recipe
+from hf_mlmt.workflows.data import open_corpus
+from hf_mlmt.workflows.evaluate import Scoring, evaluate
+from hf_mlmt.workflows.train import train
+
+log = logging.getLogger(__name__)
+
+SENTENCES = 500  # of each other pair
+
+
+def add_language(recipe: Recipe, out: Path) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
+    """The run's summary; and if everything was trained, the other pairs' dev scores against the parent's."""
+    summary = train(recipe, out)
+    if recipe.training.freeze == "old":
+        return summary, {}
+    parent = str(recipe.training.init_from)
+    config = load_checkpoint(parent)[0].config
+    sources = config.source_languages or [pair.src for pair in open_corpus(recipe.data).pairs]
+    pairs = [f"{src}:{tgt}" for src in sources for tgt in config.target_languages() if src != tgt]
+    found = [pair for pair in dict.fromkeys(pairs) if _has_dev(recipe, pair)]
+    if not found:
+        log.warning("The data has none of the other pairs, so their change is not measured. See evaluate --against.")
+        return summary, {}
+    data = recipe.updated(data={"pairs": found}).data
+    return summary, evaluate(str(out), data, Scoring("dev", sentences=SENTENCES), against=parent)
+
+
+def _has_dev(recipe: Recipe, pair: str) -> bool:
+    try:
+        return len(open_corpus(recipe.updated(data={"pairs": pair}).data)["dev"]) > 0
+    except UserError:
+        return False

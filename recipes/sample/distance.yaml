@@ -1,0 +1,15 @@
+# Four strategies, on one related and one distant set of targets.
+# Sized for two cores. Name the corpus with data.source=FOLDER.
+study:
+  name: sharing
+  sets: [es+it+pt, ar+ja+pl]
+  conditions: [none, encoder, key_query, full]
+data:
+  pairs: en:all
+  balanced: true
+model:
+  size: tiny
+  vocab_size: 4000
+training:
+  batch_tokens: 1024
+  max_steps: 3000
