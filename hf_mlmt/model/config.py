@@ -116,8 +116,8 @@ class MlmtConfig(PreTrainedConfig):
         """What goes before a source sentence: the language's tag, or nothing if the model takes no tag."""
         tags, languages = self.language_tags, self.target_languages()
         if not tags:
-            if language and self.untagged_language not in (None, language):
-                raise unknown("target language", language, [str(self.untagged_language)], "for this model")
+            if language and self.untagged_language and not _among(language, [self.untagged_language]):
+                raise unknown("target language", language, [self.untagged_language], "for this model")
             return []
         if language is None and len(tags) > 1:
             raise UserError(f"Name the target language with tgt_lang. The choices are: {', '.join(languages)}.")
@@ -127,5 +127,10 @@ class MlmtConfig(PreTrainedConfig):
         return [tags[language]]
 
     def check_source(self, language: str | None) -> None:
-        if language and self.source_languages and language not in self.source_languages:
+        if language and self.source_languages and not _among(language, self.source_languages):
             raise unknown("source language", language, self.source_languages, "for this model")
+
+
+def _among(language: str, known: list[str]) -> bool:
+    """Where no tag has to be picked, `pt-br` counts as `pt`."""
+    return language.partition("-")[0] in {name.partition("-")[0] for name in known}

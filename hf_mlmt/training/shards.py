@@ -58,8 +58,11 @@ def backward(model: Any, batch: Batch, loss_of: Callable[[Batch], Tensor]) -> Te
     for loss, gradients in pool.map(partial(_gradients, loss_of, weights), shards, seeds):
         total += loss
         for weight, gradient in zip(weights, gradients, strict=True):
-            if gradient is not None:
-                weight.grad = gradient.contiguous() if weight.grad is None else weight.grad.add_(gradient)
+            if gradient is not None and weight.grad is None:
+                # A copy, because autograd may hand one tensor to two weights.
+                weight.grad = gradient.clone(memory_format=torch.contiguous_format)
+            elif gradient is not None:
+                weight.grad += gradient
     return total
 
 

@@ -23,7 +23,6 @@ from hf_mlmt.data.encoded import Batch, EncodedBitext, encode_split, report_drop
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.decoding import DEFAULT_BEAMS
 from hf_mlmt.publish.card import Provenance, write_card
-from hf_mlmt.publish.hub import push_folder
 from hf_mlmt.storage import atomic_files, read_json, remove
 from hf_mlmt.training import budget, checkpoints, shards
 from hf_mlmt.training.arguments import MlmtTrainingArguments
@@ -31,13 +30,14 @@ from hf_mlmt.training.average import WeightAverage
 from hf_mlmt.training.interruption import Interrupted, SaveOnSignal
 from hf_mlmt.training.optimizer import build_optimizer, noam, plateau
 from hf_mlmt.training.progress import Progress, Tally, reports
+from hf_mlmt.training.pushing import PushesBestModel
 from hf_mlmt.training.stream import batch_stream
 from hf_mlmt.training.validation import DevSet, dev_losses, dev_set, dev_translation_scores
 
 log = logging.getLogger(__name__)
 
 
-class MlmtTrainer(Seq2SeqTrainer):
+class MlmtTrainer(PushesBestModel, Seq2SeqTrainer):  # type: ignore[misc]
     """Trains on splits of `load_corpus`, with the tokenizer as `processing_class`.
 
     `output_dir` gets the best model on dev, which is also `trainer.model` afterwards, and `checkpoints/`.
@@ -291,26 +291,6 @@ class MlmtTrainer(Seq2SeqTrainer):
         history = [] if self._average and self._staging else self.state.log_history
         now = [item for entry in history if entry["step"] == self.state.global_step for item in entry.items()]
         return {key.split("_")[1]: value for key, value in now if re.fullmatch(r"eval_.+:.+_loss", key)}
-
-    # The Hub
-
-    def init_hf_repo(self, *args: Any, **kwargs: Any) -> None:
-        """The repository is made with the upload, so that a run needs no network before its end."""
-
-    def _push_from_checkpoint(self, checkpoint_folder: str) -> None:
-        """Checkpoints hold the optimizer's state, and stay here."""
-
-    def _finish_current_push(self) -> None:
-        """No upload runs in the background."""
-
-    def push_to_hub(self, commit_message: str | None = None, *, token: str | None = None, **options: Any) -> Any:  # type: ignore[override]
-        """Upload the best model to `hub_model_id`, by default the name of `output_dir`."""
-        args, folder = self.args, Path(self.args.output_dir)
-        if not (folder / "config.json").exists():
-            self._keep_model()
-        asked = {"private": args.hub_private_repo, "revision": args.hub_revision, "token": token or args.hub_token}
-        options = asked | {"commit_message": commit_message} | options
-        return push_folder(folder, args.hub_model_id or folder.resolve().name, **options) if args.should_save else None
 
     @property
     def _checkpoints(self) -> Path:

@@ -23,7 +23,7 @@ def texts(results):
 
 def test_strings_lists_generators_and_dataset_columns(translator):
     sources, expected = ["five one seven two", " ", "two six"], ["fünf eins sieben zwei", "", "zwei sechs"]
-    assert translator(sources[0], src_lang="en", tgt_lang="de") == [{"translation_text": expected[0]}]
+    assert translator(sources[0], src_lang="en-gb", tgt_lang="de") == [{"translation_text": expected[0]}]
     assert texts(translator(sources, tgt_lang="de", batch_size=1, num_beams=1)) == expected
     assert translator([], tgt_lang="de") == []
     dataset = Dataset.from_dict({"sentence": sources})

@@ -49,7 +49,7 @@ def test_overrides_beat_the_file_and_the_result_can_be_read_again(tmp_path):
     file.write_text("data: {source: a, pairs: [en:no]}\nmodel: {groups: [[no, da]], sharing: none, dropout: 0.2}")
     recipe = load_recipe(file, ["model.dropout=0.3", "training.learning_rate=1e-3"], source=["b", "c"])
     assert (recipe.data.source, recipe.data.pairs) == (["b", "c"], "en:no")
-    assert recipe.model.given() == {"groups": [["no", "da"]], "sharing": "none", "dropout": 0.3}
+    assert recipe.model.model_dump(exclude_unset=True) == {"groups": [["no", "da"]], "sharing": "none", "dropout": 0.3}
     assert recipe.training.learning_rate == 0.001
     file.write_text(dump_recipe(recipe))
     assert load_recipe(file).flat() == recipe.flat()

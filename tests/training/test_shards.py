@@ -3,6 +3,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hf_mlmt.model.gnmt import GnmtConfig, GnmtForConditionalGeneration
 from hf_mlmt.training import shards
 from tests.toy import random_batch, random_model, row_alone
 
@@ -32,11 +33,14 @@ def test_each_row_is_in_one_shard_and_whole(tags, count):
     assert len(parts) <= count
 
 
+@pytest.mark.parametrize("is_gnmt", [False, True])
 @pytest.mark.parametrize(("cores", "activations"), [(1, 1000), (2, 10**6), (3, 500)])
-def test_the_shards_gradient_is_the_batchs(threads, monkeypatch, cores, activations):
+def test_the_shards_gradient_is_the_batchs(threads, monkeypatch, cores, activations, is_gnmt):
     threads(cores)
     monkeypatch.setattr(shards, "MOST_ACTIVATIONS", activations)
     model, batch = random_model("key_query"), random_batch([6, 4, 4, 6, 4])  # one language has no row
+    if is_gnmt:
+        model = GnmtForConditionalGeneration(GnmtConfig(**model.config.to_dict() | {"sharing": "none"})).eval()
     expected = model(**batch, num_items_in_batch=9).loss
     whole = torch.autograd.grad(expected, list(model.parameters()), allow_unused=True)
     torch.testing.assert_close(gradients(model, batch), (expected.detach(), list(whole)), atol=1e-5, rtol=1e-4)
