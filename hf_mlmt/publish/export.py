@@ -63,7 +63,8 @@ def _spec(model: Any, group: int) -> TransformerSpec:
     decoder = TransformerDecoderSpec(config.decoder_layers, config.decoder_attention_heads, **kind)
     source = [model.encoder.embedding, *model.encoder.added_tags]
     encoder.embeddings[0].weight = _array(torch.cat([part.of(group).weight for part in source]))
-    decoder.embeddings.weight = decoder.projection.weight = _array(model._target_embedding().of(group).weight)
+    target = model._target_embedding().of(group).weight
+    decoder.embeddings.weight, decoder.projection.weight = _array(target), _array(target)
     decoder.projection.bias = _array(model.decoder.output.of(group).bias)
     for spec, stack in ((encoder, model.encoder), (decoder, model.decoder)):
         spec.scale_embeddings = config.d_model**0.5 if config.scale_embedding else 1.0
@@ -102,4 +103,5 @@ def _norm(spec: Any, norm: nn.LayerNorm) -> None:
 
 
 def _array(weight: Tensor) -> Any:
-    return weight.detach().float().cpu().numpy()
+    """A copy, because CTranslate2 quantises in place, and the next group needs the shared weights."""
+    return weight.detach().float().cpu().numpy().copy()

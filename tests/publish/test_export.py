@@ -53,6 +53,15 @@ def test_each_groups_model_gives_the_probabilities_of_its_languages(trained, tmp
             assert found == pytest.approx(logits.log_softmax(1)[range(len(target)), target].tolist(), abs=1e-4)
 
 
+def test_int8_leaves_the_model_alone_and_serves_every_group(trained, tmp_path):
+    translator = pipeline(model=trained)
+    model = specialize(translator.model)
+    write_export(model, translator.tokenizer, tmp_path, "int8", "fingerprint")
+    torch.testing.assert_close(model.state_dict(), specialize(translator.model).state_dict(), atol=0, rtol=0)
+    for language, expected in {"de": "zwei sechs", "nl": "twee zes", "ru": "два шесть"}.items():
+        assert list(Exported(tmp_path).translate([Segment("two six", language, "")], language, 5)) == [[expected]]
+
+
 def test_a_translation_that_never_ends_stops_where_the_torch_engines_does(trained, tmp_path):
     model, tokenizer = random_with(trained, "key_query")
     write_export(model, tokenizer, tmp_path, "float32", "fingerprint")
