@@ -30,9 +30,9 @@ def marian_like(config: MlmtConfig) -> Any:
 class Learner:
     """A bare loop's step: what a trainer adds would be the same for both models."""
 
-    def __init__(self, model: Any, bfloat16: bool, muon: bool = False, learning_rate: float = 1e-3) -> None:
+    def __init__(self, model: Any, bfloat16: bool, muon: bool = False) -> None:
         self.model, self.bfloat16 = model.to(DEVICE).train(), bfloat16
-        self.optimizer = build_optimizer(model, muon, bfloat16, 0.1, lr=learning_rate, betas=(0.9, 0.98))
+        self.optimizer = build_optimizer(model, muon, bfloat16, 0.1, lr=1e-3, betas=(0.9, 0.98))
 
     def backward(self, batch: Batch) -> None:
         self.model.zero_grad()

@@ -1,12 +1,11 @@
 """eole, the successor of OpenNMT-py."""
 
 import re
-from datetime import datetime
 from pathlib import Path
 
 import torch
 
-from benchmarks.toolkits.toolkit import Report, Setup, Toolkit, write_lines
+from benchmarks.toolkits.toolkit import Report, Setup, Toolkit, read_reports, write_lines
 from hf_mlmt.hardware import has_fast_bfloat16
 
 _START = re.compile(r"\[(\S+ \S+) INFO\] Start training loop")
@@ -34,7 +33,7 @@ class Eole(Toolkit):
             "heads": 8,
             "encoder": {"layers": setup.encoder_layers},
             "decoder": {"layers": setup.decoder_layers},
-            # Rotary positions, which stock Marian lacks, learn faster than sinusoids here.
+            # Rotary positions, as in our own model.
             "embeddings": {"word_vec_size": setup.width, "position_encoding_type": "Rotary"},
             "rope_config": {"rotary_theta": 1000},
             "share_embeddings": True,
@@ -74,11 +73,7 @@ class Eole(Toolkit):
             "training": training,
         }
         log = self.call("-m", "eole.bin.main", "train", "--config", config=config, folder=out)
-        start = datetime.fromisoformat(_START.findall(log)[0])
-        return [
-            Report(int(step), (datetime.fromisoformat(time) - start).total_seconds(), float(speed))
-            for time, step, speed in _STEP.findall(log)
-        ]
+        return read_reports(log, _START, _STEP)
 
     def translate(self, out: Path, step: int, texts: list[str]) -> list[str]:
         folder = out / f"translate-{step}"

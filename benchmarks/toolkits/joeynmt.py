@@ -1,10 +1,9 @@
 """JoeyNMT."""
 
 import re
-from datetime import datetime
 from pathlib import Path
 
-from benchmarks.toolkits.toolkit import Report, Setup, Toolkit, write_lines
+from benchmarks.toolkits.toolkit import Report, Setup, Toolkit, read_reports, write_lines
 
 _START = re.compile(r"(\S+ \S+) - INFO - .* EPOCH 1\n")
 _STEP = re.compile(r"(\S+ \S+) - INFO - .* Step: +(\d+),.*Tokens per Sec: +(\d+)")
@@ -66,8 +65,4 @@ class JoeyNmt(Toolkit):
             },
         }
         log = self.call("-m", "joeynmt", "--skip-test", "train", config=config, folder=out)
-        start = datetime.fromisoformat(_START.findall(log)[0])
-        return [
-            Report(int(step), (datetime.fromisoformat(time) - start).total_seconds(), float(speed))
-            for time, step, speed in _STEP.findall(log)
-        ]
+        return read_reports(log, _START, _STEP)

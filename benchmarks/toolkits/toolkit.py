@@ -1,9 +1,11 @@
 """What the toolkits have in common: an environment, and text that is already cut into our pieces."""
 
+import re
 import subprocess
 import sys
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, ClassVar
@@ -75,6 +77,15 @@ class Toolkit(ABC):
 
     @abstractmethod
     def train(self, setup: Setup, steps: int, snapshots: int, out: Path) -> list[Report]: ...
+
+
+def read_reports(log: str, start_line: re.Pattern[str], step_line: re.Pattern[str]) -> list[Report]:
+    """`start_line` captures a time, and `step_line` a time, a step and tokens a second."""
+    start = datetime.fromisoformat(start_line.findall(log)[0])
+    return [
+        Report(int(step), (datetime.fromisoformat(time) - start).total_seconds(), float(speed))
+        for time, step, speed in step_line.findall(log)
+    ]
 
 
 def write_lines(path: Path, lines: list[str]) -> None:
