@@ -1,15 +1,17 @@
 """Length-bucketed token batches. Batch n depends only on the seed and n, so ranks and resumed runs agree on it."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, islice
 
 import numpy as np
 
 from hf_mlmt.data.encoded import EncodedBitext, Example
 from hf_mlmt.data.sampling import Passes, apportion, shares
 
-WINDOW_BATCHES = 100  # sorted by length together
+WINDOW_BATCHES, FEWEST_BATCHES = 100, 4  # sorted by length together
+MOST_COUNTED = 30_000
 
 
 def cut(costs: np.ndarray, budget: int) -> list[slice]:
@@ -46,23 +48,35 @@ class BatchPlan:
     seed: int
 
     def __iter__(self) -> Iterator[np.ndarray]:
-        lanes = self._lanes()
-        passes = [Passes(len(bitext), (self.seed, 0, index)) for index, bitext in enumerate(self.bitexts)]
-        drawn = np.zeros(len(self.bitexts), dtype=np.int64)
-        mean_length = self.tokens / self.sentences
-        window = min(self.sentences, round(WINDOW_BATCHES * self.batch_tokens / mean_length))
+        for number, grid in enumerate(self._windows()):
+            rng = np.random.RandomState([self.seed, 1, number])
+            lanes = [rng.permutation(lane) for lane in grid]
+            ordered = np.stack([lane[np.argsort(lane[:, 2:].max(1), kind="stable")] for lane in lanes], axis=1)
+            runs = cut(ordered[:, :, 3].sum(1), self.batch_tokens)
+            for index in rng.permutation(len(runs)):
+                yield ordered[runs[index], :, :2].reshape(-1, 2)
+
+    def _windows(self) -> Iterator[list[np.ndarray]]:
+        """Each lane's next sentences. A window is shuffled, so it must not reach into a text's next pass."""
+        lanes, sizes, total = self._lanes(), np.array([len(bitext) for bitext in self.bitexts]), self.sentences
+        passes = [Passes(size, (self.seed, 0, index)) for index, size in enumerate(sizes.tolist())]
+        a_batch = self.batch_tokens * total / self.tokens
+        quickest_pass = len(lanes) * min((sizes[members] / parts).min() for members, parts in lanes)
+        window = min(WINDOW_BATCHES * a_batch, max(FEWEST_BATCHES * a_batch, quickest_pass))
+        an_epoch = len(lanes) * -(-total // max(1, round(window)))  # evenly, so that an epoch ends with a window
+        drawn = np.zeros_like(sizes)
         for number in count():
-            rng, filled = np.random.RandomState([self.seed, 1, number]), []
-            for members, lane_shares in lanes:
-                counts = apportion(max(1, window // len(lanes)), lane_shares, drawn[members])
+            size, wanted = max(1, (number + 1) * total // an_epoch - number * total // an_epoch), []
+            for members, parts in lanes:
+                left, too_short = sizes[members] - drawn[members] % sizes[members], sizes[members] + 1 < parts * size
+                wanted.append(np.minimum(apportion(size, parts, drawn[members]), np.where(too_short, size, left)))
+            size, grid = min(counts.sum() for counts in wanted), []
+            for (members, _), most in zip(lanes, wanted, strict=True):
+                counts = apportion(size, most / most.sum(), np.zeros_like(most))
                 drawn[members] += counts
                 draws = [self._draw(index, passes[index].take(n)) for index, n in zip(members, counts, strict=True)]
-                lane = rng.permutation(np.concatenate(draws))
-                filled.append(lane[np.argsort(lane[:, 2:].max(1), kind="stable")])
-            grid = np.stack(filled, axis=1)  # [sentences, lanes, 4]
-            runs = cut(grid[:, :, 3].sum(1), self.batch_tokens)
-            for index in rng.permutation(len(runs)):
-                yield grid[runs[index], :, :2].reshape(-1, 2)
+                grid.append(np.concatenate(draws))
+            yield grid
 
     @property
     def sentences(self) -> int:
@@ -73,13 +87,12 @@ class BatchPlan:
         return sum(int(bitext.target_lengths.sum(dtype=np.int64)) for bitext in self.bitexts)
 
     def batches_in(self, epochs: float) -> int:
-        """How many batches hold `epochs` times as many sentences as the corpus."""
-        left, batches = epochs * self.sentences, iter(self)
-        for number in count():
-            if left <= 0:
+        """How many batches hold `epochs` times as many sentences as the corpus. Very many are estimated."""
+        wanted, seen = epochs * self.sentences, 0
+        for number, batch in enumerate(islice(self, MOST_COUNTED), 1):
+            if (seen := seen + len(batch)) >= wanted:
                 return number
-            left -= len(next(batches))
-        raise AssertionError
+        return math.ceil(MOST_COUNTED * wanted / seen)
 
     def examples(self, batch: np.ndarray) -> list[Example]:
         return [self.bitexts[index].example(position) for index, position in batch.tolist()]

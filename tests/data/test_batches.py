@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from hf_mlmt.data.batches import BatchPlan, cut
 from hf_mlmt.data.encoded import EncodedBitext
 from hf_mlmt.settings.pairs import parse_pair
+from hf_mlmt.training.stream import batch_stream
 
 
 def bitext(pair, size, weight=1.0):
@@ -27,20 +28,52 @@ def test_cutting_takes_each_item_once_within_the_budget(costs, budget):
     assert all(sum(run) <= budget or len(run) == 1 for run in runs)
 
 
-@given(st.lists(st.integers(1, 150), min_size=1, max_size=3), st.integers(60, 400), st.integers(0, 9))
+def texts(sizes):
+    return [bitext(pair, size) for pair, size in zip(["en:de", "en:nl", "ru:de"], sizes, strict=False)]
+
+
+@given(st.lists(st.integers(1, 3000), min_size=1, max_size=3), st.integers(60, 400), st.integers(0, 9))
 def test_an_epoch_has_each_example_once_and_no_batch_is_over_budget(sizes, tokens, seed):
-    bitexts = [bitext(pair, size) for pair, size in zip(["en:de", "en:nl", "de:en"], sizes, strict=False)]
-    plan = BatchPlan(bitexts, tokens, 1.0, False, seed)
+    plan = BatchPlan(bitexts := texts(sizes), tokens, 1.0, False, seed)
     epoch = list(islice(plan, plan.batches_in(1)))
     assert all(sum(int(bitexts[i].target_lengths[n]) for i, n in batch) <= tokens for batch in epoch)
-    if sum(sizes) <= 100 * tokens / 40:  # one window; a larger corpus's last window runs on into the next pass
-        assert sorted(np.concatenate(epoch).tolist()) == [[i, n] for i, size in enumerate(sizes) for n in range(size)]
+    assert sorted(np.concatenate(epoch).tolist()) == [[i, n] for i, size in enumerate(sizes) for n in range(size)]
 
 
-def test_no_example_runs_ahead_of_the_others_in_a_large_corpus():
-    counts = Counter(np.concatenate(batches([bitext("en:de", 5000)], 1300))[:, 1].tolist())
-    assert len(counts) == 5000
-    assert set(counts.values()) == {2, 3}
+@given(st.lists(st.integers(45, 900), min_size=1, max_size=3), st.floats(1, 20), st.booleans(), st.integers(0, 9))
+def test_each_pass_over_a_pair_ends_before_the_next_begins(sizes, temperature, balanced, seed):
+    drawn = np.concatenate(batches(texts(sizes), 500, 200, temperature, balanced, seed))
+    for index, size in enumerate(sizes):
+        own = drawn[drawn[:, 0] == index, 1].tolist()
+        passes = [own[start : start + size] for start in range(0, len(own), size)]
+        assert len(passes) > 1
+        assert all(len(set(one)) == len(one) for one in passes)
+
+
+def test_a_text_too_short_for_a_window_keeps_its_share_and_the_batches_stay_full():
+    drawn = batches([bitext("en:de", 900), bitext("en:gl", 3)], 300, temperature=1e6)
+    assert np.concatenate(drawn)[:, 0].mean() == pytest.approx(0.5, abs=0.01)
+    assert np.mean([len(batch) for batch in drawn]) > 7
+
+
+def test_a_long_run_is_estimated_closely(monkeypatch):
+    plan = BatchPlan(texts([3000, 500]), 200, 2.0, False, 0)
+    counted = plan.batches_in(20)
+    monkeypatch.setattr("hf_mlmt.data.batches.MOST_COUNTED", 2000)
+    assert plan.batches_in(20) == pytest.approx(counted, rel=0.01)
+
+
+@pytest.mark.parametrize("ranks", [2, 3])
+def test_the_processes_share_the_batches_and_resume_where_they_stopped(ranks, monkeypatch):
+    monkeypatch.setattr(EncodedBitext, "example", lambda self, position: ([position], [3]))
+    plan = BatchPlan(texts([300]), 200, 1.0, False, 0)
+
+    def stream(rank, done):
+        return [batch["input_ids"][:, 0].tolist() for batch in islice(batch_stream(plan, 0, rank, ranks, done), 5)]
+
+    for done in (0, 7):
+        shared = [batch for step in zip(*(stream(rank, done) for rank in range(ranks)), strict=True) for batch in step]
+        assert shared == [batch[:, 1].tolist() for batch in islice(plan, done * ranks, (done + 5) * ranks)]
 
 
 @pytest.mark.parametrize(("temperature", "share"), [(1, 0.1), (2, 0.25), (1000, 0.5)])
