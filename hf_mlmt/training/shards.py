@@ -18,7 +18,7 @@ from hf_mlmt.model.dropout import drawing_from
 
 WIDEST_SIDE_BY_SIDE = 384  # beyond it the cores share one product well, and a gradient for each would be large
 FEWEST_TOKENS, MOST_WORKERS = 250, 8  # past either, Python holds the threads up
-MOST_ACTIVATIONS = 2_200_000  # of a shard: target tokens times width times layers
+MOST_ACTIVATIONS = 2_000_000  # of a shard: target tokens times width times layers
 
 
 def suit(args: Any) -> bool:
