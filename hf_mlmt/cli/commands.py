@@ -107,15 +107,15 @@ def data(
     dump: Annotated[bool, Option("--dump", help="Print the cleaned text, one JSON object a line.")] = False,
     settings: options.DataSettings = None,
 ) -> None:
-    """Show what is read from a corpus, and what is dropped."""
-    from hf_mlmt.workflows.data import count_sentences, examples, open_corpus
+    """Check a corpus: what is read and dropped, lengths, duplicates, overlap with train, and slipped sides."""
+    from hf_mlmt.workflows.data import examples, open_corpus, profile
 
     corpus = open_corpus(_data_settings(data, pairs, settings))
     if dump:
         for example in examples(corpus, split):
             print(json.dumps(example, ensure_ascii=False))
     else:
-        printing.counts(count_sentences(corpus, split))
+        printing.profiles(*profile(corpus, split))
 
 
 @app.command()

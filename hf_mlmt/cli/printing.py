@@ -16,7 +16,7 @@ from rich.text import Text
 if TYPE_CHECKING:
     from hf_mlmt.analysis.findings import Findings
     from hf_mlmt.analysis.folder import Subject
-    from hf_mlmt.workflows.data import Count
+    from hf_mlmt.data.inspection import Profile
     from hf_mlmt.workflows.run import Outcome
 
 
@@ -45,9 +45,22 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]], numbers: Seq
         Console(width=None if sys.stdout.isatty() else 200).print(grid)
 
 
-def counts(rows: Sequence["Count"]) -> None:
-    cells = [(row.pair, row.split, row.sentences, row.dropped, "\n".join(row.read_from)) for row in rows]
-    table(["pair", "split", "sentences", "dropped", "read from"], cells, ["sentences"])
+def profiles(found: Sequence["Profile"], warnings: Sequence[str]) -> None:
+    from hf_mlmt.data.corpus import describe_dropped
+
+    kinds, rows = {"duplicates": "duplicates", "copies": "copies", "in_train": "in train"}, []
+    for one in found:
+        lengths = [f"{median} ({most})" for median, most in zip(one.medians, one.longest, strict=True)]
+        counts = [one.findings[kind].count if kind in one.findings else "" for kind in kinds]
+        part = one.split
+        rows.append([part.pairs[0], part.name, len(part), describe_dropped(part.dropped()), *lengths, *counts])
+    numbers = ["source", "target", *kinds.values()]
+    table(["pair", "split", "sentences", "dropped", *numbers], rows, ["sentences", *numbers])
+    say("Source and target: the median and (greatest) length, in characters.\n\nRead from:")
+    for name in dict.fromkeys(bitext.sentences.name for one in found for bitext in one.split.bitexts):
+        say(f"    {name}")
+    for warning in warnings:
+        notice(f"Warning: {warning}")
 
 
 def training_summary(summary: dict[str, Any], out: Path) -> None:

@@ -1,6 +1,9 @@
 """Memory-mapped Arrow files, named by the content they were made from."""
 
+import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -8,15 +11,26 @@ import datasets
 from datasets import Dataset, Features
 from datasets.arrow_writer import ArrowWriter
 
-from hf_mlmt.storage import atomic
+from hf_mlmt.storage import PARTIAL, atomic, remove
 
 # Part of every path: raise it when reading, cleaning or encoding changes its result.
-VERSION = 1
+VERSION = 2
 BATCH_ROWS = 2000
+ABANDONED_SECONDS = 24 * 3600
 
 
 def cache_path(name: str) -> Path:
-    return Path(datasets.config.HF_DATASETS_CACHE, "hf_mlmt", f"v{VERSION}", name)
+    return _swept(Path(datasets.config.HF_DATASETS_CACHE, "hf_mlmt", f"v{VERSION}")) / name
+
+
+@cache
+def _swept(folder: Path) -> Path:
+    """What a killed job left half-written goes, once no living job can still be at it."""
+    for partial in folder.glob(f"{PARTIAL}*"):
+        with suppress(OSError):
+            if time.time() - partial.stat().st_mtime > ABANDONED_SECONDS:
+                remove(partial)
+    return folder
 
 
 def cached(key: str, features: Features, batches: Callable[[], Iterable[dict[str, Any]]]) -> Dataset:

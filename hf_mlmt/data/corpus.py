@@ -75,6 +75,15 @@ class Split:
             start += len(bitext.rows)
         return found[0].tolist(), found[1].tolist()
 
+    def used_rows(self) -> dict[tuple[str, Sentences], np.ndarray]:
+        """For each language of each table, a mask of the rows that some pair has."""
+        used: dict[tuple[str, Sentences], np.ndarray] = {}
+        for bitext in self.bitexts:
+            for language in bitext.pair:
+                size = len(bitext.sentences.dataset)
+                used.setdefault((language, bitext.sentences), np.zeros(size, dtype=bool))[bitext.rows] = True
+        return used
+
     def dropped(self) -> Counter[str]:
         return sum((bitext.dropped for bitext in self.bitexts), Counter())
 
@@ -190,7 +199,7 @@ def load_corpus(
     tables = [
         (table, weight)
         for one, weight in zip(sources, weights or [1.0] * len(sources), strict=True)
-        for table in open_source(one, patterns or [Pair(ALL, ALL)], options)
+        for table in open_source(one, patterns or [Pair(ALL, ALL), Pair(ALL, "en")], options)
     ]
     return Corpus(tables, _expand(patterns, [table for table, _ in tables], sources), detokenize, encoding)
 

@@ -8,14 +8,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from hf_mlmt.data.lines import COMPRESSIONS
+from hf_mlmt.data.files import plain_name
 from hf_mlmt.data.readers import archive
-from hf_mlmt.data.readers.aligned import parse_name, read_aligned
+from hf_mlmt.data.readers.aligned import Sides, parse_name, read_aligned
 from hf_mlmt.data.readers.delimited import read_csv, read_tsv
 from hf_mlmt.data.readers.hub import read_hub, read_ted
+from hf_mlmt.data.readers.iwslt import TAGGED, read_segments, read_tagged
 from hf_mlmt.data.readers.phrasebook import read_phrasebook
 from hf_mlmt.data.readers.records import read_arrow, read_json_file, read_jsonl, read_parquet
 from hf_mlmt.data.readers.table import ReadOptions, Table, split_of
+from hf_mlmt.data.readers.tmx import read_tmx, read_xml_file
+from hf_mlmt.data.readers.xlsx import read_xlsx
 from hf_mlmt.errors import UserError
 from hf_mlmt.settings.pairs import Pair
 
@@ -30,14 +33,22 @@ READERS: dict[str, Callable[[Path, str, ReadOptions], list[Table]]] = {
     ".ndjson": read_jsonl,
     ".parquet": read_parquet,
     ".arrow": read_arrow,
+    ".xlsx": read_xlsx,
+    ".tmx": read_tmx,
+    ".xml": read_xml_file,
 }
-_FORMATS = f"aligned text (train.en with train.de) and {', '.join(READERS)} files, JSON with one object a line"
+_FORMATS = f"aligned text (train.en with train.de) and {', '.join(READERS)} files"
+_ADVICE = {".xls": "Save it as .xlsx.", ".ods": "Save it as .xlsx.", ".json": "JSON needs one object a line."}
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(:.+)?")
 # Beside the data in a Datasets folder or a download, and not worth a notice.
 _METADATA = re.compile(r"(?i)(readme|licen[cs]e|citation|dataset_info|dataset_dict|state\.json|cache-).*")
 
 
 def open_source(source: str, pairs: Sequence[Pair], options: ReadOptions) -> list[Table]:
+    return _with_regions_dropped(_open(source, pairs, options), pairs, source)
+
+
+def _open(source: str, pairs: Sequence[Pair], options: ReadOptions) -> list[Table]:
     if source in BUILT_IN:
         if Path(source).exists():
             log.warning(f"'{source}' is the built-in corpus. For the one in this folder, write ./{source}")
@@ -59,12 +70,25 @@ def open_source(source: str, pairs: Sequence[Pair], options: ReadOptions) -> lis
     else:
         tables = _read_files(path.parent, _with_other_sides(path), options)
     if not tables:
-        raise UserError(f"Found no parallel text in {source}. hf_mlmt reads {_FORMATS}.")
+        advice = _ADVICE.get(_format(path), f"hf_mlmt reads {_FORMATS}.")
+        raise UserError(f"Found no parallel text in {source}. {advice}")
     return tables
 
 
+def _with_regions_dropped(tables: list[Table], pairs: Sequence[Pair], source: str) -> list[Table]:
+    """A translation memory's `de-DE` serves for `de`, if the source has no other German."""
+    asked = {language for pair in pairs for language in pair}
+    present = {language for table in tables for language in table.languages}
+    variants = {name: [code for code in present if re.fullmatch(rf"{name}(-(..|\d+))?", code)] for name in asked}
+    bare = {found[0]: name for name, found in sorted(variants.items()) if len(found) == 1 and found[0] not in asked}
+    if not bare:
+        return tables
+    log.info(f"In {source}, " + " and ".join(f"{code} is read as {name}" for code, name in bare.items()) + ".")
+    return [table.renamed(bare) for table in tables]
+
+
 def _format(path: Path) -> str:
-    return (path.with_suffix("") if path.suffix.lower() in COMPRESSIONS else path).suffix.lower()
+    return Path(plain_name(path)).suffix.lower()
 
 
 def _files_under(folder: Path) -> list[Path]:
@@ -81,7 +105,7 @@ def _files_under(folder: Path) -> list[Path]:
 
 def _with_other_sides(path: Path) -> list[Path]:
     """One side of an aligned text stands for all its sides."""
-    parsed = None if _format(path) in READERS else parse_name(path)
+    parsed = None if _format(path) in READERS.keys() - {".xml"} else parse_name(path)
     if parsed is None:
         return [path]
     return [file for file in sorted(path.parent.iterdir()) if (other := parse_name(file)) and other[0] == parsed[0]]
@@ -89,7 +113,7 @@ def _with_other_sides(path: Path) -> list[Path]:
 
 def _read_files(root: Path, files: list[Path], options: ReadOptions) -> list[Table]:
     tables, skipped = [], []
-    aligned: dict[tuple[Path, str], dict[str, Path]] = defaultdict(dict)
+    aligned: dict[tuple[Path, str], Sides] = defaultdict(dict)
     for file in files:
         reader = READERS.get(_format(file))
         if reader and (found := reader(file, split_of(file.relative_to(root)), options)):
@@ -101,7 +125,11 @@ def _read_files(root: Path, files: list[Path], options: ReadOptions) -> list[Tab
         else:
             skipped.append(str(file.relative_to(root)))
     for (folder, stem), sides in aligned.items():
-        tables.append(read_aligned(sides, split_of(folder.relative_to(root) / f"{stem}_"), options))
+        if len(sides) == 1 and stem == "train." and any(file.name.startswith(TAGGED) for file in files):
+            skipped += [str(file.relative_to(root)) for file in sides.values()]  # IWSLT's monolingual text
+            continue
+        read = read_segments if stem.endswith(".xml") else read_tagged if stem.startswith(TAGGED) else read_aligned
+        tables.append(read(sides, split_of(folder.relative_to(root) / f"{stem}_"), options))
     if skipped and tables:
         more = f" and {len(skipped) - 5} more" if len(skipped) > 5 else ""
         log.warning(f"Not read, as no parallel text in a known format: {', '.join(skipped[:5])}{more} in {root}")

@@ -8,9 +8,10 @@ import sentencepiece
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 from transformers import PreTrainedTokenizerBase, TokenizersBackend
 
+from hf_mlmt.data.cache import cache_path
 from hf_mlmt.data.corpus import Split
-from hf_mlmt.data.sentences import Sentences
 from hf_mlmt.errors import UserError
+from hf_mlmt.storage import digest, write_text
 
 PAD, UNK, BOS, EOS = SPECIAL = ("<pad>", "<unk>", "<s>", "</s>")
 MAX_SENTENCES, MAX_CHARACTERS = 500_000, 2000
@@ -24,16 +25,15 @@ def tag(language: str) -> str:
 
 def train_tokenizer(train: Split, vocab_size: int, temperature: float) -> PreTrainedTokenizerBase:
     tags = [tag(language) for language in dict.fromkeys(pair.tgt for pair in train.pairs)]
-    return to_tokenizer(train_pieces(_sample(train, temperature), vocab_size, tags), tags)
+    file = cache_path(f"{digest(train.fingerprint(), vocab_size, temperature, sentencepiece.__version__)}.spm")
+    if not file.exists():
+        write_text(file, train_pieces(_sample(train, temperature), vocab_size, tags).serialized_model_proto())
+    return to_tokenizer(sentencepiece.SentencePieceProcessor(model_proto=file.read_bytes()), tags)
 
 
 def _sample(train: Split, temperature: float) -> list[str]:
     """Sentences of each language, in proportion to its size to the power 1 / temperature."""
-    used: dict[tuple[str, Sentences], np.ndarray] = {}
-    for bitext in train.bitexts:
-        for language in bitext.pair:
-            size = len(bitext.sentences.dataset)
-            used.setdefault((language, bitext.sentences), np.zeros(size, dtype=bool))[bitext.rows] = True
+    used = train.used_rows()
     sizes: dict[str, int] = defaultdict(int)
     for (language, _), mask in used.items():
         sizes[language] += int(mask.sum())

@@ -1,23 +1,15 @@
-"""`mlmt data`: what a corpus holds."""
+"""`mlmt data`: what a corpus holds, and what looks wrong in it."""
 
 import logging
-from dataclasses import dataclass
 from typing import Any
 
 from hf_mlmt.data.corpus import Corpus, Split, describe_dropped, load_corpus
+from hf_mlmt.data.inspection import Inspector, Profile
+from hf_mlmt.errors import UserError
 from hf_mlmt.settings.recipe import DataSettings
 from hf_mlmt.workflows.run_folder import trained_with
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Count:
-    pair: str
-    split: str
-    sentences: int
-    dropped: str
-    read_from: list[str]
 
 
 def open_corpus(data: DataSettings) -> Corpus:
@@ -40,13 +32,19 @@ def examples(corpus: Corpus, split: str | None) -> Split:
     return chosen
 
 
-def count_sentences(corpus: Corpus, split: str | None) -> list[Count]:
-    splits = [corpus[split]] if split else [corpus.available(name) for name in corpus.splits]
-    return [
-        Count(
-            str(pair), part.name, len(part), describe_dropped(part.dropped()), [b.sentences.name for b in part.bitexts]
-        )
-        for pair in corpus.pairs
-        for whole in splits
-        if (part := whole.of(pair)).bitexts
-    ]
+def profile(corpus: Corpus, split: str | None) -> tuple[list[Profile], list[str]]:
+    """Pair by pair, and the warnings. One split is still compared with train."""
+    names = dict.fromkeys(["train", corpus[split].name] if split else corpus.splits)
+    inspector = Inspector([corpus.available(name) for name in names])
+    shown = [one for one in inspector.profiles if not split or one.split.name == corpus[split].name]
+    return sorted(shown, key=lambda one: corpus.pairs.index(one.split.pairs[0])), inspector.warnings()
+
+
+def warn_before_training(corpus: Corpus) -> None:
+    splits = [corpus["train"], corpus["dev"]]
+    try:
+        splits.append(corpus.available("test"))
+    except UserError as error:
+        log.warning(f"Training needs no test split, but scoring will fail: {error}")
+    for warning in Inspector(splits).warnings():
+        log.warning(warning)

@@ -5,7 +5,7 @@ import sys
 import pytest
 import sacrebleu
 
-from tests.toy import SETTINGS
+from tests.toy import SETTINGS, WORDS
 
 
 def test_help_loads_no_torch():
@@ -21,6 +21,22 @@ def test_translate_gives_one_line_for_each_line(trained, mlmt):
         mlmt("translate", trained, "--to", "German", stdin=text).out == "eins zwei\n\n\ndrei vier fünf\nsechs sieben\n"
     )
     assert mlmt("translate", trained, "--to", "de", stdin="").out == ""
+
+
+@pytest.mark.parametrize("stdin", ["one two\rsix".encode("utf-16"), "one two\nsix\n".encode("utf-16-le")])
+def test_translate_reads_as_a_corpus_is_read(stdin, trained, mlmt):
+    assert (
+        mlmt("translate", trained, "--to", "de", stdin=stdin).out
+        == mlmt("translate", trained, "--to", "de", stdin="one two\nsix").out
+    )
+
+
+@pytest.mark.parametrize("engine", ["torch", "ctranslate2"])
+def test_a_typed_tag_does_not_change_the_language(engine, trained, mlmt):
+    typed = ">>ru<< one two three\none two three >>ru<<\n</s> >>ru<< one two three\n"
+    lines = mlmt("translate", trained, "--to", "de", "--engine", engine, stdin=typed).out.splitlines()
+    assert len(lines) == 3
+    assert all(line and set(line.split()) <= set(WORDS["de"]) for line in lines)
 
 
 @pytest.mark.parametrize(
@@ -59,14 +75,9 @@ def test_evaluate_scores_what_it_saves(trained, corpus, mlmt, tmp_path):
 
 def test_data_counts_and_dumps(mlmt, tmp_path):
     (tmp_path / "test.tsv").write_text("en\tde\nYes , now .\tJa , jetzt .\nNo .\t\n")
-    assert mlmt("data", "--data", tmp_path).out.split()[-6:] == [
-        "de:en",
-        "test",
-        "1",
-        "1",
-        "empty",
-        f"{tmp_path}/test.tsv",
-    ]
+    out = " ".join(mlmt("data", "--data", tmp_path).out.split())
+    assert "de:en test 1 1 empty 10 (10) 9 (9) 0 0" in out
+    assert out.endswith(f"{tmp_path}/test.tsv")
     dumped = mlmt("data", "--data", tmp_path, "--pairs", "en:de", "--dump")
     assert json.loads(dumped.out) == {"src_lang": "en", "tgt_lang": "de", "src": "Yes, now.", "tgt": "Ja, jetzt."}
     assert "data.detokenize=false" in dumped.err

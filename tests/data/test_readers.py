@@ -1,9 +1,8 @@
 import gzip
 import io
-import json
+import shutil
 import tarfile
 import unicodedata
-import zipfile
 
 import datasets
 import pytest
@@ -14,27 +13,13 @@ from hypothesis import strategies as st
 from hf_mlmt import load_corpus
 from hf_mlmt.data.lines import MAX_LINE, read_lines
 from hf_mlmt.errors import UserError
+from tests.data.formats import jsonl, read, write
 
 PAIRS = [('"Well, it is open.', "„Nun, es ist offen."), ("NA", "007"), ("Green; blue", "Grün; blau")]
 EN, DE = ("".join(f"{text}\n" for text in side) for side in zip(*PAIRS, strict=True))
 TSV = "en\tde\n" + "".join(f"{en}\t{de}\n" for en, de in PAIRS)
 CSV = 'en,de\n"""Well, it is open.","„Nun,\nes ist offen."\nNA,007\nGreen; blue,Grün; blau\n'
 RECORDS = [{"en": en, "de": de} for en, de in PAIRS]
-
-
-def write(folder, files):
-    for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return folder
-
-
-def read(source, pairs="en:de", split="test", **options):
-    return [(row["src"], row["tgt"]) for row in load_corpus(source, pairs, **options)[split]]
-
-
-def jsonl(records):
-    return "".join(json.dumps(record) + "\n" for record in records)
 
 
 LAYOUTS = {
@@ -46,6 +31,7 @@ LAYOUTS = {
     "underscore": {"test_en.txt": EN, "test_de.txt": DE},
     "split folder": {"test/English.txt": EN, "test/deu_Latn.txt": DE, "README.md": "About"},
     "gzip": {"test.en.gz": gzip.compress(EN.encode()), "test.de": DE},
+    "unpacked by a browser": {"test.en.gz": EN, "test.de": DE},
     "marks": {"test.en": EN.encode("utf-8-sig"), "test.de": DE.encode("utf-16")},
     "unmarked utf-16": {"test.en": EN.encode("utf-16-le"), "test.de": DE.encode("utf-16-be")},
     "endings": {"test.en": EN.replace("\n", "\r\n"), "test.de": DE.replace("\n", "\r")},
@@ -165,7 +151,7 @@ def test_a_hub_dataset_is_read_by_the_configs_of_its_pairs(tmp_path, hub):
         ({"test.csv": 'en,de\na,b\n"open,c\nd,e\n'}, "line 3 is not valid CSV"),
         ({"test.jsonl": jsonl(RECORDS) + "{oops\n"}, "line 4 is not valid JSON"),
         ({"test.jsonl": jsonl([{"text": "a"}])}, "neither a `translation` column"),
-        ({"test.jsonl": jsonl([{"en": ["a"], "de": "b"}])}, "row 1: 'en' holds a list"),
+        ({"test.jsonl": jsonl([{"en": ["a"], "de": "b"}])}, "line 1: 'en' holds a list"),
         ({"test.parquet": "not parquet"}, "Cannot read .*test.parquet"),
     ],
 )
@@ -185,16 +171,31 @@ def test_all_leaves_out_columns_that_only_look_like_languages(tmp_path, caplog):
     assert "leaves out the columns id, url" in caplog.text
 
 
-def test_an_archive_writes_nothing_outside_its_folder(tmp_path):
-    with zipfile.ZipFile(tmp_path / "corpus.zip", "w") as archive:
-        archive.writestr("../test.en", EN)
-    with pytest.raises(UserError, match="outside its folder"):
-        read(tmp_path / "corpus.zip")
+@pytest.mark.parametrize("kind", ["zip", "tar", "gztar", "bztar", "xztar"])
+def test_an_archive_is_read_as_its_folder(kind, tmp_path):
+    folder = write(tmp_path / "in", {"a/test.en.gz": gzip.compress(EN.encode()), "a/test.de": DE, "old.zip": "x"})
+    assert read(shutil.make_archive(tmp_path / "corpus", kind, folder)) == PAIRS
 
 
 def test_a_changed_file_is_never_served_from_the_cache(tmp_path):
     assert read(write(tmp_path, LAYOUTS["plain"])) == PAIRS
     assert read(write(tmp_path, {"test.de": DE.replace("007", "008")}))[1] == ("NA", "008")
+
+
+def test_nor_is_one_that_changed_while_it_was_read(tmp_path, monkeypatch):
+    def meddle(text):
+        write(tmp_path, {"test.de": DE.replace("007", "009")})
+        return text
+
+    write(tmp_path, {"test.en": EN, "test.de": DE.replace("007", "006")})
+    monkeypatch.setattr("hf_mlmt.data.sentences.clean", meddle)
+    with pytest.raises(UserError, match="changed while it was being read"):
+        read(tmp_path)
+
+
+def test_the_same_bytes_in_another_format_are_read_again(tmp_path):
+    write(tmp_path, dict.fromkeys(["test.csv", "test.tsv"], 'en\tde\n"Yes"\tJa\n'))
+    assert [read(tmp_path / name)[0][0] for name in ("test.csv", "test.tsv")] == ["Yes", '"Yes"']
 
 
 @given(

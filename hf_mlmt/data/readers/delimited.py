@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from hf_mlmt.data.lines import file_lines
+from hf_mlmt.data.files import file_lines
 from hf_mlmt.data.readers.grid import HEADER_SEARCH, find_header, read_grid
 from hf_mlmt.data.readers.table import ReadOptions, Table
 from hf_mlmt.errors import UserError
@@ -25,7 +25,7 @@ def read_tsv(path: Path, split: str, options: ReadOptions) -> list[Table]:
     top = _top(path, options)
     if find_header([line.split("\t") for line in top]) is None and any(_has_header(top, one) for one in _SEPARATORS):
         return read_csv(path, split, options)
-    return [read_grid(path, str(path), grid, split, options)]
+    return [read_grid(path, grid, split, options, "tsv")]
 
 
 def _unescaped(cell: str) -> str:
@@ -56,4 +56,4 @@ def read_csv(path: Path, split: str, options: ReadOptions) -> list[Table]:
         except csv.Error as error:
             raise UserError(f"{path}, line {start} is not valid CSV: {error}. Check its quotation marks.") from None
 
-    return [read_grid(path, str(path), grid, split, options)]
+    return [read_grid(path, grid, split, options, "csv")]

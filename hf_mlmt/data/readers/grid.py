@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
-from hf_mlmt.data.readers.table import ReadOptions, Row, Table, doubtful_columns, language_columns, whole_file
+from hf_mlmt.data.readers.table import ReadOptions, Rows, Table, doubtful_columns, language_columns, whole_file
 from hf_mlmt.errors import UserError
 from hf_mlmt.settings.languages import is_known, language_code
 
@@ -23,9 +23,13 @@ def find_header(rows: Sequence[list[str]]) -> int | None:
     return None
 
 
-def read_grid(path: Path, place: str, grid: Grid, split: str, options: ReadOptions, ragged: bool = False) -> Table:
-    """`ragged` allows rows that stop before the header does."""
-    top = [cells for _, cells in islice(grid(), HEADER_SEARCH)]
+def top_of(grid: Grid) -> list[list[str]]:
+    return [cells for _, cells in islice(grid(), HEADER_SEARCH)]
+
+
+def read_grid(path: Path, grid: Grid, split: str, options: ReadOptions, kind: str, sheet: str | None = None) -> Table:
+    place, unit = (f"{path}, sheet '{sheet}'", "row") if sheet else (str(path), "line")
+    top = top_of(grid)
     if not any(cell.strip() for cells in top for cell in cells):
         raise UserError(f"{place} is empty.")
     at = find_header(top)
@@ -43,16 +47,17 @@ def read_grid(path: Path, place: str, grid: Grid, split: str, options: ReadOptio
     columns = language_columns(header, place)
     width = max(position for position, cell in enumerate(header) if cell.strip()) + 1
 
-    def rows(languages: Sequence[str]) -> Iterator[Row]:
+    def rows(languages: Sequence[str]) -> Rows:
         for number, cells in islice(grid(), at + 1, None):
             if not any(cell.strip() for cell in cells) or cells == header:
                 continue
-            if any(cell.strip() for cell in cells[len(header) :]) or (len(cells) < width and not ragged):
+            # In a sheet no separator can go astray, and a note beside the table is only that.
+            if not sheet and (any(cell.strip() for cell in cells[len(header) :]) or len(cells) < width):
                 raise UserError(
                     f"{place}, line {number} has {len(cells)} cells, but the header has {len(header)}. "
                     "A separator or a line break inside a sentence would do that."
                 )
-            yield [cells[columns[language]] if columns[language] < len(cells) else "" for language in languages]
+            yield number, [cells[columns[name]] if columns[name] < len(cells) else "" for name in languages]
 
-    doubtful = doubtful_columns(list(columns), islice(rows(list(columns)), 200))
-    return Table(place, split, tuple(columns), rows, lambda languages: [whole_file(path)(languages), header], doubtful)
+    doubtful = doubtful_columns(list(columns), (row for _, row in islice(rows(list(columns)), 200)))
+    return Table(place, split, tuple(columns), rows, whole_file(path, kind, sheet, header), doubtful, unit)

@@ -56,8 +56,13 @@ def _read(name: str, config: str | None, revision: str | None, advice: str) -> l
             languages = getattr((stream.features or {}).get("translation"), "languages", None)
             codes = [code for language in languages if (code := language_code(language))] if languages else None
             place = f"{name} ({builder.config.name}, {split})"
-            tables.append(read_records(place, partial(_records, stream, place), ours, fingerprint, codes))
+            records = partial(_records, stream, place)
+            tables.append(read_records(place, records, ours, partial(_constant, fingerprint), "row", codes))
     return tables
+
+
+def _constant(fingerprint: object, _: Sequence[str]) -> object:
+    return fingerprint
 
 
 def _records(stream: Any, place: str) -> Iterator[tuple[int, Any]]:

@@ -1,7 +1,7 @@
 """A small corpus for demonstrations, generated from the Unicode CLDR data in Babel."""
 
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from datetime import date, timedelta
 from functools import cache, partial
 from pathlib import Path
@@ -12,7 +12,7 @@ from babel.dates import format_date, format_timedelta, get_day_names, get_month_
 from babel.lists import format_list
 from babel.units import format_unit
 
-from hf_mlmt.data.readers.table import SPLITS, Row, Table
+from hf_mlmt.data.readers.table import SPLITS, Rows, Table
 from hf_mlmt.storage import file_digest
 
 LANGUAGES = ("en", "de", "nl", "sv", "es", "pt", "it", "ru", "uk", "pl", "tr", "el", "ja")
@@ -68,10 +68,10 @@ def _phrases() -> list[Phrase]:
     return phrases
 
 
-def _rows(split: str, languages: Sequence[str]) -> Iterator[Row]:
+def _rows(split: str, languages: Sequence[str]) -> Rows:
     start = sum(SIZES[earlier] for earlier in SPLITS[: SPLITS.index(split)])
-    for phrase in _phrases()[start : start + SIZES[split]]:
-        yield [" ".join(phrase(language).split()) for language in languages]
+    for number, phrase in enumerate(_phrases()[start : start + SIZES[split]], 1):
+        yield number, [" ".join(phrase(language).split()) for language in languages]
 
 
 def read_phrasebook() -> list[Table]:

@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hf_mlmt.data.cache import cache_path
-from hf_mlmt.data.lines import file_lines
-from hf_mlmt.data.readers.table import ReadOptions, Row, Table, doubtful_columns, language_columns
+from hf_mlmt.data.files import Allowance, file_lines, plain
+from hf_mlmt.data.readers.table import ReadOptions, Rows, Table, doubtful_columns, language_columns, whole_file
 from hf_mlmt.errors import UserError
-from hf_mlmt.storage import digest, file_digest, read_json, write_json
+from hf_mlmt.storage import digest, read_json, write_json
 
 Records = Callable[[], Iterable[tuple[int, Any]]]  # each record with its number
 
@@ -28,7 +28,7 @@ def read_jsonl(path: Path, split: str, options: ReadOptions) -> list[Table]:
                 reason = getattr(error, "msg", "nested too deeply")
                 raise UserError(f"{path}, line {number} is not valid JSON ({reason}). Put one object a line.") from None
 
-    return [read_records(str(path), records, split, [file_digest(path), options.encoding])]
+    return [read_records(str(path), records, split, whole_file(path, "jsonl", options.encoding), "line")]
 
 
 def read_json_file(path: Path, split: str, options: ReadOptions) -> list[Table]:
@@ -42,12 +42,17 @@ def read_json_file(path: Path, split: str, options: ReadOptions) -> list[Table]:
 
 
 def read_parquet(path: Path, split: str, _: ReadOptions) -> list[Table]:
-    return [_read_batches(path, split, lambda: pq.ParquetFile(path).iter_batches(500))]
+    def batches() -> Iterable[pa.RecordBatch]:
+        file = pq.ParquetFile(plain(path))
+        Allowance(path).spend(sum(file.metadata.row_group(n).total_byte_size for n in range(file.num_row_groups)))
+        return file.iter_batches(500)
+
+    return [_read_batches(path, split, batches)]
 
 
 def read_arrow(path: Path, split: str, _: ReadOptions) -> list[Table]:
     """A file that `save_to_disk` wrote."""
-    return [_read_batches(path, split, lambda: pa.ipc.open_stream(pa.memory_map(str(path))))]
+    return [_read_batches(path, split, lambda: pa.ipc.open_stream(pa.memory_map(str(plain(path)))))]
 
 
 def _read_batches(path: Path, split: str, batches: Callable[[], Iterable[pa.RecordBatch]]) -> Table:
@@ -57,36 +62,43 @@ def _read_batches(path: Path, split: str, batches: Callable[[], Iterable[pa.Reco
         except (pa.ArrowException, OSError) as error:
             raise UserError(f"Cannot read {path}: {error}") from None
 
-    return read_records(str(path), records, split, file_digest(path))
+    return read_records(str(path), records, split, whole_file(path), "row")
 
 
 def read_records(
-    place: str, records: Records, split: str, fingerprint: object, languages: Sequence[str] | None = None
+    place: str,
+    records: Records,
+    split: str,
+    fingerprint: Callable[[Sequence[str]], object],
+    unit: str,
+    languages: Sequence[str] | None = None,
 ) -> Table:
     """Without `languages`, they are found by reading all records once, since any record may add one."""
 
-    def rows(wanted: Sequence[str]) -> Iterator[Row]:
+    def rows(wanted: Sequence[str]) -> Rows:
         for number, record in records():
-            cells = _cells(record, f"{place}, row {number}")
-            yield [_text(cells.get(language), language, place, number) for language in wanted]
+            cells = _cells(record, here := f"{place}, {unit} {number}")
+            yield number, [_text(cells.get(language), language, here) for language in wanted]
 
     if languages is not None:
-        return Table(place, split, tuple(languages), rows, lambda _: fingerprint)
-    memo = cache_path(f"{digest(fingerprint)}.json")
+        return Table(place, split, tuple(languages), rows, fingerprint, unit=unit)
+    memo = cache_path(f"{digest(fingerprint(()))}.json")
     if not memo.exists():
-        write_json(memo, _survey(place, records))
+        write_json(memo, _survey(place, records, unit))
     found = read_json(memo)
-    return Table(place, split, tuple(found["languages"]), rows, lambda _: fingerprint, frozenset(found["doubtful"]))
+    return Table(place, split, tuple(found["languages"]), rows, fingerprint, frozenset(found["doubtful"]), unit)
 
 
-def _survey(place: str, records: Records) -> dict[str, list[str]]:
+def _survey(place: str, records: Records, unit: str) -> dict[str, list[str]]:
     seen: dict[str, None] = {}
     number, nested = 0, False
     for number, record in records():
-        seen |= dict.fromkeys(_cells(record, f"{place}, row {number}"))
+        seen |= dict.fromkeys(_cells(record, f"{place}, {unit} {number}"))
         nested = nested or _translations(record) is not record
     if number == 0:
         raise UserError(f"{place} is empty.")
+    if len(seen) < 2 and nested:
+        raise UserError(f"{place} has sentences in fewer than two languages.")
     if len(seen) < 2:
         raise UserError(f"{place} has neither a `translation` column nor a column for each language.")
     top = [_cells(record, place) for _, record in islice(records(), 200)]
@@ -116,12 +128,12 @@ def _cells(record: Any, place: str) -> dict[str, Any]:
     return {language: texts[position] for language, position in language_columns(names, place).items()}
 
 
-def _text(cell: Any, language: str, place: str, number: int) -> str | None:
+def _text(cell: Any, language: str, place: str) -> str | None:
     if isinstance(cell, dict | list | bytes):
-        raise UserError(f"{place}, row {number}: '{language}' holds a {type(cell).__name__}, not a sentence.")
+        raise UserError(f"{place}: '{language}' holds a {type(cell).__name__}, not a sentence.")
     if cell is None or cell != cell:  # NaN is how pandas writes a missing cell
         return None
     try:
         return str(cell).encode().decode()
     except UnicodeError:
-        raise UserError(f"{place}, row {number}: '{language}' holds half of a surrogate pair.") from None
+        raise UserError(f"{place}: '{language}' holds half of a surrogate pair.") from None

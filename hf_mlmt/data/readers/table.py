@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hf_mlmt.errors import UserError
@@ -25,6 +25,7 @@ _SPLIT_NAMES = {
 }
 
 Row = Sequence[str | None]  # None is a language that the row does not have
+Rows = Iterator[tuple[int, Row]]  # each with its number in the file
 
 
 @dataclass(frozen=True)
@@ -34,9 +35,20 @@ class Table:
     name: str  # the place, for messages
     split: str
     languages: tuple[str, ...]
-    rows: Callable[[Sequence[str]], Iterator[Row]]  # the cells of these languages
+    rows: Callable[[Sequence[str]], Rows]  # the cells of these languages
     fingerprint: Callable[[Sequence[str]], object]  # changes when their content does
     doubtful: frozenset[str] = frozenset()  # may be no language at all, so `all` leaves them out
+    unit: str = "line"  # what the numbers count
+
+    def renamed(self, names: dict[str, str]) -> "Table":
+        own = {names.get(language, language): language for language in self.languages}
+        return replace(
+            self,
+            languages=tuple(own),
+            rows=lambda languages: self.rows([own[name] for name in languages]),
+            fingerprint=lambda languages: self.fingerprint([own[name] for name in languages]),
+            doubtful=frozenset(name for name in own if own[name] in self.doubtful),
+        )
 
 
 @dataclass(frozen=True)
@@ -49,13 +61,13 @@ def split_named(word: str) -> str | None:
     return _SPLIT_NAMES.get(word.lower().rstrip("0123456789"))
 
 
-def split_of(relative: Path) -> str:
-    """From the file's name, else from the nearest folder that names one, else train."""
+def split_of(relative: Path, otherwise: str = "train") -> str:
+    """From the file's name, else from the nearest folder that names one."""
     for part in reversed(relative.parts):
         for word in reversed(re.split(r"[\W_]+", part)):
             if split := split_named(word):
                 return split
-    return "train"
+    return otherwise
 
 
 def language_columns(headers: Iterable[object], place: str) -> dict[str, int]:
@@ -76,10 +88,11 @@ def doubtful_columns(languages: Sequence[str], sample: Iterable[Row]) -> frozens
 
     def holds_keys(language: str) -> bool:
         filled = [cell for cell in cells.get(language, ()) if cell]
-        return bool(filled) and all(re.fullmatch(r"[!-~]*\d[!-~]*", cell.strip()) for cell in filled)
+        return bool(filled) and all(re.fullmatch(r"(?=.*\d)[!-~]+", cell.strip()) for cell in filled)
 
     return frozenset(language for language in languages if not is_known(language) or holds_keys(language))
 
 
-def whole_file(path: Path) -> Callable[[Sequence[str]], object]:
-    return lambda _: file_digest(path)
+def whole_file(path: Path, *reading: object) -> Callable[[Sequence[str]], object]:
+    """`reading` is whatever else decides which rows the same bytes give."""
+    return lambda _: [file_digest(path), *reading]
