@@ -1,9 +1,13 @@
 """What the machine can do, and who else is running."""
 
 import os
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 
 import torch
 from accelerate import PartialState
+
+from hf_mlmt.storage import claim
 
 
 def has_accelerator() -> bool:
@@ -13,6 +17,11 @@ def has_accelerator() -> bool:
 def processes(cpu: bool = False) -> PartialState:
     """This process and its peers. Without `cpu=True`, Accelerate would not join CPU processes into one group."""
     return PartialState(cpu=cpu or not has_accelerator())
+
+
+def claim_for_all(folder: Path, marker: str) -> AbstractContextManager[None]:
+    """The first process holds the folder, and is the one to write what all share."""
+    return claim(folder, marker) if processes().is_main_process else nullcontext()
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -17,6 +18,13 @@ from hf_mlmt.errors import UserError
 FORMAT_VERSION = 1
 PARTIAL = ".mlmt-partial"
 _LOCK = ".mlmt-lock"
+NO_ROOM = "the disk is full, or a quota is reached. What was saved before is whole. Make room and run it again."
+# safetensors, tokenizers, Arrow and torch each report it in an error of their own.
+_FULL = re.compile(r"(?i)no space left|quota exceeded|file too large|failed writing file|unexpected pos|iostream")
+
+
+class DiskFull(OSError):
+    pass
 
 
 def remove(path: Path) -> None:
@@ -34,13 +42,25 @@ def flush(path: Path) -> None:
 
 
 @contextmanager
+def needing_room(path: Path) -> Iterator[None]:
+    """A full disk gets one message, whichever library was writing."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, UserError | DiskFull) or not _FULL.search(f"{error} {error.__context__}"):
+            raise
+        raise DiskFull(f"Cannot write {path}: {NO_ROOM}") from None
+
+
+@contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """A temporary name for a file or a new folder, which becomes `path` only if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f"{PARTIAL}-{uuid.uuid4().hex}")
     try:
-        yield partial
-        flush(partial)
+        with needing_room(path):
+            yield partial
+            flush(partial)
         if not (partial.is_dir() and path.is_dir() and any(path.iterdir())):  # else another process got there first
             partial.replace(path)
     finally:
@@ -51,10 +71,11 @@ def atomic(path: Path) -> Iterator[Path]:
 def atomic_files(folder: Path, last: str) -> Iterator[Path]:
     """A temporary folder whose files then replace those in `folder`, with the one named `last` at the end."""
     partial = folder / f"{PARTIAL}-{uuid.uuid4().hex}"
-    partial.mkdir(parents=True)
     try:
-        yield partial
-        flush(partial)
+        with needing_room(folder):
+            partial.mkdir(parents=True)
+            yield partial
+            flush(partial)
         for file in sorted(partial.iterdir(), key=lambda file: file.name == last):
             file.replace(folder / file.name)
     finally:
@@ -90,6 +111,14 @@ def digest(*values: Any) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:32]
 
 
+def _is_ours(marker: Path) -> bool:
+    """Anyone might have a `scores.json`."""
+    try:
+        return next(iter(json.loads(marker.read_bytes()))) == "format_version"
+    except (OSError, ValueError, TypeError, StopIteration):
+        return False
+
+
 @contextmanager
 def claim(folder: Path, marker: str | None) -> Iterator[None]:
     """Hold a folder that is new, empty, or shown by the file `marker` to be this command's own."""
@@ -97,8 +126,9 @@ def claim(folder: Path, marker: str | None) -> Iterator[None]:
         raise UserError(f"{folder} is a file; the output needs a folder.")
     folder.mkdir(parents=True, exist_ok=True)
     present = sorted(path.name for path in folder.iterdir() if not path.name.startswith((PARTIAL, _LOCK)))
-    if present and marker not in present:
-        raise UserError(f"{folder} holds files that this command did not write ({present[0]}). Use a new folder.")
+    if present and not (marker in present and _is_ours(folder / str(marker))):
+        shown = marker if marker in present else present[0]
+        raise UserError(f"{folder} holds files that this command did not write ({shown}). Use a new folder.")
     lock = FileLock(folder / _LOCK)
     try:
         lock.acquire(timeout=0)

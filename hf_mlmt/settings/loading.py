@@ -18,7 +18,7 @@ SECTIONS: dict[str, type[Section]] = {
     "training": TrainingSettings,
     "study": StudySettings,
 }
-MAX_VALUES = 100_000
+MAX_SIZE, MAX_DEPTH = 200_000, 50  # in characters, also once aliases are expanded
 _PATHS = ("data.source", "training.init_from", "study.store")  # not YAML: a folder may be named 1.10
 _BOOL = "tag:yaml.org,2002:bool"
 
@@ -31,6 +31,16 @@ class _Loader(yaml.SafeLoader):
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
 
+    depth = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self.depth += 1
+        if self.depth > MAX_DEPTH:
+            raise yaml.MarkedYAMLError(problem=f"nested more than {MAX_DEPTH} deep", problem_mark=self.get_mark())
+        node = super().compose_node(parent, index)
+        self.depth -= 1
+        return node
+
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
         node = super().compose_mapping_node(anchor)
         seen = set()
@@ -42,23 +52,24 @@ class _Loader(yaml.SafeLoader):
         return node
 
     def construct_document(self, node: yaml.Node) -> Any:
-        pending, seen = [node], 0
+        pending, size = [(node, 0)], 0
         while pending:
-            seen, current = seen + 1, pending.pop()
-            if seen > MAX_VALUES:
-                raise yaml.YAMLError(f"its aliases expand to more than {MAX_VALUES:,} values")
+            current, depth = pending.pop()
+            size += len(current.value)
+            if size > MAX_SIZE or depth > MAX_DEPTH:
+                raise yaml.YAMLError(f"its aliases expand to more than {MAX_SIZE:,} characters or {MAX_DEPTH} levels")
             if isinstance(current, yaml.MappingNode):
-                pending += [part for entry in current.value for part in entry]
+                pending += [(part, depth + 1) for entry in current.value for part in entry]
             elif isinstance(current, yaml.SequenceNode):
-                pending += current.value
+                pending += [(part, depth + 1) for part in current.value]
         return super().construct_document(node)
 
 
 def _parse(text: str | bytes, place: str) -> Any:
+    if len(text) > MAX_SIZE:
+        raise UserError(f"{place} is longer than {MAX_SIZE:,} characters, which is too long for a recipe.")
     try:
         return yaml.load(text, _Loader)
-    except RecursionError:
-        raise UserError(f"{place} is nested too deeply.") from None
     except (yaml.YAMLError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         line = f", line {mark.line + 1}" if mark else ""
@@ -83,7 +94,10 @@ def recipe_name(file: Path) -> str:
 
 def load_recipe(file: Path | None = None, overrides: Sequence[str] = (), **data: Any) -> Recipe:
     """The file's settings, then the `data` keys that have a value, then the overrides."""
-    raw = {} if file is None else _parse(file.read_bytes(), str(file)) or {}
+    raw: Any = {}
+    if file is not None:
+        with file.open("rb") as stream:
+            raw = _parse(stream.read(MAX_SIZE + 1), str(file)) or {}
     if not isinstance(raw, dict):
         raise UserError(f"{file} must hold the sections {', '.join(SECTIONS)}.")
     for name in SECTIONS:

@@ -2,19 +2,18 @@
 
 import re
 from collections.abc import Callable
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from hf_mlmt.errors import UserError
-from hf_mlmt.hardware import processes
+from hf_mlmt.hardware import claim_for_all, processes
 from hf_mlmt.model.sharing import shared_parts
 from hf_mlmt.publish.card import public_recipe
 from hf_mlmt.settings.loading import explain
 from hf_mlmt.settings.recipe import Recipe
-from hf_mlmt.storage import claim, read_json, write_json, write_text
+from hf_mlmt.storage import read_json, write_json, write_text
 from hf_mlmt.studies import plot, tables
 from hf_mlmt.studies.agreement import agreement
 from hf_mlmt.studies.clusters import clusters
@@ -57,7 +56,7 @@ def run_study(recipe: Recipe, out: Path) -> str:
         raise UserError("This study needs a corpus. Name it as in data.source=my-corpus.")
     store = Path(recipe.study.store or out.parent / STORE)
     lab = Workshop(recipe, store, None if "<" in str(planned) else len(planned))
-    with claim(out, MARKER) if state.is_main_process else nullcontext():
+    with claim_for_all(out, MARKER):
         if state.is_main_process:
             if (out / MARKER).exists() and (before := read_json(out / MARKER)["name"]) != lab.study.name:
                 raise UserError(f"{out} holds the study '{before}'. Use a new folder.")

@@ -2,11 +2,17 @@
 
 import logging
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from safetensors import SafetensorError
+from safetensors.torch import load_model
+
 from hf_mlmt.errors import UserError
-from hf_mlmt.storage import PARTIAL, file_digest, flush, read_json, remove, write_json
+from hf_mlmt.model.uploading import WEIGHTS
+from hf_mlmt.storage import NO_ROOM, PARTIAL, DiskFull, file_digest, flush, needing_room, read_json, remove, write_json
 
 log = logging.getLogger(__name__)
 
@@ -15,6 +21,21 @@ MANIFEST = "manifest.json"
 
 def staging(folder: Path) -> Path:
     return folder / PARTIAL
+
+
+@contextmanager
+def saving(folder: Path, cleans: bool) -> Iterator[None]:
+    """Staging is empty before, and after, so that a failed save gives its room back. One process `cleans`."""
+    try:
+        if cleans:
+            remove(staging(folder))
+        with needing_room(folder):
+            yield
+    except DiskFull:
+        raise DiskFull(f"Cannot write a checkpoint in {folder}: {NO_ROOM}") from None
+    finally:
+        if cleans:
+            remove(staging(folder))
 
 
 def publish(staged: Path, folder: Path, keep: int | None, **facts: Any) -> None:
@@ -27,7 +48,6 @@ def publish(staged: Path, folder: Path, keep: int | None, **facts: Any) -> None:
     up_to_now = [path for path in _by_step(folder) if step_of(path) <= step_of(staged)]
     for old in up_to_now[:-keep] if keep else []:
         old.rename(staging(folder) / old.name)  # so that half a checkpoint never has a checkpoint's name
-    remove(staging(folder))
 
 
 def latest(folder: Path, quiet: bool = False) -> Path | None:
@@ -43,6 +63,16 @@ def latest(folder: Path, quiet: bool = False) -> Path | None:
         if not quiet:
             log.warning(f"Passing over {path}: {damaged} is damaged or missing.")
     return None
+
+
+def load_result(model: Any, out: Path) -> None:
+    try:
+        load_model(model, out / WEIGHTS)
+    except (OSError, SafetensorError):
+        raise UserError(
+            f"{out / WEIGHTS}, the best model on dev, is damaged or missing. Each folder in {out / 'checkpoints'} is a "
+            "model too; or train again in a new folder."
+        ) from None
 
 
 def step_of(checkpoint: Path) -> int:

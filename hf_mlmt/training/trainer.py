@@ -11,7 +11,6 @@ from statistics import fmean
 from typing import Any
 
 import torch
-from safetensors.torch import load_model
 from torch.optim.lr_scheduler import LambdaLR
 from transformers import PrinterCallback, Seq2SeqTrainer, TrainerState
 from transformers.trainer import DEFAULT_PROGRESS_CALLBACK, TRAINER_STATE_NAME
@@ -23,7 +22,7 @@ from hf_mlmt.data.encoded import Batch, EncodedBitext, encode_split, report_drop
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.decoding import DEFAULT_BEAMS
 from hf_mlmt.publish.card import Provenance, write_card
-from hf_mlmt.storage import atomic_files, read_json, remove
+from hf_mlmt.storage import atomic_files, read_json
 from hf_mlmt.training import budget, checkpoints, shards
 from hf_mlmt.training.arguments import MlmtTrainingArguments
 from hf_mlmt.training.average import WeightAverage
@@ -129,7 +128,7 @@ class MlmtTrainer(PushesBestModel, Seq2SeqTrainer):  # type: ignore[misc]
             if self._signals.stopped_by:
                 raise Interrupted(self._signals.stopped_by, self.state.global_step)
         self.accelerator.wait_for_everyone()
-        load_model(self.model, Path(self.args.output_dir, "model.safetensors"))
+        checkpoints.load_result(self.model, Path(self.args.output_dir))
         self.model.eval()
         output.metrics.update(asdict(self._progress.tally), resumed_from_step=facts.get("step", 0))
         if self.args.push_to_hub:
@@ -301,21 +300,20 @@ class MlmtTrainer(PushesBestModel, Seq2SeqTrainer):  # type: ignore[misc]
 
     def _save_checkpoint(self, model: Any, trial: Any) -> None:
         step, staging = self.state.global_step, checkpoints.staging(self._checkpoints)
-        if self.args.should_save:
-            remove(staging)
-        self.accelerator.wait_for_everyone()
-        self._staging = True
-        try:
-            super()._save_checkpoint(model, trial)
-        finally:
-            self._staging = False
-        self.state.best_model_checkpoint = None  # it would name the staging folder; the best model is in output_dir
-        self.accelerator.wait_for_everyone()
-        if self.args.should_save:
-            staged = staging / f"checkpoint-{step}"
-            self.state.save_to_json(str(staged / TRAINER_STATE_NAME))
-            if self._average:
-                self._average.save(staged)
-            finished = self.control.should_training_stop and not self._signals.stopped_by
-            facts = {"step": step, "finished": finished, "tally": asdict(self._progress.tally)}
-            checkpoints.publish(staged, self._checkpoints, self.args.save_total_limit, **facts)
+        with checkpoints.saving(self._checkpoints, cleans=self.args.should_save):
+            self.accelerator.wait_for_everyone()
+            self._staging = True
+            try:
+                super()._save_checkpoint(model, trial)
+            finally:
+                self._staging = False
+            self.state.best_model_checkpoint = None  # it would name the staging folder
+            self.accelerator.wait_for_everyone()
+            if self.args.should_save:
+                staged = staging / f"checkpoint-{step}"
+                self.state.save_to_json(str(staged / TRAINER_STATE_NAME))
+                if self._average:
+                    self._average.save(staged)
+                finished = self.control.should_training_stop and not self._signals.stopped_by
+                facts = {"step": step, "finished": finished, "tally": asdict(self._progress.tally)}
+                checkpoints.publish(staged, self._checkpoints, self.args.save_total_limit, **facts)

@@ -2,7 +2,6 @@
 
 import json
 import logging
-from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
 
@@ -12,10 +11,10 @@ from hf_mlmt.analysis.measurement import Sampling, measure
 from hf_mlmt.analysis.report.page import write_report
 from hf_mlmt.evaluation.gates import head_shapes
 from hf_mlmt.evaluation.system import System
-from hf_mlmt.hardware import processes
+from hf_mlmt.hardware import claim_for_all, processes
 from hf_mlmt.model.sharing import CROSS, SELF
 from hf_mlmt.settings.recipe import DataSettings
-from hf_mlmt.storage import claim, digest
+from hf_mlmt.storage import digest
 from hf_mlmt.workflows.data import open_corpus, settings_for
 from hf_mlmt.workflows.fingerprint import weights_fingerprint
 
@@ -55,7 +54,7 @@ def analyze(
         unshared=unshared,
     )
 
-    with claim(out, MARKER) if state.is_main_process else nullcontext():
+    with claim_for_all(out, MARKER):
         if state.is_main_process:
             folder.begin(weights, subject, criteria, keys)
         state.wait_for_everyone()

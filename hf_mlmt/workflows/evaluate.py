@@ -21,12 +21,12 @@ from hf_mlmt.evaluation.gates import Gates
 from hf_mlmt.evaluation.metric import bleu_for, score
 from hf_mlmt.evaluation.significance import paired_bootstrap
 from hf_mlmt.evaluation.system import System
-from hf_mlmt.hardware import processes
+from hf_mlmt.hardware import claim_for_all, processes
 from hf_mlmt.model.decoding import DEFAULT_BEAMS, LengthWarning
 from hf_mlmt.publish.card import Scored, rewrite_card
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.settings.recipe import DataSettings
-from hf_mlmt.storage import claim, write_json, write_text
+from hf_mlmt.storage import write_json, write_text
 from hf_mlmt.workflows.data import open_corpus, settings_for
 from hf_mlmt.workflows.fingerprint import weights_fingerprint
 
@@ -103,7 +103,7 @@ def evaluate(
     baseline = None if against is None else System.load(against, test.state.device)
     if baseline:
         baseline.check(test.pairs)
-    with claim(output, SCORES) if output and test.state.is_main_process else nullcontext():
+    with claim_for_all(output, SCORES) if output else nullcontext():
         found = []
         for pair in tqdm(test.mine, "Translating", leave=False, disable=None if test.state.is_main_process else True):
             gates = None
@@ -139,7 +139,7 @@ def masking_curve(model: str, data: DataSettings, scoring: Scoring, analysis: Pa
     """Scores as heads go in each order. The curve joins the analysis and its report."""
     test, folder = _Test(model, data, scoring), AnalysisFolder(analysis)
     importance, rows = test.importance(analysis), []
-    with claim(analysis, MARKER) if test.state.is_main_process else nullcontext():
+    with claim_for_all(analysis, MARKER):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", LengthWarning)  # expected of a model without its best heads
             for number, pair in enumerate(test.mine, 1):

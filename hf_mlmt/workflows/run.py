@@ -16,7 +16,7 @@ from hf_mlmt.settings.recipe import Recipe
 from hf_mlmt.workflows.analyze import analyze
 from hf_mlmt.workflows.checks import check_recipe, hub_target
 from hf_mlmt.workflows.data import open_corpus
-from hf_mlmt.workflows.evaluate import Scoring, evaluate, record_scores
+from hf_mlmt.workflows.evaluate import SCORES, Scoring, evaluate, record_scores
 from hf_mlmt.workflows.train import train
 from hf_mlmt.workflows.translate import pipeline
 
@@ -43,7 +43,7 @@ def run(recipe: Recipe, out: Path) -> Outcome | None:
     test = corpus.available("test")
     split = "test" if all(len(test.of(pair)) for pair in corpus.pairs) else "dev"
     log.info(f"Scoring the {split} split.")
-    is_new = not (out / split).exists()  # or the card may have been edited since
+    is_new = not (out / split / SCORES).exists()  # or the card may have been edited since
     scores = evaluate(str(out), recipe.data, Scoring(split), output=out / split)
     if is_new:
         record_scores(str(out), recipe.data, split, scores)

@@ -1,7 +1,6 @@
 """`mlmt train`: from a recipe to a folder with a model."""
 
 import logging
-from contextlib import nullcontext
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -13,13 +12,13 @@ from hf_mlmt.data.corpus import Corpus
 from hf_mlmt.data.sampling import spread
 from hf_mlmt.data.vocabulary import tag
 from hf_mlmt.errors import UserError
-from hf_mlmt.hardware import processes
+from hf_mlmt.hardware import claim_for_all, processes
 from hf_mlmt.model.loading import ARCHITECTURES, load_checkpoint
 from hf_mlmt.model.sharing import plan_sharing
 from hf_mlmt.publish.card import Provenance
 from hf_mlmt.publish.hub import push_folder
 from hf_mlmt.settings.recipe import Recipe
-from hf_mlmt.storage import claim, digest
+from hf_mlmt.storage import digest
 from hf_mlmt.surgery.new_language import add_language, warn_of_poor_split
 from hf_mlmt.surgery.specialize import specialize
 from hf_mlmt.training import checkpoints
@@ -28,7 +27,7 @@ from hf_mlmt.training.prior import start_from_frequencies
 from hf_mlmt.training.trainer import MlmtTrainer
 from hf_mlmt.training.transfer import SIDES, start_from
 from hf_mlmt.workflows.checks import DROPOUTS, check_recipe, hub_target, training_arguments
-from hf_mlmt.workflows.data import open_corpus
+from hf_mlmt.workflows.data import open_corpus, warn_before_training
 from hf_mlmt.workflows.fingerprint import weights_fingerprint
 from hf_mlmt.workflows.run_folder import REQUEST, RunFolder
 
@@ -58,12 +57,14 @@ def _train(request: Recipe, out: Path) -> dict[str, Any]:
         inputs["starting weights"] = weights_fingerprint(parent[0])
     scale = Scale.of(corpus["train"], request.training, state.device, state.num_processes)
 
-    with claim(out, REQUEST) if state.is_main_process else nullcontext():
+    with claim_for_all(out, REQUEST):
         state.wait_for_everyone()
         recorded = folder.recorded(request, inputs, scale.batches_a_step)
         if recorded is not None and (summary := folder.summary()) is not None:
             log.info(f"The run in {out} is done already.")
             return summary
+        if state.is_main_process:
+            warn_before_training(corpus)
         recipe = recorded or with_defaults(_inherit(request, parent), scale, state.device.type == "cpu")
         recipe = broadcast_object_list([recipe])[0]
         trainer = _trainer(recipe, corpus, parent, out)

@@ -2,9 +2,12 @@ import re
 
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from transformers import AutoModelForSeq2SeqLM
 
 from hf_mlmt import MlmtConfig
+from hf_mlmt.model.sharing import PARTS
 from tests.toy import TAGS, random_batch, random_model, row_alone
 
 EMBEDDING, ENCODER = r"encoder\.embedding", r"encoder\.(layers|norm)|decoder.*_attention_norm"
@@ -56,6 +59,25 @@ def test_a_mixed_batch_equals_its_rows_alone(sharing):
         for beams, together in outputs.items():
             expected = model.generate(alone["input_ids"], num_beams=beams, max_new_tokens=6, use_cache=False)[0]
             assert together[row, : len(expected)].tolist() == expected.tolist()
+
+
+@given(
+    st.lists(st.sampled_from(PARTS), unique=True),
+    st.sampled_from([None, [["de"]], [["tr", "de"], ["nl"]]]),
+    st.lists(st.sampled_from(list(TAGS.values())), min_size=1, max_size=6),
+    st.integers(0, 99),
+)
+def test_with_any_parts_groups_and_rows_a_batchs_gradient_is_the_sum_of_its_rows(parts, groups, tags, seed):
+    model, batch = random_model(parts, language_groups=groups), random_batch(tags, seed)
+
+    def gradients(batches):
+        model.zero_grad()
+        for one in batches:
+            model(**one, loss_only=True, num_items_in_batch=20).loss.backward()
+        return {name: weight.grad for name, weight in model.named_parameters() if weight.grad is not None}
+
+    alone = gradients(row_alone(batch, row) for row in range(len(tags)))
+    torch.testing.assert_close(gradients([batch]), alone, atol=1e-4, rtol=1e-3)
 
 
 @strategies

@@ -87,7 +87,10 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
         ("- a", "must hold the sections"),
         ("format_version: 2", "format version 2"),
         pytest.param(BOMB, "expand to more than", id="aliases"),
-        pytest.param("[" * 5000, "nested too deeply", id="nesting"),
+        pytest.param("[" * 5000, "nested more than 50 deep", id="nesting"),
+        pytest.param("a: &a [*a]", "expand to more than", id="cycle"),
+        pytest.param(f"a: &a {'x' * 9000}\nb: [{'*a,' * 9000}]", "expand to more than", id="long alias"),
+        pytest.param("#" * 300_000, "too long for a recipe", id="size"),
     ],
 )
 def test_a_bad_recipe_is_named(text, message, tmp_path):

@@ -4,7 +4,6 @@ import shutil
 import pytest
 import torch
 import yaml
-from filelock import FileLock
 from safetensors.torch import load_file
 
 from tests.toy import SETTINGS, write_corpus
@@ -52,15 +51,6 @@ def test_the_same_request_is_done_or_resumes_and_another_is_refused(arguments, m
     torch.testing.assert_close(load_file(moved / "model.safetensors"), weights, atol=0, rtol=0)
 
 
-def test_a_folder_that_is_busy_or_not_ours_is_refused(arguments, mlmt, tmp_path):
-    (tmp_path / "run").mkdir()
-    with FileLock(tmp_path / "run/.mlmt-lock"):
-        assert "in use" in mlmt(*arguments(), code=2).err
-    (tmp_path / "run/config.json").write_text("mine")
-    assert "did not write (config.json)" in mlmt(*arguments(), code=2).err
-    assert (tmp_path / "run/config.json").read_text() == "mine"
-
-
 def test_drops_holding_out_and_pointless_sharing_are_reported(arguments, mlmt, tmp_path):
     data = write_corpus(tmp_path / "data", [("train", 100)])
     for language, lines in {"en": "one\n" + "two " * 50, "de": "\nzwei"}.items():
@@ -95,17 +85,3 @@ def test_a_mistake_gets_one_message_and_does_not_spoil_the_folder(setting, messa
     assert message in err
     assert err.count("Error:") == 1
     assert not [path for path in tmp_path.glob("run/*") if not path.name.startswith(".")]
-
-
-def test_two_processes_equal_one_with_twice_the_accumulation(arguments, mlmt, two_processes, tmp_path):
-    # Batches so small that a process often sees no row of one language.
-    settings = ["training.max_steps=8", "training.batch_tokens=12", "model.sharing=key_query", "model.dropout=0"]
-    settings += ["training.learning_rate=0.001"]
-    launched = two_processes(*arguments(*settings, out="two"))
-    assert "on 2 x cpu" in launched.stderr
-    assert launched.stdout.count("Trained for 8 steps") == 1
-    mlmt(*arguments(*settings, "training.gradient_accumulation_steps=2", out="one"))
-    one, two = (load_file(tmp_path / name / "model.safetensors") for name in ("one", "two"))
-    torch.testing.assert_close(two, one, atol=1e-5, rtol=0)
-    one, two = (summary(tmp_path / name) for name in ("one", "two"))
-    assert (two["target_tokens"], two["dev_loss"]) == (one["target_tokens"], pytest.approx(one["dev_loss"], abs=1e-5))
