@@ -15,7 +15,7 @@ from hf_mlmt.allocator import keep_freed_memory
 from hf_mlmt.model.decoding import LengthWarning
 from hf_mlmt.storage import write_json
 
-NAMES = ("training", "memory", "routing", "quality", "importance", "decoding")
+NAMES = ("training", "memory", "routing", "quality", "importance", "decoding", "scale")
 
 
 def main(

@@ -65,6 +65,11 @@ def matrix_product(dtype: torch.dtype) -> Turn:
     return turn
 
 
+def peak_mib(process: int | str = "self") -> int:
+    """Resident memory, with the pages of mapped files. Linux only."""
+    return int(Path(f"/proc/{process}/status").read_text().partition("VmHWM:")[2].split()[0]) >> 10
+
+
 def hardware() -> dict[str, Any]:
     name, info = platform.processor(), Path("/proc/cpuinfo")
     if info.exists():

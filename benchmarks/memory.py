@@ -5,12 +5,11 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 from itertools import islice
 from multiprocessing import get_context
-from pathlib import Path
 from typing import Any
 
 import torch
 
-from benchmarks.measuring import DEVICE, Options, ratio, spread
+from benchmarks.measuring import DEVICE, Options, peak_mib, ratio, spread
 from benchmarks.stock import Learner, marian_like
 from benchmarks.training import TOKENS
 from benchmarks.workload import ROMANCE, Batch, Workload
@@ -55,5 +54,5 @@ def _peak() -> float:
     if DEVICE.type != "cpu":
         return torch.accelerator.max_memory_allocated() / 2**20
     if sys.platform == "linux":  # there, getrusage starts at the peak of the parent process
-        return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 2**10
+        return peak_mib()
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20

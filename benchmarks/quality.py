@@ -33,7 +33,7 @@ OUR_RUNS = [(2, 42), (4, 42), (20, 42)]  # minutes, seed
 # Chosen on dev; docs/performance.md has the alternatives.
 STOCK = Setup(width=128, ffn=384, learning_rate=1.5e-3, dropout=0.0)
 TOOLKIT = Setup(width=128, ffn=384, learning_rate=3e-3, dropout=0.0)
-PROBE_STEPS = 40
+PROBE_STEPS = 100
 
 
 class Contest:

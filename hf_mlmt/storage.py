@@ -114,8 +114,8 @@ def digest(*values: Any) -> str:
 def _is_ours(marker: Path) -> bool:
     """Anyone might have a `scores.json`."""
     try:
-        return next(iter(json.loads(marker.read_bytes()))) == "format_version"
-    except (OSError, ValueError, TypeError, StopIteration):
+        return "format_version" in json.loads(marker.read_bytes())
+    except (OSError, ValueError, TypeError):
         return False
 
 

@@ -33,8 +33,8 @@ class Eole(Toolkit):
             "heads": 8,
             "encoder": {"layers": setup.encoder_layers},
             "decoder": {"layers": setup.decoder_layers},
-            # Rotary positions, as in our own model.
-            "embeddings": {"word_vec_size": setup.width, "position_encoding_type": "Rotary"},
+            # Rotary positions and scaled embeddings, as in our own model.
+            "embeddings": {"word_vec_size": setup.width, "position_encoding_type": "Rotary", "normalize": True},
             "rope_config": {"rotary_theta": 1000},
             "share_embeddings": True,
             "share_decoder_embeddings": True,

@@ -86,14 +86,14 @@ class Inspector:
         return Profile(part, tuple(np.median(lengths, 1).astype(int).tolist()), tuple(lengths.max(1)), findings)
 
     @cached_property
-    def _train(self) -> list[Bitext]:
-        return [bitext for split in self._splits if split.name == "train" for bitext in split.bitexts]
+    def _train(self) -> Split:
+        return next((split for split in self._splits if split.name == "train"), Split("train", ()))
 
     @cached_property
     def _trained(self) -> dict[str, np.ndarray]:
         """Each language's sorted hashes, on either side of any pair."""
         hashes: dict[str, list[np.ndarray]] = {}
-        for (language, sentences), used in Split("train", tuple(self._train)).used_rows().items():
+        for (language, sentences), used in self._train.used_rows().items():
             hashes.setdefault(language, []).append(self._column(sentences, language, "hash")[used])
         return {language: np.sort(np.concatenate(parts)) for language, parts in hashes.items()}
 
@@ -104,7 +104,7 @@ class Inspector:
     def _train_place(self, language: str, wanted: np.uint64) -> str:
         return next(
             bitext.sentences.place(bitext.rows[found[0]])
-            for bitext in self._train
+            for bitext in self._train.bitexts
             if language in bitext.pair
             and len(found := np.flatnonzero(self._column(bitext.sentences, language, "hash")[bitext.rows] == wanted))
         )

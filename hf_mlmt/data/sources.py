@@ -12,7 +12,7 @@ from hf_mlmt.data.files import plain_name
 from hf_mlmt.data.readers import archive
 from hf_mlmt.data.readers.aligned import Sides, parse_name, read_aligned
 from hf_mlmt.data.readers.delimited import read_csv, read_tsv
-from hf_mlmt.data.readers.hub import read_hub, read_ted
+from hf_mlmt.data.readers.hub import HUB_ID, read_hub, read_ted
 from hf_mlmt.data.readers.iwslt import TAGGED, read_segments, read_tagged
 from hf_mlmt.data.readers.phrasebook import read_phrasebook
 from hf_mlmt.data.readers.records import read_arrow, read_json_file, read_jsonl, read_parquet
@@ -39,7 +39,6 @@ READERS: dict[str, Callable[[Path, str, ReadOptions], list[Table]]] = {
 }
 _FORMATS = f"aligned text (train.en with train.de) and {', '.join(READERS)} files"
 _ADVICE = {".xls": "Save it as .xlsx.", ".ods": "Save it as .xlsx.", ".json": "JSON needs one object a line."}
-_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(:.+)?")
 # Beside the data in a Datasets folder or a download, and not worth a notice.
 _METADATA = re.compile(r"(?i)(readme|licen[cs]e|citation|dataset_info|dataset_dict|state\.json|cache-).*")
 
@@ -55,7 +54,7 @@ def _open(source: str, pairs: Sequence[Pair], options: ReadOptions) -> list[Tabl
         return BUILT_IN[source]()
     path = Path(source).expanduser()
     if not path.exists():
-        if _HUB_ID.fullmatch(source) and not Path(path.parts[0]).exists() and _format(path) not in READERS:
+        if HUB_ID.fullmatch(source) and not Path(path.parts[0]).exists() and _format(path) not in READERS:
             return read_hub(source, pairs)
         raise UserError(
             f"No such file or folder: {source}. Data is a folder, a file, an archive, "

@@ -10,14 +10,13 @@ from transformers import AutoTokenizer
 
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.config import MlmtConfig
-from hf_mlmt.model.decoding import length_batches, length_limit, warn_of_stopped
+from hf_mlmt.model.decoding import CPU_BATCH_TOKENS, GPU_BATCH_TOKENS, length_batches, length_limit, warn_of_stopped
 from hf_mlmt.model.sentences import Segment
 from hf_mlmt.model.translation import translate_segments
 from hf_mlmt.storage import read_json
 
 MARKER = "export.json"
 QUANTIZATIONS = ("float32", "int8")
-CPU_BATCH_TOKENS, GPU_BATCH_TOKENS = 4000, 40000  # source tokens times beams
 
 
 def group_folder(export: Path, group: int) -> Path:

@@ -9,20 +9,17 @@ from typing import Any
 from huggingface_hub import EvalResult, ModelCard, ModelCardData
 from jinja2 import Environment, StrictUndefined
 
-from hf_mlmt.data.readers.hub import TED
+from hf_mlmt.data.readers.hub import HUB_ID, TED
 from hf_mlmt.model.gnmt import GnmtConfig
 from hf_mlmt.model.loading import load_checkpoint
 from hf_mlmt.model.sharing import PARTS
 from hf_mlmt.model.uploading import CARD, UNNAMED, is_local
 from hf_mlmt.settings.languages import language_name
 from hf_mlmt.settings.loading import dump_recipe, load_recipe
-from hf_mlmt.settings.recipe import Recipe
+from hf_mlmt.settings.recipe import DESTINATIONS, RECIPE, Recipe
 from hf_mlmt.storage import write_text
 
-RECIPE = "recipe.yaml"
-_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(:[\w.-]+)?")
 _TED = re.compile(r"(?i)(^|[^a-z])ted([^a-z]|$)|all_talks")
-_PRIVATE = ("run_name", "push_to_hub", "hub_model_id", "hub_private_repo", "hub_revision")
 
 
 @dataclass(frozen=True)
@@ -47,13 +44,13 @@ def public_name(source: str) -> str:
 
 def _on_hub(source: str) -> bool:
     # A path that has since moved must not pass for an id, so the folder that the docs use never does.
-    return bool(_HUB_ID.fullmatch(source)) and not source.startswith("runs/") and not is_local(source)
+    return bool(HUB_ID.fullmatch(source)) and not source.startswith("runs/") and not is_local(source)
 
 
 def public_recipe(recipe: Recipe) -> Recipe:
     sections = recipe.model_dump(exclude_none=True)
     sections["data"]["source"] = [public_name(source) for source in recipe.data.source]
-    training = {name: value for name, value in sections["training"].items() if name not in _PRIVATE}
+    training = {name: value for name, value in sections["training"].items() if name not in DESTINATIONS}
     sections["training"] = {
         name: public_name(value) if isinstance(value, str) and re.search(r"[/\\]", value) else value
         for name, value in training.items()

@@ -19,6 +19,9 @@ from pydantic import (
 from hf_mlmt.settings.pairs import parse_groups, parse_language, parse_pairs
 
 FORMAT_VERSION = 1
+RECIPE = "recipe.yaml"  # beside a trained model
+# Training settings that say where a run is shown or sent, not what is trained.
+DESTINATIONS = ("run_name", "push_to_hub", "hub_model_id", "hub_private_repo", "hub_revision")
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 _SWITCHES = ("balanced", "detokenize", "comparable")
 Language = Annotated[str, AfterValidator(parse_language)]

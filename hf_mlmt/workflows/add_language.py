@@ -35,6 +35,7 @@ def add_language(recipe: Recipe, out: Path) -> tuple[dict[str, Any], dict[str, d
 
 def _has_dev(recipe: Recipe, pair: str) -> bool:
     try:
-        return len(open_corpus(recipe.updated(data={"pairs": pair}).data)["dev"]) > 0
-    except UserError:
+        corpus = open_corpus(recipe.updated(data={"pairs": pair}).data)
+    except UserError:  # training opened the same sources, so it is the pair that they lack
         return False
+    return len(corpus.available("dev")) > 0

@@ -7,16 +7,15 @@ from typing import Any
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.uploading import original
 from hf_mlmt.settings.loading import dump_recipe, load_recipe
-from hf_mlmt.settings.recipe import Recipe
+from hf_mlmt.settings.recipe import DESTINATIONS, RECIPE, Recipe
 from hf_mlmt.storage import read_json, write_json, write_text
 
-REQUEST, RECIPE, SUMMARY = "request.json", "recipe.yaml", "summary.json"
+REQUEST, SUMMARY = "request.json", "summary.json"
 # These may change on the way: they say where things are or what is shown, not what is trained.
 FREE = {
     "data.source",
     "data.pairs",
-    *(f"training.{key}" for key in ("init_from", "use_cpu", "report_to", "disable_tqdm", "log_level", "run_name")),
-    *(f"training.{key}" for key in ("push_to_hub", "hub_model_id", "hub_private_repo", "hub_revision")),
+    *(f"training.{key}" for key in ("init_from", "use_cpu", "report_to", "disable_tqdm", "log_level", *DESTINATIONS)),
 }
 
 

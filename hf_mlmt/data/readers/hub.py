@@ -1,5 +1,6 @@
 """Datasets on the Hub, streamed."""
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -12,6 +13,7 @@ from hf_mlmt.errors import UserError
 from hf_mlmt.settings.languages import language_code
 from hf_mlmt.settings.pairs import ALL, Pair
 
+HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(:[^/\\]+)?")
 TED, TED_REVISION = "neulab/ted_multi", "refs/convert/parquet"
 
 
