@@ -15,7 +15,7 @@ from .config import MlmtConfig
 from .errors import UserError
 from .layers import Writer
 from .loss import summed_loss
-from .packing import Layout, Packing, lay_out, upload
+from .packing import Layout, Packing, lay_out, rounded_up, upload
 from .routed import Routed, join
 from .stacks import Decoder, Encoder, EncoderOutput, HeadMask, OutputBias, layer_gates, row_groups, source_keys
 
@@ -127,8 +127,10 @@ class MlmtForConditionalGeneration(TaggedModel):
     def _training_inputs(self, input_ids: Tensor, attention_mask: Tensor, labels: Tensor) -> dict[str, Any]:
         """From a batch on the host, arguments on the device with which `forward` never has to wait for it."""
         groups, device = row_groups(self.config, input_ids), self.device
-        source = lay_out(input_ids.shape, attention_mask.bool(), groups).to(device)
-        target = lay_out(labels.shape, up_to_last(labels), groups).to(device)
+        source, target = (
+            lay_out(keep.shape, rounded_up(keep, groups) if device.type == "cpu" else keep, groups).to(device)
+            for keep in (attention_mask.bool(), up_to_last(labels))
+        )
         batch = {"input_ids": input_ids, "attention_mask": attention_mask, "labels": labels}
         inputs = {name: upload(tensor, device) for name, tensor in batch.items()}
         return {**inputs, "loss_only": True, "_packing": Packing(source, target)}

@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+ROUND_TOKENS = 16
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -43,6 +45,19 @@ class Packing:
 def upload(tensor: Tensor, device: torch.device) -> Tensor:
     """From the host to the device, without waiting for what the device is still doing."""
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+
+
+def rounded_up(keep: Tensor, row_groups: Tensor | None) -> Tensor:
+    """`keep` with some padding too, so that each group's tokens come to a round number if its rows have room.
+
+    A CPU compiles its bfloat16 products for each new shape, which would take a fifth of a small model's step.
+    """
+    groups = torch.zeros(len(keep)) if row_groups is None else row_groups
+    for group in groups.unique():
+        spare = ~keep & (groups == group)[:, None]
+        wanted = -keep[groups == group].sum() % ROUND_TOKENS
+        keep = keep | (spare & (spare.flatten().cumsum(0).view_as(keep) <= wanted))
+    return keep
 
 
 def lay_out(shape: tuple[int, ...], keep: Tensor | None, row_groups: Tensor | None) -> Layout:

@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 from hf_mlmt.model import loss
 from hf_mlmt.model.dropout import dropout
-from hf_mlmt.model.packing import lay_out
+from hf_mlmt.model.packing import ROUND_TOKENS, lay_out, rounded_up
 from tests.toy import random_batch, random_model
 
 
@@ -61,3 +61,13 @@ def test_packing_puts_each_token_in_its_groups_slice_and_back(rows):
     assert [part.unique().tolist() for part in slices] == [[group] for group in layout.groups]
     values = torch.rand(len(rows), 6, 2)
     assert torch.equal(layout.pad(layout.pack(values)), values * keep[..., None])
+
+
+@given(st.lists(st.tuples(st.integers(1, 20), st.integers(0, 2)), min_size=1, max_size=8))
+def test_rounding_adds_the_least_padding_that_makes_each_group_round(rows):
+    lengths, groups = torch.tensor(rows).T
+    keep = torch.arange(20) < lengths[:, None]
+    more = rounded_up(keep, groups)
+    assert more[keep].all()
+    for own in (groups == group for group in groups.unique()):
+        assert more[own].sum() == min((keep[own].sum() / ROUND_TOKENS).ceil() * ROUND_TOKENS, keep[own].numel())
