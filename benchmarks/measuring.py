@@ -14,6 +14,7 @@ import torch
 from hf_mlmt.hardware import has_fast_bfloat16
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+PRECISIONS = {"float32": False} | ({"bfloat16": True} if has_fast_bfloat16(DEVICE) else {})  # is it bfloat16?
 Turn = Callable[[], float]  # does some work, and says how much
 
 

@@ -5,7 +5,7 @@ Each contestant's training and scores are kept, so the benchmark goes on where i
 
 import json
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property, partial
 from pathlib import Path
 from statistics import fmean
@@ -15,15 +15,15 @@ from typing import Any
 import torch
 from transformers import MarianMTModel
 
-from benchmarks.measuring import DEVICE, Options, clock
+from benchmarks.measuring import DEVICE, PRECISIONS, Options, clock, rates
 from benchmarks.stock import Learner, marian_like, translate_sorted
 from benchmarks.toolkits.eole import Eole
 from benchmarks.toolkits.joeynmt import JoeyNmt
 from benchmarks.toolkits.toolkit import Setup
+from benchmarks.training import stepping
 from benchmarks.workload import ROMANCE, SCORED, Workload, target_tokens
 from hf_mlmt.evaluation.metric import score
 from hf_mlmt.evaluation.system import System
-from hf_mlmt.hardware import has_fast_bfloat16
 from hf_mlmt.settings.loading import load_recipe
 from hf_mlmt.storage import write_text
 from hf_mlmt.workflows.train import train
@@ -81,8 +81,23 @@ class Contest:
 
     # Stock Marian: one run, whose rate follows the clock
 
+    @cached_property
+    def stock_probes(self) -> dict[str, int]:
+        """Tokens a second in each precision. In a narrow model, bfloat16 can be the slower."""
+
+        def measure() -> dict[str, int]:
+            batches = partial(self.workload.bucketed, STOCK.batch_tokens)
+            turns = {
+                name: stepping(_learner(self.workload, replace(STOCK, bfloat16=on)), batches(), steps=PROBE_STEPS)
+                for name, on in PRECISIONS.items()
+            }
+            return {name: round(found[0]) for name, found in rates(turns, 1).items()}
+
+        return self.kept("stock-probe", measure)
+
     def stock_run(self) -> list[dict[str, Any]]:
-        return self.kept("stock", lambda: train_stock(self.workload, STOCK, MINUTES, self.folder))
+        setup = replace(STOCK, bfloat16=PRECISIONS[max(self.stock_probes, key=self.stock_probes.__getitem__)])
+        return self.kept("stock", lambda: train_stock(self.workload, setup, MINUTES, self.folder))
 
     def stock_best(self) -> Any:
         return self._stock_at(self.stock_run()[-1]["name"])
@@ -101,24 +116,29 @@ class Contest:
 
     @cached_property
     def probes(self) -> dict[str, dict[str, float]]:
-        def probe(toolkit: Any) -> dict[str, float]:
+        def probe(toolkit: Any, precision: str) -> dict[str, float]:
             toolkit.prepare()
-            first, *rest = toolkit.train(TOOLKIT, PROBE_STEPS, 1, self.folder / f"{toolkit.name}-probe")
+            setup = replace(TOOLKIT, bfloat16=PRECISIONS[precision])
+            first, *rest = toolkit.train(setup, PROBE_STEPS, 1, self.folder / f"{toolkit.name}-{precision}")
             speed = round(fmean(report.tokens_a_second for report in rest))
             return {
                 "tokens a second": speed,
                 "a step": (rest[-1].seconds - first.seconds) / (rest[-1].step - first.step),
             }
 
-        return {each.name: self.kept(f"{each.name}-probe", partial(probe, each)) for each in (self.joeynmt, self.eole)}
+        entries = [(self.joeynmt, "float32"), *((self.eole, name) for name in PRECISIONS)]  # JoeyNMT has no bfloat16
+        return {f"{kit.name} {p}": self.kept(f"{kit.name}-{p}", partial(probe, kit, p)) for kit, p in entries}
 
     def toolkit_run(self) -> list[dict[str, Any]]:
-        if max(self.probes, key=lambda name: self.probes[name]["tokens a second"]) != self.eole.name:
+        quickest = max(self.probes, key=lambda name: self.probes[name]["tokens a second"])
+        name, precision = quickest.split()
+        if name != self.eole.name:
             raise RuntimeError(f"The long run is written for eole, and here it is not the quicker: {self.probes}.")
-        every = round(60 * MINUTES / SNAPSHOTS / self.probes["eole"]["a step"] / 10) * 10
+        every = round(60 * MINUTES / SNAPSHOTS / self.probes[quickest]["a step"] / 10) * 10
+        setup = replace(TOOLKIT, bfloat16=PRECISIONS[precision])
 
         def measure() -> list[dict[str, Any]]:
-            reports = self.eole.train(TOOLKIT, every * SNAPSHOTS, SNAPSHOTS, self.folder / "eole")
+            reports = self.eole.train(setup, every * SNAPSHOTS, SNAPSHOTS, self.folder / "eole")
             return [{"steps": line.step, "minutes": line.seconds / 60} for line in reports if line.step % every == 0]
 
         return self.kept("eole", measure)
@@ -128,13 +148,16 @@ class Contest:
         return [at | self.scored(f"eole-{at['steps']}", partial(translate, at["steps"])) for at in self.toolkit_run()]
 
 
-def train_stock(workload: Workload, setup: Setup, minutes: float, folder: Path) -> list[dict[str, Any]]:
-    """A tenth of the time warms up, and then the rate falls linearly. The clock stops for the snapshots."""
+def _learner(workload: Workload, setup: Setup) -> Learner:
     torch.manual_seed(0)
     widths = {"d_model": setup.width, "encoder_ffn_dim": setup.ffn, "decoder_ffn_dim": setup.ffn}
     depths = {"encoder_layers": setup.encoder_layers, "decoder_layers": setup.decoder_layers}
-    model = marian_like(workload.config(**widths, **depths, dropout=setup.dropout))
-    learner, tokens, spent = Learner(model, has_fast_bfloat16(DEVICE)), 0, 0.0
+    return Learner(marian_like(workload.config(**widths, **depths, dropout=setup.dropout)), setup.bfloat16)
+
+
+def train_stock(workload: Workload, setup: Setup, minutes: float, folder: Path) -> list[dict[str, Any]]:
+    """A tenth of the time warms up, and then the rate falls linearly. The clock stops for the snapshots."""
+    learner, tokens, spent = _learner(workload, setup), 0, 0.0
     points: list[dict[str, Any]] = []
     for step, batch in enumerate(workload.bucketed(setup.batch_tokens), 1):
         started, done = clock(), spent / minutes
@@ -144,10 +167,14 @@ def train_stock(workload: Workload, setup: Setup, minutes: float, folder: Path) 
         tokens, spent = tokens + target_tokens(batch), spent + (clock() - started) / 60
         if spent >= minutes * (len(points) + 1) / SNAPSHOTS:
             points.append({"name": f"stock-{len(points) + 1}", "steps": step, "minutes": spent, "tokens": tokens})
-            model.save_pretrained(folder / f"stock-{len(points)}")
+            learner.model.save_pretrained(folder / f"stock-{len(points)}")
         if len(points) == SNAPSHOTS:
             break
     return points
+
+
+def _tuned(setup: Setup) -> dict[str, Any]:
+    return {name: value for name, value in asdict(setup).items() if name != "bfloat16"}  # the probes choose that
 
 
 def run(options: Options) -> dict[str, Any]:
@@ -158,7 +185,8 @@ def run(options: Options) -> dict[str, Any]:
             point.pop("name", None)
             point["minutes"] = round(point["minutes"], 2)
     return {
-        "set-ups": {"stock Marian": asdict(STOCK), "eole": asdict(TOOLKIT)},
-        "toolkits, tokens a second": {name: probe["tokens a second"] for name, probe in contest.probes.items()},
+        "set-ups": {"stock Marian": _tuned(STOCK), "eole": _tuned(TOOLKIT)},
+        "tokens a second": {f"stock Marian {name}": speed for name, speed in contest.stock_probes.items()}
+        | {name: probe["tokens a second"] for name, probe in contest.probes.items()},
         "curves": curves,
     }

@@ -69,7 +69,10 @@ def _translate(folder: Path) -> dict[str, Any]:
     ):
         for count, _ in enumerate(process.stdout, 1):
             if count in LINES:
-                found[f"{count} lines"] = {"seconds": round(perf_counter() - started), "peak MiB": peak_mib(process.pid)}
+                found[f"{count} lines"] = {
+                    "seconds": round(perf_counter() - started),
+                    "peak MiB": peak_mib(process.pid),
+                }
         if process.wait() or count != LINES[-1] + 20_000:
             raise RuntimeError(f"translate failed after {count} lines.")
     return found

@@ -27,7 +27,9 @@ def write_corpus(folder: Path, share: float) -> int:
                 lengths = rng.lognormal(2.65, 0.65, min(TALK, size - start))
                 has = [start == 0 or rng.rand() < chance for chance in translated]
                 missing = ["__NULL__"] * len(lengths)
-                columns = [_sentences(rng, own, lengths) if yes else missing for own, yes in zip(words, has, strict=True)]
+                columns = [
+                    _sentences(rng, own, lengths) if yes else missing for own, yes in zip(words, has, strict=True)
+                ]
                 file.writelines("\t".join([f"talk_{start}", *row]) + "\n" for row in zip(*columns, strict=True))
                 pairs += (sum(has) - 1) * len(lengths) if split == "train" else 0
     return pairs

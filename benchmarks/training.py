@@ -6,10 +6,9 @@ from typing import Any
 
 import torch
 
-from benchmarks.measuring import DEVICE, Options, Turn, matrix_product, rates, ratio, spread
+from benchmarks.measuring import DEVICE, PRECISIONS, Options, Turn, matrix_product, rates, ratio, spread
 from benchmarks.stock import Learner, marian_like
 from benchmarks.workload import ROMANCE, Batch, Workload, target_tokens
-from hf_mlmt.hardware import has_fast_bfloat16
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.modeling import MlmtForConditionalGeneration
 from hf_mlmt.training.defaults import shape_of
@@ -18,10 +17,10 @@ TOKENS = 2048
 STEPS = 3 if DEVICE.type == "cpu" else 50  # a turn
 
 
-def stepping(learner: Learner, batches: Iterator[Batch], update: bool = True) -> Turn:
+def stepping(learner: Learner, batches: Iterator[Batch], update: bool = True, steps: int = STEPS) -> Turn:
     """A turn of steps, with the loading of their batches."""
 
-    def turn(steps: int = STEPS) -> float:
+    def turn(steps: int = steps) -> float:
         tokens = 0
         for batch in islice(batches, steps):
             learner.backward(batch)
@@ -37,23 +36,22 @@ def stepping(learner: Learner, batches: Iterator[Batch], update: bool = True) ->
 def run(options: Options) -> dict[str, Any]:
     workload = Workload(options.data / "ted", ROMANCE, 8000)
     config = workload.config(**shape_of("small"), dropout=0.1)
-    precisions = {"float32": False} | ({"bfloat16": True} if has_fast_bfloat16(DEVICE) else {})
     turns = {"usual": stepping(Learner(marian_like(config), False), workload.random(TOKENS))}
-    for name, bfloat16 in precisions.items():
+    for name, bfloat16 in PRECISIONS.items():
         for side, model in {"stock": marian_like(config), "ours": MlmtForConditionalGeneration(config)}.items():
             turns[f"{side} {name}"] = stepping(Learner(model, bfloat16), workload.bucketed(TOKENS))
         turns[f"peak {name}"] = matrix_product(getattr(torch, name))
     turns["loading alone"] = _loading(MlmtForConditionalGeneration(config).to(DEVICE), workload.bucketed(TOKENS))
-    found, quickest = rates(turns, options.repeats), list(precisions)[-1]
+    found, quickest = rates(turns, options.repeats), list(PRECISIONS)[-1]
     a_token = _gigaflops_a_token(config, list(islice(workload.bucketed(TOKENS), 100)))
     return {
         "tokens a second": {name: spread(values) for name, values in found.items() if "peak" not in name},
-        "peak GFLOP/s": {name: spread(found[f"peak {name}"]) for name in precisions},
+        "peak GFLOP/s": {name: spread(found[f"peak {name}"]) for name in PRECISIONS},
         "ours over the usual set-up": ratio(found[f"ours {quickest}"], found["usual"]),
-        "ours over stock at its best": {n: ratio(found[f"ours {n}"], found[f"stock {n}"]) for n in precisions},
+        "ours over stock at its best": {n: ratio(found[f"ours {n}"], found[f"stock {n}"]) for n in PRECISIONS},
         "our share of the peak": {
             name: ratio([a_token * rate for rate in found[f"ours {name}"]], found[f"peak {name}"])
-            for name in precisions
+            for name in PRECISIONS
         },
     }
 

@@ -3,10 +3,7 @@
 import re
 from pathlib import Path
 
-import torch
-
 from benchmarks.toolkits.toolkit import Report, Setup, Toolkit, read_reports, write_lines
-from hf_mlmt.hardware import has_fast_bfloat16
 
 _START = re.compile(r"\[(\S+ \S+) INFO\] Start training loop")
 _STEP = re.compile(r"\[(\S+ \S+) INFO\] Step +(\d+)/.*/ *(\d+) tok/s")
@@ -61,7 +58,7 @@ class Eole(Toolkit):
             "param_init_method": "xavier_uniform",
             "log_attention_entropy": False,
             "self_attn_backend": "pytorch",
-            "compute_dtype": "bf16" if has_fast_bfloat16(torch.device("cpu")) else "fp32",
+            "compute_dtype": "bf16" if setup.bfloat16 else "fp32",
         }
         config = {
             "seed": 1,

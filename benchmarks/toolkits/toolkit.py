@@ -26,6 +26,7 @@ class Setup:
     encoder_layers: int = 3
     decoder_layers: int = 2
     batch_tokens: int = 1536
+    bfloat16: bool = False
 
 
 @dataclass(frozen=True)
