@@ -35,6 +35,17 @@ def test_the_run_is_done_and_without_its_summary_resumes(mlmt):
     assert after["dev_loss"] == pytest.approx(before["dev_loss"], abs=1e-3)
 
 
+def test_the_export_translates(mlmt):
+    assert mlmt("translate", "export", "--to", "ru", stdin="two six one").out == "два шесть один\n"
+
+
+def test_the_study_reuses_its_runs(mlmt):
+    before = read("study/results.json")
+    err = mlmt("run", "study.yaml", "--out", "study").err
+    assert "Done already" in err and "Training" not in err
+    assert read("study/results.json")["rows"] == before["rows"]
+
+
 def test_the_analysis_is_reused_whole(mlmt):
     before = read("analysis/importance.json")["pairs"]["en:ru"]["cross"][0]
     err = mlmt("analyze", "run", "--data", "corpus", "--out", "analysis", "--sentences", 12).err
