@@ -25,7 +25,9 @@ def read_lines(stream: Any, name: str, encoding: str | None = None, setting: str
     chunks = read_chunks(stream, name, encoding, setting)
     first = next(chunks, "")
     if first.endswith("\n") or "\r" not in first:
-        lines = (line.removesuffix("\n").removesuffix("\r") for line in chain([first] if first else [], chunks))
+        lines: Iterator[str] = (
+            line.removesuffix("\n").removesuffix("\r") for line in chain([first] if first else [], chunks)
+        )
     else:
         lines = _cut_at_cr(first, chunks, name)
     for number, line in enumerate(lines, 1):
