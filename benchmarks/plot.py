@@ -15,14 +15,23 @@ LABELS = {
 
 
 def draw_quality(curves: dict[str, list[dict[str, Any]]], file: Path) -> None:
-    rows = [{"system": LABELS[name][0], **point} for name, points in curves.items() for point in points]
+    """A point for each score. A line goes through the mean of the seeds that share a budget."""
+    rows = [
+        {"system": LABELS[name][0], "place": point.get("budget", point["minutes"]), **point}
+        for name, points in curves.items()
+        for point in points
+    ]
+    means = [{"op": "mean", "field": field, "as": field} for field in ("minutes", "bleu")]
     labels, colours = zip(*LABELS.values(), strict=True)
     legend = {"title": None, "orient": "bottom-right", "labelLimit": 300}
     chart = {
         "data": {"values": rows},
         "width": 560,
         "height": 320,
-        "mark": {"type": "line", "point": {"size": 60}},
+        "layer": [
+            {"mark": "line", "transform": [{"aggregate": means, "groupby": ["system", "place"]}]},
+            {"mark": {"type": "circle", "size": 60, "opacity": 1}},
+        ],
         "encoding": {
             "x": {"field": "minutes", "type": "quantitative", "title": "Minutes", "scale": {"zero": True}},
             "y": {"field": "bleu", "type": "quantitative", "title": "gl:en test BLEU"},
