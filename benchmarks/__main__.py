@@ -33,8 +33,8 @@ def main(
     warnings.simplefilter("ignore", LengthWarning)  # expected of the early snapshots
     for name in names or NAMES:
         result = {"hardware": hardware(), **import_module(f"benchmarks.{name}").run(Options(data, runs, repeats))}
+        print(json.dumps({name: result}, indent=1, default=str), flush=True)  # first, in case the file fails
         write_json(out / f"{name}.json", result)
-        print(json.dumps({name: result}, indent=1), flush=True)
         if name == "quality":
             draw_quality(result["curves"], out / "quality.png")
 

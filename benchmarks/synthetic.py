@@ -25,7 +25,7 @@ def write_corpus(folder: Path, share: float) -> int:
             print("talk_name", *names, sep="\t", file=file)
             for start in range(0, size := round(rows * share), TALK):
                 lengths = rng.lognormal(2.65, 0.65, min(TALK, size - start))
-                has = [start == 0 or rng.rand() < chance for chance in translated]
+                has = [start == 0 or bool(rng.rand() < chance) for chance in translated]
                 missing = ["__NULL__"] * len(lengths)
                 columns = [
                     _sentences(rng, own, lengths) if yes else missing for own, yes in zip(words, has, strict=True)
