@@ -27,7 +27,7 @@ def run(options: Options) -> dict[str, Any]:
     contest = Contest(options)
     stock, tokenizer = contest.stock_best(), contest.workload.tokenizer
     twin = from_marian(stock, contest.workload.config().language_tags)
-    ours, own_tokenizer = load_checkpoint(contest.our_best())
+    ours, own_tokenizer = load_checkpoint(contest.our_model(4))  # about as good as that stock Marian
     with TemporaryDirectory() as folder:
         engines = {"stock generate": _quickest_generate(stock, tokenizer, contest.workload.texts("dev")[0][:256])}
         engines |= _engines(twin, tokenizer, Path(folder, "stock"))

@@ -17,7 +17,7 @@ SENTENCES = 1000
 
 def run(options: Options) -> dict[str, Any]:
     contest = Contest(options)
-    system = System.load(str(contest.our_best()), DEVICE)
+    system = System.load(str(contest.our_model(20)), DEVICE)
     sources, targets = (texts[:SENTENCES] for texts in contest.workload.texts("train"))
     scores = {}
 

@@ -69,8 +69,8 @@ class Contest:
 
         return self.kept(name, measure)
 
-    def our_best(self) -> Path:
-        return self.folder / self.our_run(*OUR_RUNS[-1])["name"]
+    def our_model(self, minutes: int) -> Path:
+        return self.folder / self.our_run(minutes, 42)["name"]
 
     def ours(self) -> list[dict[str, Any]]:
         def translate(name: str, texts: list[str]) -> list[str]:
