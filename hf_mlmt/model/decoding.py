@@ -12,7 +12,7 @@ from transformers import LogitsProcessor, LogitsProcessorList
 from .errors import UserError
 
 DEFAULT_BEAMS = 5
-CPU_BATCH_TOKENS, GPU_BATCH_TOKENS = 4000, 40000  # source tokens times beams
+CPU_BATCH_TOKENS, GPU_BATCH_TOKENS = 8000, 40000  # source tokens times beams
 _LENGTH_ARGUMENTS = {"max_length", "max_new_tokens", "generation_config"}
 
 

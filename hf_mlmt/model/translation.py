@@ -5,13 +5,14 @@ from functools import partial
 from itertools import islice, repeat
 from typing import Any
 
+import torch
 from transformers import Pipeline
 
 from .decoding import check_length, decode
 from .errors import UserError
 from .sentences import Segment, Translate, by_sentence
 
-WINDOW = 512  # inputs of a stream that are sorted by length together
+WINDOW = 2048  # inputs of a stream that are sorted by length together
 _OWN = ("src_lang", "tgt_lang", "split_sentences")
 # Of the pipeline in Transformers 4, and without effect here.
 _ACCEPTED = ("local_files_only", "clean_up_tokenization_spaces", "return_text", "num_workers")
@@ -71,7 +72,8 @@ class TranslationPipeline(Pipeline):
         return Segment(given, tgt_lang or self.model.config.untagged_language, place)
 
     def _forward(self, sources: list[list[int]], **generate: Any) -> list[list[list[int]]]:  # type: ignore[override]
-        return decode(self.model, sources, **generate)
+        with torch.inference_mode():  # a step is many small operations, and each is quicker than under no_grad
+            return decode(self.model, sources, **generate)
 
     def postprocess(self, translations: list[str]) -> list[dict[str, str]]:  # type: ignore[override]
         return [{"translation_text": text} for text in translations]
