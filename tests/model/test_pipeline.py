@@ -31,6 +31,14 @@ def test_strings_lists_generators_and_dataset_columns(translator):
         assert texts(result[0] for result in translator(stream, tgt_lang="de")) == expected
 
 
+def test_a_stream_is_read_one_window_at_a_time_and_keeps_its_order(translator, monkeypatch):
+    monkeypatch.setattr("hf_mlmt.model.translation.WINDOW", 3)
+    sources = iter(["two six", "five one seven two"] * 4)
+    results = translator(sources, tgt_lang="de")
+    assert texts(next(results)[0] for _ in range(4)) == ["zwei sechs", "fünf eins sieben zwei"] * 2
+    assert len(list(sources)) == 2
+
+
 def test_each_input_may_have_its_own_target(translator):
     assert texts(translator(["two six"] * 2, tgt_lang=["ru", "nl"])) == ["два шесть", "twee zes"]
     rows = Dataset.from_dict({"text": ["two six"] * 2, "tgt_lang": ["ru", None]})
