@@ -2,8 +2,7 @@
 
 from typing import Any
 
-import vl_convert
-
+from hf_mlmt.analysis.report.svg import draw
 from hf_mlmt.studies.tables import LEVEL, Rows, grouped
 
 _VERDICTS = {"baseline": "#222222", "better": "#0072b2", "worse": "#d55e00", "no clear difference": "#999999"}
@@ -11,7 +10,7 @@ _VERDICTS = {"baseline": "#222222", "better": "#0072b2", "worse": "#d55e00", "no
 
 def to_svg(rows: Rows) -> str:
     panels = [_panels(title, own) for title, own in grouped(rows, "table").items()]
-    return vl_convert.vegalite_to_svg({"vconcat": panels, "background": "white"})
+    return draw({"vconcat": panels, "background": "white"})
 
 
 def _panels(title: str, rows: Rows) -> dict[str, Any]:

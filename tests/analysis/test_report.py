@@ -1,4 +1,5 @@
 import csv
+import re
 import shutil
 from dataclasses import replace
 from itertools import combinations
@@ -11,6 +12,7 @@ from hf_mlmt.analysis.findings import Criteria, find
 from hf_mlmt.analysis.report import wording
 from hf_mlmt.analysis.report.labels import place_labels
 from hf_mlmt.analysis.report.page import write_report
+from hf_mlmt.analysis.report.svg import draw
 from hf_mlmt.analysis.report.tables import to_csv
 from hf_mlmt.settings.languages import language_name
 from tests.analysis.planted import LANGUAGES, SUBJECT, planted
@@ -90,3 +92,16 @@ def test_labels_of_crowded_points_do_not_overlap():
     places = place_labels(points, ["Portuguese"] * 30, 720, 440)
     for first, second in combinations(places, 2):
         assert abs(first.label_x - second.label_x) > 60 or abs(first.label_y - second.label_y) >= 12
+
+
+def test_a_figure_has_the_same_bytes_whatever_was_drawn_before():
+    figure = {
+        "data": {"values": [{"x": 0}, {"x": 1}]},
+        "mark": {"type": "point", "clip": True},
+        "encoding": {channel: {"field": "x", "type": "quantitative"} for channel in ("x", "color")},
+    }
+    svg = draw(figure)
+    assert draw(figure) == svg
+    used = set(re.findall(r"url\(#(\w+)\)", svg))
+    assert len(used) == 2  # the legend's gradient and the clip
+    assert used == set(re.findall(r' id="(\w+)"', svg))

@@ -123,7 +123,7 @@ def test_an_analysis(trained, corpus, tmp_path):
     def command(out):
         return ["analyze", trained, "--data", corpus, "--out", out, "--sentences", 20]
 
-    assert_survives(command, ["importance.json", "findings.json", "tables/*.csv"], 5, tmp_path)
+    assert_survives(command, ["importance.json", "findings.json", "tables/*.csv", "figures/*.svg"], 5, tmp_path)
 
 
 @pytest.mark.slow

@@ -11,6 +11,7 @@ from hf_mlmt.analysis.findings import Findings
 from hf_mlmt.analysis.folder import Subject
 from hf_mlmt.analysis.report import wording
 from hf_mlmt.analysis.report.figures import all_figures
+from hf_mlmt.analysis.report.svg import draw
 from hf_mlmt.analysis.report.tables import all_tables, to_csv
 from hf_mlmt.settings.languages import language_name
 from hf_mlmt.storage import write_text
@@ -27,7 +28,7 @@ def write_report(folder: Path, findings: Findings, subject: Subject, curve: dict
         else:
             path.unlink(missing_ok=True)  # an earlier run's
     for name, figure in figures.items():
-        svg = vl_convert.vegalite_to_svg(figure)
+        svg = draw(figure)
         write_text(folder / "figures" / f"{name}.svg", svg)
         write_text(folder / "figures" / f"{name}.pdf", vl_convert.svg_to_pdf(svg))
     for name in set(_OPTIONAL_FIGURES) - figures.keys():
