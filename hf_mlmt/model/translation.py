@@ -72,8 +72,10 @@ class TranslationPipeline(Pipeline):
         return Segment(given, tgt_lang or self.model.config.untagged_language, place)
 
     def _forward(self, sources: list[list[int]], **generate: Any) -> list[list[list[int]]]:  # type: ignore[override]
-        with torch.inference_mode():  # a step is many small operations, and each is quicker than under no_grad
-            return decode(self.model, sources, **generate)
+        return decode(self.model, sources, **generate)
+
+    def get_inference_context(self) -> type[torch.inference_mode]:
+        return torch.inference_mode  # a step is many small operations, and each is quicker than under no_grad
 
     def postprocess(self, translations: list[str]) -> list[dict[str, str]]:  # type: ignore[override]
         return [{"translation_text": text} for text in translations]
