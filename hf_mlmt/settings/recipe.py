@@ -134,11 +134,12 @@ class TrainingSettings(Section):
 
 
 class StudySettings(Section):
-    """Beside `name`, `seeds`, `split`, `tuning` and `store`, each key serves only some studies."""
+    """Beside `name`, `seeds`, `split`, `engine`, `tuning` and `store`, each key serves only some studies."""
 
     name: Literal["transfer", "agreement", "related", "clusters", "sharing", "specialize"]
     seeds: Annotated[list[Annotated[int, Field(ge=0, lt=2**32)]], Field(min_length=1)] | None = None
     split: Literal["dev", "test"] = "test"
+    engine: Literal["torch", "ctranslate2"] = "torch"
     tuning: dict[str, Any] = {}
     store: str | None = None
     comparable: bool = False

@@ -2,6 +2,7 @@
 
 from itertools import product
 
+from hf_mlmt.errors import UserError
 from hf_mlmt.model.sharing import STRATEGIES
 from hf_mlmt.studies.lab import Lab, Run
 
@@ -10,6 +11,8 @@ CONDITIONS |= {name: {"sharing": name} for name in STRATEGIES}
 
 
 def sharing(lab: Lab) -> None:
+    if lab.study.engine != "torch" and any(name.startswith("gnmt") for name in lab.conditions(CONDITIONS)):
+        raise UserError("GNMT cannot run in CTranslate2. Use study.engine=torch, or leave it out of study.conditions.")
     for targets in lab.study.sets or [lab.others]:
         pairs, label = lab.out_of(targets), "+".join(targets)
         prefix = f"{label}: " if lab.study.sets else ""

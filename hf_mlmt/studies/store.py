@@ -44,17 +44,18 @@ def trained(store: Path, recipe: Recipe) -> Stored:
     return Stored(folder, corpus.pairs, train(recipe, folder))
 
 
-def translated(model: Path, data: DataSettings, split: str) -> dict[Pair, tuple[list[str], list[str]]]:
+def translated(model: Path, data: DataSettings, scoring: Scoring) -> dict[Pair, tuple[list[str], list[str]]]:
     """Each pair's translations and references."""
+    engine = "" if scoring.engine == "torch" else f"-{scoring.engine}"
     with processes().main_process_first():
         corpus = open_corpus(data)
-        folder = model / f"{split}-{corpus[split].fingerprint()[:12]}"
+        folder = model / f"{scoring.split}-{corpus[scoring.split].fingerprint()[:12]}{engine}"
     files = {
         pair: [folder / f"{pair.src}_{pair.tgt}.{name}.txt" for name in ("translation", "reference")]
         for pair in corpus.pairs
     }
     if not _exists(files[corpus.pairs[-1]][-1]):  # the last to be written
-        evaluate(str(model), data, Scoring(split), output=folder)
+        evaluate(str(model), data, scoring, output=folder)
         processes().wait_for_everyone()
     return {pair: (_lines(translations), _lines(references)) for pair, (translations, references) in files.items()}
 

@@ -17,6 +17,7 @@ from hf_mlmt.settings.recipe import DataSettings, Recipe
 from hf_mlmt.studies import published, store
 from hf_mlmt.studies.lab import Groups, Lab, Run
 from hf_mlmt.workflows.data import open_corpus
+from hf_mlmt.workflows.evaluate import Scoring
 
 log = logging.getLogger(__name__)
 
@@ -54,11 +55,10 @@ class Workshop(Lab):
 
     def score(self, runs: Sequence[Run], pairs: str, condition: str, table: str, baseline: str | None) -> None:
         waiting, parameters = self._pairs(pairs), sum(self._stored(run).summary["parameters"] for run in runs)
+        scoring = Scoring(self.study.split, engine=self.study.engine)
         for run, stored in zip(runs, map(self._stored, runs), strict=True):
             own, waiting = [p for p in waiting if p in stored.pairs], [p for p in waiting if p not in stored.pairs]
-            texts = (
-                store.translated(stored.folder, self._data(",".join(map(str, own))), self.study.split) if own else {}
-            )
+            texts = store.translated(stored.folder, self._data(",".join(map(str, own))), scoring) if own else {}
             for pair, (translations, references) in texts.items():
                 row = {"table": table, "condition": condition, "pair": str(pair), "seed": run.seed}
                 row |= score(translations, references, pair.tgt, self._tokenize(pair))

@@ -23,11 +23,13 @@ from hf_mlmt.evaluation.significance import paired_bootstrap
 from hf_mlmt.evaluation.system import System
 from hf_mlmt.hardware import claim_for_all, processes
 from hf_mlmt.model.decoding import DEFAULT_BEAMS, LengthWarning
+from hf_mlmt.model.sentences import Segment
 from hf_mlmt.publish.card import Scored, rewrite_card
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.settings.recipe import DataSettings
 from hf_mlmt.storage import write_json, write_text
 from hf_mlmt.workflows.data import open_corpus, settings_for
+from hf_mlmt.workflows.export import find_export
 from hf_mlmt.workflows.fingerprint import weights_fingerprint
 
 log = logging.getLogger(__name__)
@@ -42,6 +44,7 @@ class Scoring:
     sentences: int | None = None  # of each pair, spread evenly; by default all
     tokenize: str | None = None
     prefix: str | None = None
+    engine: str = "torch"  # ctranslate2 takes no masks
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,7 @@ class _Test:
             self.system = System.load(model, self.state.device, scoring.prefix)
             corpus = open_corpus(settings_for(model, data))
             self.system.check(corpus.pairs)
+            self.exported = find_export(model, "float32") if scoring.engine == "ctranslate2" else None
             split = corpus[scoring.split]
         self.pairs, self.texts = corpus.pairs, {}
         for pair in self.pairs:
@@ -73,7 +77,11 @@ class _Test:
 
     def run(self, pair: Pair, gates: Gates | None = None) -> tuple[list[str], dict[str, Any]]:
         sources, references = self.texts[pair]
-        translations = self.system.translate(pair, sources, self.scoring.beams, gates)
+        if self.exported:
+            segments = (Segment(text, pair.tgt, f"Sentence {n} of {pair}") for n, text in enumerate(sources, 1))
+            translations = [found[0] for found in self.exported.translate(segments, pair.tgt, self.scoring.beams)]
+        else:
+            translations = self.system.translate(pair, sources, self.scoring.beams, gates)
         return translations, score(translations, references, pair.tgt, self.scoring.tokenize)
 
     def importance(self, analysis: Path) -> dict[Pair, Scores]:

@@ -97,6 +97,20 @@ def test_specialize_counts_weights_and_steps(study):
     assert sum({row["run"]: row["steps"] for row in rows if row["condition"] == "separate_models"}.values()) == 6
 
 
+def test_a_study_scores_what_its_engine_translates(study, mlmt, corpus, home):
+    settings = ["study.sets=de+ru", "study.conditions=key_query", "training.max_steps=19"]
+    study("sharing", *settings, "study.engine=torch")
+    done = study("sharing", *settings, "study.engine=ctranslate2")
+    assert "Done already" in done.err and "Converting" in done.err
+    run = home / "study-runs" / done.results["rows"][0]["run"]
+    [folder] = run.glob("test-*-ctranslate2")
+    source = (folder / "en_ru.source.txt").read_text()
+    expected = mlmt("translate", run, "--to", "ru", "--engine", "ctranslate2", stdin=source).out
+    assert (folder / "en_ru.translation.txt").read_text() == expected
+    err = study("sharing", "study.engine=ctranslate2", code=2).err
+    assert "GNMT cannot" in err and "Run 1" not in err
+
+
 def test_an_interrupted_study_goes_on_and_a_changed_corpus_is_not_reused(study, corpus, tmp_path, monkeypatch):
     settings = ["study.sets=de+ru", "study.conditions=gnmt_none,key_query,full", "training.max_steps=20"]
     with monkeypatch.context() as patch:
