@@ -71,10 +71,14 @@ class Exported:
         name = next((name for name, languages in models.items() if language in languages), next(iter(models)))
         if name not in self._translators:
             # On a CPU, one batch on each core is quicker than all cores on one batch.
-            threads = {"inter_threads": torch.get_num_threads(), "intra_threads": 1}
-            options = {"device": "cuda"} if torch.cuda.is_available() else threads
+            threads = torch.get_num_threads()
+            options = (
+                {"device": "cuda"} if torch.cuda.is_available() else {"inter_threads": threads, "intra_threads": 1}
+            )
             try:
                 self._translators[name] = ctranslate2.Translator(str(self.folder / name), **options)
             except (RuntimeError, ValueError) as error:
                 raise UserError(f"CTranslate2 cannot load {self.folder / name}: {error}") from None
+            finally:
+                torch.set_num_threads(threads)  # loading sets OpenMP's count, which is torch's too
         return self._translators[name]

@@ -81,6 +81,16 @@ def test_a_checkpoint_is_converted_once_and_translates_line_for_line(mlmt, train
     assert not (trained / "ctranslate2").exists()
 
 
+def test_translating_leaves_torch_its_threads(mlmt, trained):
+    before = torch.get_num_threads()
+    torch.set_num_threads(3)
+    try:
+        mlmt("translate", trained, "--to", "de", "--engine", "ctranslate2", stdin="two six")
+        assert torch.get_num_threads() == 3
+    finally:
+        torch.set_num_threads(before)
+
+
 def test_an_export_is_used_until_its_checkpoint_changes(mlmt, checkpoint):
     assert "group-1: " in mlmt("export", checkpoint, "--to", "ctranslate2", "--quantization", "int8").out
     (checkpoint / "ctranslate2/group-1/model.bin").write_bytes(b"")
