@@ -109,6 +109,7 @@ class TrainingSettings(Section):
     batch_tokens: PositiveInt | None = None
     optimizer: Literal["muon", "adamw"] = "muon"
     learning_rate: NonNegativeFloat | None = None
+    copy_learning_rate: NonNegativeFloat | None = None
     noam_factor: PositiveFloat | None = None
     label_smoothing: Fraction = 0.1
     ema_decay: Fraction | None = None
@@ -128,8 +129,9 @@ class TrainingSettings(Section):
             raise ValueError("training.load and training.freeze need a checkpoint in training.init_from")
         if self.freeze != "none" and self.load not in (self.freeze, "both"):
             raise ValueError(f"training.freeze={self.freeze} would freeze random weights; load that side too")
-        if self.noam_factor and self.learning_rate:
-            raise ValueError("training.noam_factor sets the rate; leave training.learning_rate out")
+        for rate in ("learning_rate", "copy_learning_rate"):
+            if self.noam_factor and getattr(self, rate):
+                raise ValueError(f"training.noam_factor sets the rate; leave training.{rate} out")
         return self
 
 

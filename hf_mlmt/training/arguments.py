@@ -69,6 +69,7 @@ class MlmtTrainingArguments(Seq2SeqTrainingArguments):
     balanced: bool = _field(False, "Equally many sentences of each target language in every batch.")
     max_length: int = _field(256, "Pairs with more tokens on a side are dropped, and counted.")
     optimizer: str = _field("muon", "muon (with AdamW for what is no hidden matrix) or adamw.")
+    copy_learning_rate: float | None = _field(None, "Peak rate of the per-group modules; by default learning_rate.")
     noam_factor: float | None = _field(None, "Use this multiple of the Noam schedule in place of learning_rate.")
     label_smoothing: float | None = _field(None, "By default, the model's.")
     ema_decay: float | None = _field(None, "Evaluate and keep a moving average of the weights.")
@@ -111,6 +112,8 @@ class MlmtTrainingArguments(Seq2SeqTrainingArguments):
             raise UserError(
                 "training.average_tokens_across_devices must stay true: the loss is per token of an update."
             )
+        if self.noam_factor and self.copy_learning_rate is not None:
+            raise UserError("training.noam_factor sets every rate; leave training.copy_learning_rate out.")
         for name, default in BY_OPTIMIZER[self.optimizer].items():
             if getattr(self, name) is None:
                 setattr(self, name, default)

@@ -17,6 +17,8 @@ BYTES_A_TOKEN = 3.5
 # Rough sustained rates in FLOP/s. They choose the size only; the number of steps is timed.
 CPU_THREAD_FLOPS, GPU_FLOPS = 5e10, 3e12
 OVERHEAD_WEIGHTS = 1_200_000  # what is no matrix product costs about as much as these would
+# Shares of the rate from scratch. What stays shared has converged, and a high rate would only shake it loose.
+AFTER_A_SPLIT = {"learning_rate": 0.0375, "copy_learning_rate": 0.3}
 
 
 @dataclass(frozen=True)
@@ -35,8 +37,12 @@ class Scale:
         return Scale(size / BYTES_A_TOKEN + len(train), languages, flops * ranks, accumulation * ranks)
 
 
-def with_defaults(recipe: Recipe, scale: Scale, on_cpu: bool) -> Recipe:
-    """The recipe with a value for every model setting, the batch size, the rate and a budget."""
+def with_defaults(recipe: Recipe, scale: Scale, on_cpu: bool, splits: bool = False) -> Recipe:
+    """The recipe with a value for every model setting, the batch size, the rate and a budget.
+
+    Args:
+        splits: Whether the run gives a trained model new copies of some of its parts.
+    """
     model, training = recipe.model.given(), recipe.training.given()
     if not training.keys() & {"max_steps", "epochs", "minutes"}:
         training["epochs"] = round(_within(30 * (scale.tokens / 3e5) ** -0.25, 6, 40))
@@ -60,8 +66,8 @@ def with_defaults(recipe: Recipe, scale: Scale, on_cpu: bool) -> Recipe:
     if batch_is_free and "max_steps" not in training:  # a short run needs the steps too
         training["batch_tokens"] = min(training["batch_tokens"], _whole_batch(0.85 * tokens_seen(model) ** 0.5))
     model.setdefault("dropout", _dropout(tokens_seen(model) / scale.tokens, _weights(model) / scale.tokens))
-    if "noam_factor" not in training:
-        training.setdefault("learning_rate", _learning_rate(recipe.training, model["d_model"]))
+    if not training.keys() & {"noam_factor", "learning_rate"}:
+        training = _rates(recipe.training, model["d_model"], splits) | training
     return recipe.updated(model=model, training=training)
 
 
@@ -106,9 +112,12 @@ def _dropout(passes: float, weights_a_token: float) -> float:
     return next((rate for most, rate in [(3, 0.0), (6, 0.05), (15, 0.1), (25, 0.2)] if risk < most), 0.3)
 
 
-def _learning_rate(settings: TrainingSettings, width: int) -> float:
-    at_128 = {"muon": 8e-3, "adamw": 3e-3}[settings.optimizer]
-    return float(f"{at_128 * 128 / max(width, 128) / (2 if settings.init_from and settings.load == 'both' else 1):.2g}")
+def _rates(settings: TrainingSettings, width: int, splits: bool) -> dict[str, float]:
+    from_scratch = {"muon": 8e-3, "adamw": 3e-3}[settings.optimizer] * 128 / max(width, 128)
+    shares = {"learning_rate": 1.0}
+    if settings.init_from and settings.load == "both":
+        shares = AFTER_A_SPLIT if splits else {"learning_rate": 0.5}
+    return {name: float(f"{from_scratch * share:.2g}") for name, share in shares.items()}
 
 
 def _within(value: float, low: float, high: float) -> float:

@@ -69,7 +69,10 @@ class MuonAdamW(torch.optim.AdamW):
         return state["momentum"].lerp_(parameter.grad, 1 - MOMENTUM), state["count"] - 1
 
 
-def build_optimizer(model: nn.Module, muon: bool, bfloat16: bool, weight_decay: float, **adamw: Any) -> MuonAdamW:
+def build_optimizer(
+    model: nn.Module, muon: bool, bfloat16: bool, weight_decay: float, copy_rate: float | None = None, **adamw: Any
+) -> MuonAdamW:
+    """`copy_rate` takes the place of `lr` for the parts that have several copies."""
     layers = [module for module in model.modules() if isinstance(module, nn.Linear | nn.LSTM)]
     hidden = {weight for layer in layers for weight in layer.parameters() if weight.dim() == 2 and len(weight) > 1}
     trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
@@ -89,7 +92,18 @@ def build_optimizer(model: nn.Module, muon: bool, bfloat16: bool, weight_decay: 
         },
         {"params": [p for p in trained if p.dim() == 1], "muon": False, "weight_decay": 0.0},
     ]
+    if copy_rate is not None:
+        groups = _with_copies_apart(groups, model, copy_rate)
     return MuonAdamW(groups, torch.bfloat16 if bfloat16 else torch.float32, fused=True, **adamw)
+
+
+def _with_copies_apart(groups: list[dict[str, Any]], model: nn.Module, rate: float) -> list[dict[str, Any]]:
+    """The shared weights come first, since the first group's rate is the one that is logged."""
+    routed = (module for module in model.modules() if isinstance(module, Routed) and len(module) > 1)
+    copies = {weight for module in routed for weight in module.parameters()}
+    shared = [group | {"params": [p for p in group["params"] if p not in copies]} for group in groups]
+    own = [group | {"params": [p for p in group["params"] if p in copies], "lr": rate} for group in groups]
+    return [group for group in shared + own if group["params"]]
 
 
 def _turns(model: nn.Module) -> dict[Tensor, tuple[int, int]]:

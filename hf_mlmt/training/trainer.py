@@ -182,7 +182,8 @@ class MlmtTrainer(PushesBestModel, Seq2SeqTrainer):  # type: ignore[misc]
     def _optimizer(self, model: Any) -> torch.optim.Optimizer:
         args = self.args
         adamw = {"lr": args.learning_rate, "betas": (args.adam_beta1, args.adam_beta2), "eps": args.adam_epsilon}
-        return build_optimizer(model, args.optimizer == "muon", args.bf16, args.weight_decay, **adamw)
+        muon = args.optimizer == "muon"
+        return build_optimizer(model, muon, args.bf16, args.weight_decay, args.copy_learning_rate, **adamw)
 
     def create_optimizer(self, model: Any = None) -> torch.optim.Optimizer:
         self.optimizer = self.optimizer or self._optimizer(self.model)

@@ -65,7 +65,7 @@ def _train(request: Recipe, out: Path) -> dict[str, Any]:
             return summary
         if state.is_main_process:
             warn_before_training(corpus)
-        recipe = recorded or with_defaults(_inherit(request, parent), scale, state.device.type == "cpu")
+        recipe = recorded or _resolved(request, parent, scale, state.device.type == "cpu")
         recipe = broadcast_object_list([recipe])[0]
         trainer = _trainer(recipe, corpus, parent, out)
         trainer.resolve_budget()
@@ -110,13 +110,23 @@ def _inherit(request: Recipe, parent: tuple[Any, Any] | None) -> Recipe:
     return request.updated(model=inherited | asked)
 
 
+def _resolved(request: Recipe, parent: tuple[Any, Any] | None, scale: Scale, on_cpu: bool) -> Recipe:
+    recipe = _inherit(request, parent)
+    return with_defaults(recipe, scale, on_cpu, splits=parent is not None and _splits(recipe, parent[0].config))
+
+
+def _splits(recipe: Recipe, config: Any) -> bool:
+    settings = recipe.model
+    return not settings.new_language and (settings.sharing, settings.groups) != (config.sharing, config.language_groups)
+
+
 def _trainer(recipe: Recipe, corpus: Corpus, parent: tuple[Any, Any] | None, out: Path) -> MlmtTrainer:
     args, settings = training_arguments(recipe, out), recipe.model.given()
     if parent is not None:
         model, tokenizer = parent
         if recipe.model.new_language:
             model = _with_new_language(model, tokenizer, recipe, corpus)
-        elif (recipe.model.sharing, recipe.model.groups) != (model.config.sharing, model.config.language_groups):
+        elif _splits(recipe, model.config):
             model = specialize(model, recipe.model.groups, recipe.model.sharing)
         set_seed(args.seed)
         dropouts = {name: settings[name] for name in DROPOUTS if name in settings}

@@ -2,6 +2,7 @@ import json
 
 import pytest
 import torch
+import yaml
 
 from hf_mlmt import specialize
 from hf_mlmt.model.sharing import STRATEGIES
@@ -39,3 +40,21 @@ def test_the_command_splits_and_with_data_fine_tunes(trained, corpus, mlmt, tmp_
         assert mlmt("translate", tmp_path / name, "--to", "ru", stdin="two six\n").out == "два шесть\n"
     assert "needs --data" in mlmt("specialize", trained, "--out", tmp_path / "no", "training.max_steps=2", code=2).err
     assert "did not write" in mlmt("specialize", trained, "--out", trained, code=2).err
+
+
+@pytest.mark.parametrize(
+    ("settings", "rates"),
+    [
+        ([], (0.0003, 0.0024)),
+        (["training.copy_learning_rate=0.001"], (0.0003, 0.001)),
+        (["training.learning_rate=0.001"], (0.001, None)),
+        (["--sharing", "full"], (0.004, None)),
+    ],
+)
+def test_new_copies_learn_faster_than_what_stays_shared(trained, corpus, mlmt, tmp_path, settings, rates):
+    data = ["--data", corpus, "--pairs", "en:all", "training.max_steps=1"]
+    mlmt("specialize", trained, "--out", tmp_path, *data, *settings)
+    recorded = yaml.safe_load((tmp_path / "recipe.yaml").read_text())["training"]
+    assert (recorded["learning_rate"], recorded.get("copy_learning_rate")) == rates
+    groups = torch.load(tmp_path / "checkpoints/checkpoint-1/optimizer.pt")["param_groups"]
+    assert {group["initial_lr"] for group in groups} == set(rates) - {None}

@@ -1,4 +1,5 @@
 import copy
+import re
 
 import pytest
 import torch
@@ -67,3 +68,20 @@ def test_many_copies_take_turns_and_move_as_far_as_one():
         assert sum(bool(linear.weight.any()) for linear in many) == 3 * step
     for linear in many:
         torch.testing.assert_close(linear.weight, one[0].weight)
+
+
+@pytest.mark.parametrize("muon", [True, False])
+def test_the_copies_move_at_their_rate_and_the_rest_at_the_other(muon):
+    start, batch = random_model("key_query"), random_batch()
+
+    def stepped(**rates):
+        model = copy.deepcopy(start)
+        model(**batch).loss.backward()
+        build_optimizer(model, muon, False, 0.1, **rates).step()
+        return model.state_dict()
+
+    both, slow, quick = stepped(lr=0.001, copy_rate=0.01), stepped(lr=0.001), stepped(lr=0.01)
+    for name, weight in both.items():
+        is_copy = name.startswith("decoder") and not re.search(r"attention(\.[qk]\.|_norm)", name)
+        torch.testing.assert_close(weight, (quick if is_copy else slow)[name], msg=name)
+        assert not torch.equal(slow[name], quick[name]) or torch.equal(weight, start.state_dict()[name])
