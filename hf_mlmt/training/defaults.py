@@ -67,7 +67,7 @@ def with_defaults(recipe: Recipe, scale: Scale, on_cpu: bool, splits: bool = Fal
         training["batch_tokens"] = min(training["batch_tokens"], _whole_batch(0.85 * tokens_seen(model) ** 0.5))
     model.setdefault("dropout", _dropout(tokens_seen(model) / scale.tokens, _weights(model) / scale.tokens))
     if not training.keys() & {"noam_factor", "learning_rate"}:
-        training = _rates(recipe.training, model["d_model"], splits) | training
+        training = _rates(recipe, model["d_model"], splits) | training
     return recipe.updated(model=model, training=training)
 
 
@@ -112,11 +112,12 @@ def _dropout(passes: float, weights_a_token: float) -> float:
     return next((rate for most, rate in [(3, 0.0), (6, 0.05), (15, 0.1), (25, 0.2)] if risk < most), 0.3)
 
 
-def _rates(settings: TrainingSettings, width: int, splits: bool) -> dict[str, float]:
+def _rates(recipe: Recipe, width: int, splits: bool) -> dict[str, float]:
+    settings = recipe.training
     from_scratch = {"muon": 8e-3, "adamw": 3e-3}[settings.optimizer] * 128 / max(width, 128)
     shares = {"learning_rate": 1.0}
     if settings.init_from and settings.load == "both":
-        shares = AFTER_A_SPLIT if splits else {"learning_rate": 0.5}
+        shares = AFTER_A_SPLIT if splits else {"learning_rate": 0.5 if recipe.model.new_language else 0.25}
     return {name: float(f"{from_scratch * share:.2g}") for name, share in shares.items()}
 
 

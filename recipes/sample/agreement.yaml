@@ -2,6 +2,7 @@
 # Sized for two cores. Name the corpus with data.source=FOLDER.
 study:
   name: agreement
+  engine: ctranslate2
   sentences: 1000
 data:
   pairs: all:en

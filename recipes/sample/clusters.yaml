@@ -2,6 +2,7 @@
 # Sized for two cores. Name the corpus with data.source=FOLDER.
 study:
   name: clusters
+  engine: ctranslate2
   languages: [az, be, gl]
   parents: [one_way]
   sentences: 1000

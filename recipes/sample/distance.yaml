@@ -2,6 +2,7 @@
 # Sized for two cores. Name the corpus with data.source=FOLDER.
 study:
   name: sharing
+  engine: ctranslate2
   sets: [es+it+pt, ar+ja+pl]
   conditions: [none, encoder, key_query, full]
 data:

@@ -2,6 +2,7 @@
 # Sized for two cores. Name the corpus with data.source=FOLDER.
 study:
   name: related
+  engine: ctranslate2
   sentences: 1000
   tuning: {max_steps: 1500}
 data:

@@ -2,9 +2,11 @@
 # Sized for two cores. Name the corpus with data.source=FOLDER.
 study:
   name: specialize
+  engine: ctranslate2
   sentences: 1000
   k: 4
-  tuning: {max_steps: 3000}
+  # The rates of mlmt specialize, named here so that the shared model gets the same for what is shared.
+  tuning: {max_steps: 1800, learning_rate: 0.0003, copy_learning_rate: 0.0024}
 data:
   pairs: all:en
   detokenize: false  # scored as the papers score

@@ -2,6 +2,7 @@
 # Sized for two cores. Name the corpus with data.source=FOLDER.
 study:
   name: transfer
+  engine: ctranslate2
   languages: [gl]
   parents: [two_way]
   tuning: {max_steps: 3000, batch_tokens: 1024}

@@ -5,7 +5,8 @@ study:
   languages: [az, be, gl, sk, ar, de, he, it]
   sentences: 100000
   k: 5
-  tuning: {max_steps: 50000}
+  # The rates of mlmt specialize at this width, named here so that the shared model gets the same for what is shared.
+  tuning: {max_steps: 50000, learning_rate: 0.000075, copy_learning_rate: 0.0006}
 data:
   source: ted
   pairs: all:en
