@@ -5,8 +5,8 @@ study:
   engine: ctranslate2
   sentences: 1000
   k: 4
-  # The rates of mlmt specialize, named here so that the shared model gets the same for what is shared.
-  tuning: {max_steps: 1800, learning_rate: 0.0003, copy_learning_rate: 0.0024}
+  # Every condition trains its shared weights at one rate, so that only the split differs.
+  tuning: {max_steps: 3600, learning_rate: 0.001, copy_learning_rate: 0.0024}
 data:
   pairs: all:en
   detokenize: false  # scored as the papers score
