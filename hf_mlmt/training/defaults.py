@@ -19,6 +19,8 @@ CPU_THREAD_FLOPS, GPU_FLOPS = 5e10, 3e12
 OVERHEAD_WEIGHTS = 1_200_000  # what is no matrix product costs about as much as these would
 # Shares of the rate from scratch. What stays shared has converged, and a high rate would only shake it loose.
 AFTER_A_SPLIT = {"learning_rate": 0.0375, "copy_learning_rate": 0.3}
+FINE_TUNING_RATE, NEW_LANGUAGE_RATE = 0.125, 0.5
+FINE_TUNING_DROPOUT = 0.1  # at most, unless the parent had more: a sudden 0.3 undoes more than the run gains
 
 
 @dataclass(frozen=True)
@@ -37,11 +39,14 @@ class Scale:
         return Scale(size / BYTES_A_TOKEN + len(train), languages, flops * ranks, accumulation * ranks)
 
 
-def with_defaults(recipe: Recipe, scale: Scale, on_cpu: bool, splits: bool = False) -> Recipe:
+def with_defaults(
+    recipe: Recipe, scale: Scale, on_cpu: bool, splits: bool = False, parent_dropout: float = 0.0
+) -> Recipe:
     """The recipe with a value for every model setting, the batch size, the rate and a budget.
 
     Args:
         splits: Whether the run gives a trained model new copies of some of its parts.
+        parent_dropout: That of the model in `training.init_from`.
     """
     model, training = recipe.model.given(), recipe.training.given()
     if not training.keys() & {"max_steps", "epochs", "minutes"}:
@@ -65,9 +70,11 @@ def with_defaults(recipe: Recipe, scale: Scale, on_cpu: bool, splits: bool = Fal
     model = shape_of(model.get("size") or [size for size in SIZES if size == "tiny" or affordable(size)][-1]) | model
     if batch_is_free and "max_steps" not in training:  # a short run needs the steps too
         training["batch_tokens"] = min(training["batch_tokens"], _whole_batch(0.85 * tokens_seen(model) ** 0.5))
-    model.setdefault("dropout", _dropout(tokens_seen(model) / scale.tokens, _weights(model) / scale.tokens))
+    passes = tokens_seen(model) / scale.tokens
+    most_dropout = max(FINE_TUNING_DROPOUT, parent_dropout) if _fine_tunes(recipe) else 1.0
+    model.setdefault("dropout", min(_dropout(passes, _weights(model) / scale.tokens), most_dropout))
     if not training.keys() & {"noam_factor", "learning_rate"}:
-        training = _rates(recipe, model["d_model"], splits) | training
+        training = _rates(recipe, model["d_model"], splits, passes) | training
     return recipe.updated(model=model, training=training)
 
 
@@ -112,12 +119,20 @@ def _dropout(passes: float, weights_a_token: float) -> float:
     return next((rate for most, rate in [(3, 0.0), (6, 0.05), (15, 0.1), (25, 0.2)] if risk < most), 0.3)
 
 
-def _rates(recipe: Recipe, width: int, splits: bool) -> dict[str, float]:
-    settings = recipe.training
-    from_scratch = {"muon": 8e-3, "adamw": 3e-3}[settings.optimizer] * 128 / max(width, 128)
-    shares = {"learning_rate": 1.0}
-    if settings.init_from and settings.load == "both":
-        shares = AFTER_A_SPLIT if splits else {"learning_rate": 0.5 if recipe.model.new_language else 0.25}
+def _fine_tunes(recipe: Recipe) -> bool:
+    return bool(recipe.training.init_from) and recipe.training.load == "both"
+
+
+def _rates(recipe: Recipe, width: int, splits: bool, passes: float) -> dict[str, float]:
+    from_scratch = {"muon": 8e-3, "adamw": 3e-3}[recipe.training.optimizer] * 128 / max(width, 128)
+    if not _fine_tunes(recipe):
+        shares = {"learning_rate": 1.0}
+    elif splits:
+        shares = AFTER_A_SPLIT
+    elif recipe.model.new_language:
+        shares = {"learning_rate": NEW_LANGUAGE_RATE}
+    else:  # many passes over a small corpus would wear away what the parent knows
+        shares = {"learning_rate": FINE_TUNING_RATE / max(1, passes) ** 0.5}
     return {name: float(f"{from_scratch * share:.2g}") for name, share in shares.items()}
 
 

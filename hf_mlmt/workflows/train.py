@@ -112,7 +112,10 @@ def _inherit(request: Recipe, parent: tuple[Any, Any] | None) -> Recipe:
 
 def _resolved(request: Recipe, parent: tuple[Any, Any] | None, scale: Scale, on_cpu: bool) -> Recipe:
     recipe = _inherit(request, parent)
-    return with_defaults(recipe, scale, on_cpu, splits=parent is not None and _splits(recipe, parent[0].config))
+    if parent is None:
+        return with_defaults(recipe, scale, on_cpu)
+    config = parent[0].config
+    return with_defaults(recipe, scale, on_cpu, _splits(recipe, config), config.dropout)
 
 
 def _splits(recipe: Recipe, config: Any) -> bool:

@@ -7,7 +7,7 @@ study:
   parents: [one_way]
   sentences: 1000
   k: 4
-  tuning: {max_steps: 800, learning_rate: 0.001}  # a short run needs a low rate
+  tuning: {max_steps: 800}
 data:
   pairs: all:en
   detokenize: false  # scored as the papers score

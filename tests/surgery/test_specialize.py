@@ -48,7 +48,7 @@ def test_the_command_splits_and_with_data_fine_tunes(trained, corpus, mlmt, tmp_
         ([], (0.0003, 0.0024)),
         (["training.copy_learning_rate=0.001"], (0.0003, 0.001)),
         (["training.learning_rate=0.001"], (0.001, None)),
-        (["--sharing", "full"], (0.002, None)),
+        (["--sharing", "full"], (0.001, None)),
     ],
 )
 def test_new_copies_learn_faster_than_what_stays_shared(trained, corpus, mlmt, tmp_path, settings, rates):

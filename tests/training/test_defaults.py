@@ -4,8 +4,8 @@ from hf_mlmt.settings.loading import load_recipe
 from hf_mlmt.training.defaults import GPU_FLOPS, Scale, with_defaults
 
 
-def resolved(tokens, *settings, flops=8e10):
-    return with_defaults(load_recipe(None, settings), Scale(tokens, 4, flops, 1), on_cpu=flops < GPU_FLOPS)
+def resolved(tokens, *settings, flops=8e10, **parent):
+    return with_defaults(load_recipe(None, settings), Scale(tokens, 4, flops, 1), flops < GPU_FLOPS, **parent)
 
 
 def test_a_larger_corpus_gets_a_larger_model_and_less_dropout():
@@ -32,3 +32,18 @@ def test_what_the_user_sets_stays(size, shape):
 def test_a_short_run_gets_smaller_batches():
     budgets = ["training.minutes=4", "training.minutes=20", "training.max_steps=100"]
     assert [resolved(1.4e6, budget, flops=1e11).training.batch_tokens for budget in budgets] == [1024, 1536, 1536]
+
+
+@pytest.mark.parametrize(
+    ("settings", "parent_dropout", "dropout", "rate"),
+    [
+        (["training.epochs=25"], 0.05, 0.1, 0.0002),
+        (["training.epochs=25"], 0.2, 0.2, 0.0002),
+        (["training.epochs=0.25"], 0.2, 0.0, 0.001),
+        (["training.epochs=25", "model.dropout=0.3", "training.learning_rate=0.01"], 0.05, 0.3, 0.01),
+        (["training.epochs=25", "training.load=none"], 0.05, 0.3, 0.008),
+    ],
+)
+def test_fine_tuning_on_a_small_corpus_is_gentle(settings, parent_dropout, dropout, rate):
+    recipe = resolved(2e5, "training.init_from=parent", *settings, parent_dropout=parent_dropout)
+    assert (recipe.model.dropout, recipe.training.learning_rate) == (dropout, rate)
