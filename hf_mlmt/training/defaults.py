@@ -71,7 +71,7 @@ def with_defaults(
     if batch_is_free and "max_steps" not in training:  # a short run needs the steps too
         training["batch_tokens"] = min(training["batch_tokens"], _whole_batch(0.85 * tokens_seen(model) ** 0.5))
     passes = tokens_seen(model) / scale.tokens
-    most_dropout = max(FINE_TUNING_DROPOUT, parent_dropout) if _fine_tunes(recipe) else 1.0
+    most_dropout = max(FINE_TUNING_DROPOUT, parent_dropout) if fine_tunes(recipe) else 1.0
     model.setdefault("dropout", min(_dropout(passes, _weights(model) / scale.tokens), most_dropout))
     if not training.keys() & {"noam_factor", "learning_rate"}:
         training = _rates(recipe, model["d_model"], splits, passes) | training
@@ -119,13 +119,13 @@ def _dropout(passes: float, weights_a_token: float) -> float:
     return next((rate for most, rate in [(3, 0.0), (6, 0.05), (15, 0.1), (25, 0.2)] if risk < most), 0.3)
 
 
-def _fine_tunes(recipe: Recipe) -> bool:
+def fine_tunes(recipe: Recipe) -> bool:
     return bool(recipe.training.init_from) and recipe.training.load == "both"
 
 
 def _rates(recipe: Recipe, width: int, splits: bool, passes: float) -> dict[str, float]:
     from_scratch = {"muon": 8e-3, "adamw": 3e-3}[recipe.training.optimizer] * 128 / max(width, 128)
-    if not _fine_tunes(recipe):
+    if not fine_tunes(recipe):
         shares = {"learning_rate": 1.0}
     elif splits:
         shares = AFTER_A_SPLIT

@@ -220,6 +220,12 @@ class MlmtTrainer(PushesBestModel, Seq2SeqTrainer):  # type: ignore[misc]
         self.control = self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)
         return metrics
 
+    def _dev_loss(self) -> float | None:
+        """The mean over the pairs, with no trace in the run's log."""
+        if not self._dev:
+            return None
+        return fmean(dev_losses(self.model.eval(), self._dev, self.args.batch_tokens, self.accelerator).values())
+
     def _dev_metrics(self, dev: DevSet, prefix: str, **generate: Any) -> dict[str, float]:
         if not dev:
             return {}

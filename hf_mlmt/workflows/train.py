@@ -22,7 +22,7 @@ from hf_mlmt.storage import digest
 from hf_mlmt.surgery.new_language import add_language, warn_of_poor_split
 from hf_mlmt.surgery.specialize import specialize
 from hf_mlmt.training import checkpoints
-from hf_mlmt.training.defaults import Scale, with_defaults
+from hf_mlmt.training.defaults import Scale, fine_tunes, with_defaults
 from hf_mlmt.training.prior import start_from_frequencies
 from hf_mlmt.training.trainer import MlmtTrainer
 from hf_mlmt.training.transfer import SIDES, start_from
@@ -32,6 +32,7 @@ from hf_mlmt.workflows.fingerprint import weights_fingerprint
 from hf_mlmt.workflows.run_folder import REQUEST, RunFolder
 
 log = logging.getLogger(__name__)
+LOSS_NOISE = 0.005  # what bfloat16 alone can change
 
 
 def train(request: Recipe, out: Path) -> dict[str, Any]:
@@ -79,8 +80,10 @@ def _train(request: Recipe, out: Path) -> dict[str, Any]:
             folder.write_recipe(recipe)
         trainer._provenance = Provenance(recipe)
         log.info(_announcement(trainer, corpus))
+        before = trainer._dev_loss() if fine_tunes(recipe) else None  # the parent's, also when the run resumes
         summary = _summary(trainer, trainer.train(resume_from_checkpoint=True).metrics)
         if state.is_main_process:
+            _warn_if_worse(before, summary["dev_loss"])
             folder.finish(summary)
         state.wait_for_everyone()
         return summary
@@ -185,6 +188,14 @@ def _announcement(trainer: MlmtTrainer, corpus: Corpus) -> str:
         f"{len(corpus['train']):,} sentence pairs for {args.max_steps:,} steps, "
         f"in {'bfloat16' if args.bf16 else 'float32'} on {args.world_size} x {args.device.type}."
     )
+
+
+def _warn_if_worse(before: float | None, after: float | None) -> None:
+    if before is not None and after is not None and after > before + LOSS_NOISE:
+        log.warning(
+            f"Fine-tuning raised the dev loss from {before:.3f} to {after:.3f}, so the model in training.init_from "
+            "may be the better one. Try a lower training.learning_rate or model.dropout, in a new folder."
+        )
 
 
 def _summary(trainer: MlmtTrainer, metrics: dict[str, Any]) -> dict[str, Any]:

@@ -1,3 +1,6 @@
+import json
+import re
+
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -30,6 +33,15 @@ def test_the_six_conditions(load, freeze, trained, corpus, mlmt, tmp_path):
         side = name.partition(".")[0]
         assert torch.equal(weight, parent[name]) == (side == freeze), name
         assert torch.allclose(weight, parent[name], atol=1e-3) == (load in (side, "both")), name
+
+
+@pytest.mark.parametrize(("rate", "warns"), [(1e-7, False), (0.5, True)])
+def test_a_run_that_ends_worse_than_its_parent_says_so(rate, warns, trained, corpus, mlmt, tmp_path):
+    summary = json.loads((trained / "summary.json").read_text())
+    settings = [f"training.init_from={trained}", "training.max_steps=3", f"training.learning_rate={rate}"]
+    said = mlmt("train", "--data", corpus, "--pairs", "en:de", "--out", tmp_path, *settings).err
+    found = re.findall(r"raised the dev loss from (\S+) to", said)
+    assert list(map(float, found)) == pytest.approx([summary["dev"]["en:de"]["loss"]] * warns, abs=0.01)
 
 
 @pytest.mark.parametrize("groups", [None, [["de"]], [["tr", "de"]]])
