@@ -4,7 +4,7 @@ study:
   name: related
   engine: ctranslate2
   sentences: 1000
-  tuning: {max_steps: 1500}
+  tuning: {max_steps: 800}
 data:
   pairs: all:en
   detokenize: false  # scored as the papers score
