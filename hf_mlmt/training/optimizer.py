@@ -15,13 +15,16 @@ NEWTON_SCHULZ_STEPS = 4
 # in a step, but none waits longer than its momentum remembers.
 COPIES_A_STEP, LONGEST_WAIT = 3, 8
 FALLING_SHARE = 0.6
+NEGLIGIBLE = 1e-9  # of a matrix's norm
 
 
 def orthogonalize(matrices: Tensor, dtype: torch.dtype) -> Tensor:
     """Push the singular values of each of `[n, rows, columns]` matrices towards 1."""
     tall = matrices.shape[1] > matrices.shape[2]
     x = matrices.mT if tall else matrices
-    x = (x / x.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)).to(dtype)
+    x = x / x.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
+    # An idle unit's momentum decays into subnormal numbers, which Intel's CPUs multiply some 25 times slower.
+    x = nn.functional.hardshrink(x, NEGLIGIBLE).to(dtype)
     a, b, c = NEWTON_SCHULZ
     for _ in range(NEWTON_SCHULZ_STEPS):
         gram = x @ x.mT

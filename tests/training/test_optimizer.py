@@ -18,6 +18,15 @@ def test_orthogonalizing_comes_close_to_the_svd(shape):
     assert torch.linalg.matrix_norm(orthogonalize(matrices, torch.float32) - left @ right, 2).max() < 0.35
 
 
+def test_the_faded_momentum_of_idle_units_counts_as_zero():
+    torch.manual_seed(0)
+    faded = torch.randn(2, 48, 16)
+    faded[:, :3] *= torch.tensor([1e-12, 1e-25, 1e-42])[:, None]
+    found = orthogonalize(faded, torch.float32)
+    assert not found[:, :3].any()
+    torch.testing.assert_close(found[:, 3:], orthogonalize(faded[:, 3:], torch.float32))
+
+
 @pytest.mark.parametrize("muon", [True, False])
 def test_steps_equal_torchs_own_optimizers(muon):
     torch.manual_seed(0)
