@@ -1,9 +1,9 @@
-# Four strategies, on one related and one distant set of targets.
+# Four strategies, on related targets. distant_targets is its counterpart.
 # Sized for two cores. Name the corpus with data.source=FOLDER.
 study:
   name: sharing
   engine: ctranslate2
-  sets: [es+it+pt, ar+ja+pl]
+  sets: [es+it+pt]
   conditions: [none, encoder, key_query, full]
 data:
   pairs: en:all
