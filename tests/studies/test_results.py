@@ -1,0 +1,21 @@
+"""The results in docs/results must be what today's sample recipes would run."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from hf_mlmt.settings.loading import load_recipe
+from hf_mlmt.settings.recipe import Recipe
+
+ROOT = Path(__file__).parents[2]
+RESULTS = sorted(ROOT.glob("docs/results/*.json"))
+
+
+@pytest.mark.parametrize("file", RESULTS, ids=lambda file: file.stem)
+def test_a_result_follows_its_recipe(file):
+    results = json.loads(file.read_text(encoding="utf-8"))
+    recorded = Recipe.model_validate(results["recipe"])
+    today = load_recipe(ROOT / f"recipes/sample/{file.stem}.yaml", source=recorded.data.source)
+    assert recorded.model_dump() == today.model_dump()
+    assert results["split"] == "test"
