@@ -30,6 +30,14 @@ def source_pieces(config: MlmtConfig, tokenizer: Any) -> list[str]:
     return pieces + [f"<added {language}>" for language in config.added_languages()]
 
 
+def _may_have_stopped_early(hypotheses: list[list[str]]) -> bool:
+    """CTranslate2 stops once as many hypotheses have ended as there are beams, even if a far better one goes on.
+
+    Those that ended then tend to be beginnings of one another.
+    """
+    return any(len(a) < len(b) and a == b[: len(a)] for a in hypotheses for b in hypotheses)
+
+
 class Exported:
     def __init__(self, folder: Path) -> None:
         self.folder, self.facts = folder, read_json(folder / MARKER)
@@ -45,13 +53,26 @@ class Exported:
         return translate_segments(self, partial(self._decode, self._translator(language), beams), segments)
 
     def _decode(self, translator: Any, beams: int, sources: list[list[int]]) -> list[list[list[int]]]:
-        budget = (CPU_BATCH_TOKENS if translator.device == "cpu" else GPU_BATCH_TOKENS) // beams
         limits = [length_limit(self, len(source)) - 1 for source in sources]
+        results = self._search(translator, beams, sources, limits)
+        doubtful = [index for index, result in enumerate(results) if _may_have_stopped_early(result.hypotheses)]
+        greedy = self._search(translator, 1, [sources[i] for i in doubtful], [limits[i] for i in doubtful])
+        for index, result in zip(doubtful, greedy, strict=True):
+            if len(result.hypotheses[0]) < limits[index] and result.scores[0] > results[index].scores[0]:
+                results[index] = result
+        outputs = [result.hypotheses[0][:limit] for result, limit in zip(results, limits, strict=True)]
+        warn_of_stopped(sum(len(pieces) == limit for pieces, limit in zip(outputs, limits, strict=True)), len(sources))
+        return [[self.tokenizer.convert_tokens_to_ids(pieces)] for pieces in outputs]
+
+    def _search(self, translator: Any, beams: int, sources: list[list[int]], limits: list[int]) -> list[Any]:
+        budget = (CPU_BATCH_TOKENS if translator.device == "cpu" else GPU_BATCH_TOKENS) // beams
         pending: dict[int, Any] = {}
         for batch in length_batches([len(source) for source in sources], budget):
             results = translator.translate_batch(
                 [[self.pieces[piece] for piece in sources[index]] for index in batch],
                 beam_size=beams,
+                num_hypotheses=beams,
+                return_scores=True,
                 length_penalty=1.0 if self.facts["length_penalty"] is None else self.facts["length_penalty"],
                 suppress_sequences=[[self.pieces[piece] for piece in ids] for ids in self.facts["bad_words_ids"] or []],
                 max_input_length=0,  # or it would cut a long one
@@ -60,9 +81,7 @@ class Exported:
                 asynchronous=True,
             )
             pending |= dict(zip(batch, results, strict=True))
-        outputs = [pending[index].result().hypotheses[0][:limit] for index, limit in enumerate(limits)]
-        warn_of_stopped(sum(len(pieces) == limit for pieces, limit in zip(outputs, limits, strict=True)), len(sources))
-        return [[self.tokenizer.convert_tokens_to_ids(pieces)] for pieces in outputs]
+        return [pending[index].result() for index in range(len(sources))]
 
     def _translator(self, language: str | None) -> Any:
         import ctranslate2

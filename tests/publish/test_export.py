@@ -62,6 +62,16 @@ def test_int8_leaves_the_model_alone_and_serves_every_group(trained, tmp_path):
         assert list(Exported(tmp_path).translate([Segment("two six", language, "")], language, 5)) == [[expected]]
 
 
+@pytest.mark.parametrize("beams", [2, 3, 4])
+def test_poor_hypotheses_that_end_early_do_not_cut_the_best_one(trained, tmp_path, beams):
+    translator, text = pipeline(model=trained), "eight seven five two"
+    with torch.no_grad():  # ending becomes the second choice at every step
+        for bias in translator.model._output_biases():
+            bias[translator.model.config.eos_token_id] += 3
+    write_export(translator.model, translator.tokenizer, tmp_path, "float32", "fingerprint")
+    assert list(Exported(tmp_path).translate([Segment(text, "de", "")], "de", beams)) == [["acht sieben fünf zwei"]]
+
+
 def test_a_translation_that_never_ends_stops_where_the_torch_engines_does(trained, tmp_path):
     model, tokenizer = random_with(trained, "key_query")
     write_export(model, tokenizer, tmp_path, "float32", "fingerprint")
