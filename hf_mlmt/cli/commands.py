@@ -145,7 +145,7 @@ def evaluate(
     split: options.Split = "test",
     beams: options.Beams = 5,
     sentences: Annotated[int | None, Option(min=1, help="Score only so many of each pair.")] = None,
-    tokenize: Annotated[str | None, Option(help="sacrebleu's tokenizer; by default it follows the language.")] = None,
+    tokenize: Annotated[str | None, Option(help="sacrebleu's tokenizer; by default it suits the text.")] = None,
     prefix: options.Prefix = None,
     against: Annotated[str | None, Option(metavar="MODEL", help="Test the difference from this model.")] = None,
     analysis: Annotated[Path | None, Option(metavar="DIR", help="This model's analysis, for masking.")] = None,

@@ -9,6 +9,7 @@ import datasets
 import evaluate
 from sacrebleu import BLEU, CHRF
 
+from hf_mlmt.data.text import looks_tokenized
 from hf_mlmt.errors import UserError, unknown
 
 # By language, not by exact code as in sacrebleu, where zh-cn silently gets the tokenizer for English.
@@ -17,6 +18,11 @@ TOKENIZERS = {"zh": "zh", "cmn": "zh", "yue": "zh", "ja": "ja-mecab", "ko": "ko-
     "char",  # written without spaces, and sacrebleu has no segmenter for them
 )
 OFFLINE_TOKENIZERS = ("13a", "none", "intl", "char", "zh", "ja-mecab", "ko-mecab")
+
+
+def none_if_tokenized(language: str, references: Sequence[str]) -> str | None:
+    """13a would count `&apos;s` as four matching words. Scripts without spaces keep their own tokenizer."""
+    return "none" if language.partition("-")[0] not in TOKENIZERS and looks_tokenized(references) else None
 
 
 @cache

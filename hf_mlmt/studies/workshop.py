@@ -10,14 +10,14 @@ from typing import Any
 from hf_mlmt.analysis.clusters import FEWEST_LANGUAGES
 from hf_mlmt.analysis.findings import Findings, Selection
 from hf_mlmt.errors import UserError
-from hf_mlmt.evaluation.metric import TOKENIZERS, score
+from hf_mlmt.evaluation.metric import score
 from hf_mlmt.evaluation.significance import paired_bootstrap
 from hf_mlmt.settings.pairs import Pair, format_groups
 from hf_mlmt.settings.recipe import DataSettings, Recipe
 from hf_mlmt.studies import published, store
 from hf_mlmt.studies.lab import Groups, Lab, Run
 from hf_mlmt.workflows.data import open_corpus
-from hf_mlmt.workflows.evaluate import Scoring
+from hf_mlmt.workflows.evaluate import Scoring, default_tokenizer
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +61,7 @@ class Workshop(Lab):
             texts = store.translated(stored.folder, self._data(",".join(map(str, own))), scoring) if own else {}
             for pair, (translations, references) in texts.items():
                 row = {"table": table, "condition": condition, "pair": str(pair), "seed": run.seed}
-                row |= score(translations, references, pair.tgt, self._tokenize(pair))
+                row |= score(translations, references, pair.tgt, self._tokenize(pair, references))
                 row |= {"parameters": parameters, "steps": stored.summary["steps"], "run": stored.folder.name}
                 row |= {"baseline": baseline, "published": published.bleu(self.study.name, condition, pair)}
                 self._outputs[condition, pair, run.seed] = _Output(row, translations, references)
@@ -75,7 +75,7 @@ class Workshop(Lab):
             if bases and name != row["condition"]:
                 base = bases.get(seed) or next(iter(bases.values()))
                 texts = output.translations, base.translations, output.references
-                test = paired_bootstrap(*texts, pair.tgt, self._tokenize(pair))
+                test = paired_bootstrap(*texts, pair.tgt, self._tokenize(pair, output.references))
                 row |= {"gain": row["bleu"] - test["bleu"], "bleu_p": test["bleu_p"], "chrf_p": test["chrf_p"]}
             rows.append(row)
         return rows
@@ -135,6 +135,5 @@ class Workshop(Lab):
     def _data(self, pairs: str) -> DataSettings:
         return self.base.updated(data={"pairs": pairs}).data
 
-    def _tokenize(self, pair: Pair) -> str | None:
-        """Text that keeps its tokenisation is scored as it is, as in the papers, unless its script has no spaces."""
-        return "none" if self.base.data.detokenize is False and pair.tgt.partition("-")[0] not in TOKENIZERS else None
+    def _tokenize(self, pair: Pair, references: list[str]) -> str | None:
+        return default_tokenizer(self.base.data, pair.tgt, references)

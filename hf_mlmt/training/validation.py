@@ -11,7 +11,7 @@ from hf_mlmt.data.batches import by_length
 from hf_mlmt.data.encoded import EncodedBitext, Example, collate
 from hf_mlmt.data.sampling import spread
 from hf_mlmt.errors import UserError
-from hf_mlmt.evaluation.metric import score
+from hf_mlmt.evaluation.metric import none_if_tokenized, score
 from hf_mlmt.model.decoding import decode
 from hf_mlmt.settings.pairs import Pair
 
@@ -55,6 +55,7 @@ def dev_translation_scores(
     for pair in list(dev)[accelerator.process_index :: accelerator.num_processes]:
         sources, targets = zip(*dev[pair], strict=True)
         outputs = [found[0] for found in decode(model, sources, **generate)]
-        texts = (tokenizer.batch_decode(list(ids), skip_special_tokens=True) for ids in (outputs, targets))
-        mine.append((pair, score(next(texts), next(texts), pair.tgt)))
+        translations = tokenizer.batch_decode(outputs, skip_special_tokens=True)
+        references = tokenizer.batch_decode(list(targets), skip_special_tokens=True)
+        mine.append((pair, score(translations, references, pair.tgt, none_if_tokenized(pair.tgt, references))))
     return dict(gather_object(mine))

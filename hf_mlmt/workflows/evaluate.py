@@ -18,7 +18,7 @@ from hf_mlmt.data.corpus import describe_dropped
 from hf_mlmt.data.sampling import spread
 from hf_mlmt.errors import UserError, unknown
 from hf_mlmt.evaluation.gates import Gates
-from hf_mlmt.evaluation.metric import bleu_for, score
+from hf_mlmt.evaluation.metric import bleu_for, none_if_tokenized, score
 from hf_mlmt.evaluation.significance import paired_bootstrap
 from hf_mlmt.evaluation.system import System
 from hf_mlmt.hardware import claim_for_all, processes
@@ -54,6 +54,11 @@ class Masking:
     order: str = "least"
 
 
+def default_tokenizer(data: DataSettings, language: str, references: list[str]) -> str | None:
+    """Text that keeps its tokenisation is scored as it is, as in the papers."""
+    return none_if_tokenized(language, references) if data.detokenize is False else None
+
+
 class _Test:
     """A model and the sentences to score it on. The processes share the pairs."""
 
@@ -61,18 +66,20 @@ class _Test:
         self.state, self.scoring = processes(), scoring
         with self.state.main_process_first():
             self.system = System.load(model, self.state.device, scoring.prefix)
-            corpus = open_corpus(settings_for(model, data))
+            data = settings_for(model, data)
+            corpus = open_corpus(data)
             self.system.check(corpus.pairs)
             self.exported = find_export(model, "float32") if scoring.engine == "ctranslate2" else None
             split = corpus[scoring.split]
-        self.pairs, self.texts = corpus.pairs, {}
+        self.pairs, self.texts, self.tokenizers = corpus.pairs, {}, {}
         for pair in self.pairs:
-            bleu_for(pair.tgt, scoring.tokenize)
             part = split.of(pair)
             if dropped := part.dropped():
                 log.warning(f"{pair} {split.name}: not scored, for lack of one side: {describe_dropped(dropped)}.")
             count = min(len(part), scoring.sentences or len(part))
             self.texts[pair] = part.texts(spread(len(part), count))
+            self.tokenizers[pair] = scoring.tokenize or default_tokenizer(data, pair.tgt, self.texts[pair][1])
+            bleu_for(pair.tgt, self.tokenizers[pair])
         self.mine = self.pairs[self.state.process_index :: self.state.num_processes]
 
     def run(self, pair: Pair, gates: Gates | None = None) -> tuple[list[str], dict[str, Any]]:
@@ -82,7 +89,7 @@ class _Test:
             translations = [found[0] for found in self.exported.translate(segments, pair.tgt, self.scoring.beams)]
         else:
             translations = self.system.translate(pair, sources, self.scoring.beams, gates)
-        return translations, score(translations, references, pair.tgt, self.scoring.tokenize)
+        return translations, score(translations, references, pair.tgt, self.tokenizers[pair])
 
     def importance(self, analysis: Path) -> dict[Pair, Scores]:
         folder = AnalysisFolder(analysis)
@@ -121,7 +128,7 @@ def evaluate(
             if baseline:
                 sources, references = test.texts[pair]
                 others = baseline.translate(pair, sources, scoring.beams)
-                scores["against"] = paired_bootstrap(translations, others, references, pair.tgt, scoring.tokenize)
+                scores["against"] = paired_bootstrap(translations, others, references, pair.tgt, test.tokenizers[pair])
             found.append((pair, (translations, scores)))
         results = dict(gather_object(found))
         by_pair = {str(pair): results[pair][1] for pair in test.pairs}

@@ -73,6 +73,27 @@ def test_evaluate_scores_what_it_saves(trained, corpus, mlmt, tmp_path):
     assert mlmt("translate", trained, "--to", "de", stdin="\n".join(sources)).out.splitlines() == translations
 
 
+@pytest.mark.parametrize(
+    ("ending", "options", "tokenize"),
+    [
+        (" &apos;s .", ["data.detokenize=false"], "none"),
+        (" &apos;s .", ["data.detokenize=false", "--tokenize", "intl"], "intl"),
+        (" &apos;s .", [], "13a"),
+        (".", ["data.detokenize=false"], "13a"),
+    ],
+)
+def test_evaluate_does_not_tokenize_twice(ending, options, tokenize, trained, mlmt, tmp_path):
+    (tmp_path / "test.tsv").write_text(f"en\tde\none two three four five\teins zwei drei vier fünf{ending}\n")
+    options = ["--data", tmp_path / "test.tsv", "--pairs", "en:de", "--against", trained, *options]
+    found = json.loads(mlmt("evaluate", trained, "--json", "--output", tmp_path / "out", *options).out)["pairs"][
+        "en:de"
+    ]
+    ours, theirs = ((tmp_path / f"out/en_de.{n}.txt").read_text().splitlines() for n in ("translation", "reference"))
+    expected = sacrebleu.corpus_bleu(ours, [theirs], tokenize=tokenize).score
+    assert found["bleu"] == found["against"]["bleu"] == expected > 0
+    assert f"tok:{tokenize}" in found["signature"]
+
+
 def test_data_counts_and_dumps(mlmt, tmp_path):
     (tmp_path / "test.tsv").write_text("en\tde\nYes , now .\tJa , jetzt .\nNo .\t\n")
     out = " ".join(mlmt("data", "--data", tmp_path).out.split())

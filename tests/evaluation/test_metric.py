@@ -2,7 +2,7 @@ import evaluate
 import pytest
 import sacrebleu
 
-from hf_mlmt.evaluation.metric import TranslationMetric, score
+from hf_mlmt.evaluation.metric import TranslationMetric, none_if_tokenized, score
 from hf_mlmt.evaluation.significance import paired_bootstrap
 
 TEXTS = {
@@ -42,3 +42,11 @@ def test_the_paired_bootstrap_tells_a_real_difference_from_none():
     assert found["bleu"] == pytest.approx(sacrebleu.corpus_bleu(worse, [references]).score)
     assert found["bleu_p"] < 0.01
     assert paired_bootstrap(worse, worse, references, "en", None)["bleu_p"] == 1
+
+
+@pytest.mark.parametrize(
+    ("language", "text", "expected"),
+    [("en", "It &apos;s mine .", "none"), ("en", "It's mine.", None), ("zh-cn", "这是我的 。", None)],
+)
+def test_only_tokenized_text_with_spaces_is_scored_as_it_is(language, text, expected):
+    assert none_if_tokenized(language, [text]) == expected
