@@ -6,7 +6,7 @@ study:
   sentences: 1000
   k: 4
   # Every condition trains its shared weights at one rate, so that only the split differs.
-  tuning: {max_steps: 3600, learning_rate: 0.001, copy_learning_rate: 0.0024}
+  tuning: {max_steps: 2400, learning_rate: 0.001, copy_learning_rate: 0.0024}
 data:
   pairs: all:en
   detokenize: false  # scored as the papers score
