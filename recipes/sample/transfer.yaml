@@ -5,7 +5,7 @@ study:
   engine: ctranslate2
   languages: [gl]
   parents: [two_way]
-  tuning: {max_steps: 4000, batch_tokens: 1024}
+  tuning: {max_steps: 2700, batch_tokens: 1024}
 data:
   pairs: all:en
   detokenize: false  # scored as the papers score
