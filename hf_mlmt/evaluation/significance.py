@@ -23,3 +23,9 @@ def paired_bootstrap(
         # sacrebleu gives the smallest p-value, not the largest, to a difference that is always zero.
         result |= {name: float(before.score), f"{name}_p": 1.0 if before.score == after.score else float(after.p_value)}
     return result
+
+
+def p_against_all(score: float, tests: Sequence[dict[str, float]], metric: str) -> float:
+    """For "above every baseline" or "below every one": the largest p-value, or 1 for a score between them."""
+    sides = {score > test[metric] for test in tests}
+    return max(test[f"{metric}_p"] for test in tests) if len(sides) == 1 else 1.0

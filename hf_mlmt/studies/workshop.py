@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cache
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from hf_mlmt.analysis.clusters import FEWEST_LANGUAGES
 from hf_mlmt.analysis.findings import Findings, Selection
 from hf_mlmt.errors import UserError
 from hf_mlmt.evaluation.metric import score
-from hf_mlmt.evaluation.significance import paired_bootstrap
+from hf_mlmt.evaluation.significance import p_against_all, paired_bootstrap
 from hf_mlmt.settings.pairs import Pair, format_groups
 from hf_mlmt.settings.recipe import DataSettings, Recipe
 from hf_mlmt.studies import published, store
@@ -67,16 +68,20 @@ class Workshop(Lab):
                 self._outputs[condition, pair, run.seed] = _Output(row, translations, references)
 
     def rows(self) -> list[dict[str, Any]]:
-        """With the p-values of the difference from the baseline: that of the same seed, or else its only one."""
+        """With the difference from the baseline of the same seed. A parent has one seed, so it meets them all."""
         rows = []
-        for (_, pair, seed), output in self._outputs.items():
-            name, row = output.row["baseline"], dict(output.row)
-            bases = {key[2]: base for key, base in self._outputs.items() if key[:2] == (name, pair)}
-            if bases and name != row["condition"]:
-                base = bases.get(seed) or next(iter(bases.values()))
-                texts = output.translations, base.translations, output.references
-                test = paired_bootstrap(*texts, pair.tgt, self._tokenize(pair, output.references))
-                row |= {"gain": row["bleu"] - test["bleu"], "bleu_p": test["bleu_p"], "chrf_p": test["chrf_p"]}
+        for (condition, pair, seed), output in self._outputs.items():
+            row = dict(output.row)
+            bases = self._by_seed(row["baseline"], pair)
+            if bases and row["baseline"] != condition:
+                paired = bases.keys() == self._by_seed(condition, pair).keys()
+                tokenize = self._tokenize(pair, output.references)
+                tests = [
+                    paired_bootstrap(output.translations, base.translations, output.references, pair.tgt, tokenize)
+                    for base in ([bases[seed]] if paired else bases.values())
+                ]
+                row["gain"] = row["bleu"] - fmean(test["bleu"] for test in tests)
+                row |= {f"{name}_p": p_against_all(row[name], tests, name) for name in ("bleu", "chrf")}
             rows.append(row)
         return rows
 
@@ -128,6 +133,9 @@ class Workshop(Lab):
 
     def _analyze(self, model: Path, pairs: str, k: int | None) -> tuple[Findings, Path]:
         return store.analyzed(model, self._data(pairs), self.study.sentences, k)
+
+    def _by_seed(self, condition: str | None, pair: Pair) -> dict[int, _Output]:
+        return {key[2]: output for key, output in self._outputs.items() if key[:2] == (condition, pair)}
 
     def _stored(self, run: Run) -> store.Stored:
         return next(stored for known, stored in self._runs if known == run)

@@ -9,6 +9,7 @@ import pytest
 from sacrebleu import BLEU
 from sacrebleu.significance import PairedTest
 
+from hf_mlmt.evaluation.significance import p_against_all
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.studies import published, store, tables
 from tests import toy
@@ -65,6 +66,9 @@ def test_transfer_writes_its_tables_and_tests_as_sacrebleu_does(study, home):
     expected = PairedTest(systems, {"BLEU": BLEU(tokenize="none")}, [lines(("scratch", 2), "reference")], "bs", 1000)()
     row, tested = rows["load_both", 2], expected[1]["BLEU"][1]
     assert (row["bleu"], row["bleu_p"], row["published"]) == (pytest.approx(tested.score), tested.p_value, 36.0)
+    [parent] = [key for key in rows if key[0] == "parent"]
+    mean = (rows["scratch", 1]["bleu"] + rows["scratch", 2]["bleu"]) / 2
+    assert rows["scratch", 1]["bleu"] != mean and rows[parent]["gain"] == pytest.approx(rows[parent]["bleu"] - mean)
     assert "[36.0]" in done.out and "not comparable" in done.out
     assert r"two-way: load\_both" in (done.out_folder / "results.tex").read_text()
     assert "load_both" in (done.out_folder / "results.svg").read_text()
@@ -149,6 +153,11 @@ def test_a_cell_has_the_mean_the_spread_and_only_an_undisputed_arrow():
     rows = [row("up", 1, 7, 0.01), row("up", 2, 9, 0.01), row("unsure", 1, 3, 0.01), row("unsure", 2, 3, 0.2)]
     [table] = tables.all_tables({"rows": rows, "comparable": False, "agreement": []})
     assert table.cells[1:] == [["up", "8.0 ± 1.4 ↑", "2.00M"], ["unsure", "3.0 ± 0.0", "2.00M"]]
+
+
+@pytest.mark.parametrize(("bleu", "expected"), [(9, 0.04), (1, 0.04), (5, 1)])
+def test_a_parent_differs_only_if_it_is_above_or_below_every_seed(bleu, expected):
+    assert p_against_all(bleu, [{"bleu": 3, "bleu_p": 0.01}, {"bleu": 7, "bleu_p": 0.04}], "bleu") == expected
 
 
 def test_the_papers_groups_each_cover_its_58_languages_once():
