@@ -7,7 +7,7 @@ import re
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 
 from hf_mlmt.errors import UserError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 PARTIAL = ".mlmt-partial"
 _LOCK = ".mlmt-lock"
 NO_ROOM = "the disk is full, or a quota is reached. What was saved before is whole. Make room and run it again."
@@ -35,8 +35,12 @@ def remove(path: Path) -> None:
 
 
 def flush(path: Path) -> None:
-    """Put a file, or a folder's files, on the disk: a rename must not get there first."""
+    """Put a file, or a folder's files, on the disk, with the usual permissions: a rename must not get there first."""
+    os.umask(umask := os.umask(0o077))
     for file in [path] if path.is_file() else filter(Path.is_file, path.rglob("*")):
+        if file.suffix == ".safetensors" or file.name.startswith(PARTIAL):  # safetensors writes for the owner alone
+            with suppress(PermissionError):  # some file systems have no permissions
+                file.chmod(0o666 & ~umask)
         with file.open("rb+") as handle:
             os.fsync(handle.fileno())
 
@@ -92,14 +96,20 @@ def write_json(path: Path, content: dict[str, Any]) -> None:
 
 
 def read_json(path: Path) -> dict[str, Any]:
+    """The content of one of our files, of this format version or an earlier one."""
+    return read_versioned(path)[1]
+
+
+def read_versioned(path: Path) -> tuple[int, dict[str, Any]]:
+    """A file's format version and its content, for a caller that migrates older versions."""
     try:
         content = json.loads(path.read_bytes())
         version = content.pop("format_version")
     except (ValueError, KeyError, TypeError, AttributeError):
         raise UserError(f"{path} is damaged, or was not written by hf_mlmt.") from None
-    if version != FORMAT_VERSION:
+    if version not in range(1, FORMAT_VERSION + 1):
         raise UserError(f"{path} has format version {version}, which this hf_mlmt cannot read. Upgrade hf_mlmt.")
-    return content
+    return version, content
 
 
 def file_digest(path: Path) -> str:
@@ -107,11 +117,16 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def bytes_digest(values: Any) -> str:
+    """Of anything that has its bytes in one buffer, such as a NumPy array."""
+    return hashlib.sha256(values).hexdigest()[:32]
+
+
 def digest(*values: Any) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:32]
 
 
-def _is_ours(marker: Path) -> bool:
+def is_ours(marker: Path) -> bool:
     """Anyone might have a `scores.json`."""
     try:
         return "format_version" in json.loads(marker.read_bytes())
@@ -120,13 +135,13 @@ def _is_ours(marker: Path) -> bool:
 
 
 @contextmanager
-def claim(folder: Path, marker: str | None) -> Iterator[None]:
+def claim(folder: Path, marker: str) -> Iterator[None]:
     """Hold a folder that is new, empty, or shown by the file `marker` to be this command's own."""
     if folder.exists() and not folder.is_dir():
         raise UserError(f"{folder} is a file; the output needs a folder.")
     folder.mkdir(parents=True, exist_ok=True)
     present = sorted(path.name for path in folder.iterdir() if not path.name.startswith((PARTIAL, _LOCK)))
-    if present and not (marker in present and _is_ours(folder / str(marker))):
+    if present and not is_ours(folder / marker):
         shown = marker if marker in present else present[0]
         raise UserError(f"{folder} holds files that this command did not write ({shown}). Use a new folder.")
     lock = FileLock(folder / _LOCK)

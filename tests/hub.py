@@ -12,7 +12,7 @@ from urllib.parse import unquote, urlsplit
 class Hub(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
-        self.repos, self.private, self.refuses_commits = {}, {}, False
+        self.repos, self.private, self.refuses_commits, self.commits = {}, {}, False, 0
         self.url = f"http://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
@@ -43,7 +43,7 @@ class Handler(BaseHTTPRequestHandler):
             asked = json.loads(body)
             repo = f"{asked['organization'] or 'me'}/{asked['name']}"
             hub.repos.setdefault(repo, {})
-            hub.private[repo] = asked.get("private") or asked.get("visibility") == "private"
+            hub.private.setdefault(repo, asked.get("private") or asked.get("visibility") == "private")
             return self.answer({"url": f"{hub.url}/{repo}"})
         repo, action = re.fullmatch(r"/api/models/(.+)/(preupload|commit)/main", path).groups()
         if action == "preupload":
@@ -53,7 +53,11 @@ class Handler(BaseHTTPRequestHandler):
             )
         if hub.refuses_commits:
             return self.answer({"error": "Storage quota reached"}, 403)
-        files = [entry["value"] for entry in map(json.loads, body.splitlines()) if entry["key"] == "file"]
+        entries, hub.commits = list(map(json.loads, body.splitlines())), hub.commits + 1
+        for entry in entries:
+            if entry["key"] == "deletedFile":
+                del hub.repos[repo][entry["value"]["path"]]
+        files = [entry["value"] for entry in entries if entry["key"] == "file"]
         hub.repos[repo] |= {file["path"]: base64.b64decode(file["content"]) for file in files}
         return self.answer({"commitUrl": f"{hub.url}/{repo}/commit/{hub.sha(repo)}", "commitOid": hub.sha(repo)})
 
@@ -65,7 +69,8 @@ class Handler(BaseHTTPRequestHandler):
             return self.answer({}, 404, X_Error_Code="RepoNotFound")
         files, sha = hub.repos[repo], hub.sha(repo)
         if is_api and rest[:1] != ["tree"]:
-            return self.answer({"id": repo, "sha": sha, "siblings": [{"rfilename": name} for name in files]})
+            siblings = [{"rfilename": name} for name in files]
+            return self.answer({"id": repo, "sha": sha, "private": hub.private.get(repo, False), "siblings": siblings})
         digests = {name: hashlib.sha1(content).hexdigest() for name, content in files.items()}
         if is_api and len(rest) == 2:
             return self.answer([{"type": "file", "path": n, "size": len(files[n]), "oid": digests[n]} for n in files])

@@ -12,7 +12,7 @@ from safetensors.numpy import save_file
 
 from hf_mlmt.analysis.agreement import flattened, spearman
 from hf_mlmt.analysis.importance import Scores, normalized, sentence_gradients
-from hf_mlmt.data.corpus import Split
+from hf_mlmt.data.split import Split
 from hf_mlmt.errors import UserError
 from hf_mlmt.evaluation.families import KINDS
 from hf_mlmt.evaluation.system import System

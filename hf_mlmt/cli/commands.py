@@ -3,8 +3,9 @@
 import json
 import sys
 from collections.abc import Callable
+from io import BufferedIOBase
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import typer
 from typer import Argument, Option
@@ -37,11 +38,13 @@ def _root(version: Annotated[bool, Option("--version", callback=_version, help="
     pass
 
 
-def _data_settings(data: list[str] | None, pairs: str | None, settings: list[str] | None) -> DataSettings:
+def _data_settings(
+    data: list[str] | None, pairs: str | None, settings: list[str] | None, config: str | None
+) -> DataSettings:
     for setting in settings or []:
         if setting.startswith(("model.", "training.", "study.")):
             raise UserError(f"This command takes only data settings, not {setting}.")
-    return load_recipe(None, settings or [], source=data, pairs=pairs).data
+    return load_recipe(find_recipe(config) if config else None, settings or [], source=data, pairs=pairs).data
 
 
 def _interruptible(workflow: Callable[..., Any], *arguments: Any) -> Any:
@@ -105,16 +108,21 @@ def data(
     pairs: options.Pairs = None,
     split: Annotated[str | None, Option(help="train, dev or test. By default all; with --dump, train.")] = None,
     dump: Annotated[bool, Option("--dump", help="Print the cleaned text, one JSON object a line.")] = False,
+    config: options.DataConfig = None,
     settings: options.DataSettings = None,
 ) -> None:
-    """Check a corpus: what is read and dropped, lengths, duplicates, overlap with train, and slipped sides."""
-    from hf_mlmt.workflows.data import examples, open_corpus, profile
+    """Check a corpus: what each file and column is taken for, what is dropped, duplicates and overlap with train."""
+    from hf_mlmt.data.corpus import Corpus
+    from hf_mlmt.workflows.data import examples, profile
 
-    corpus = open_corpus(_data_settings(data, pairs, settings))
+    corpus = Corpus(_data_settings(data, pairs, settings, config))
     if dump:
         for example in examples(corpus, split):
             print(json.dumps(example, ensure_ascii=False))
     else:
+        printing.inventory(corpus.inventory)
+        if any(part.proposal for part in corpus.inventory.unread):
+            corpus.inventory.report_unread()
         printing.profiles(*profile(corpus, split))
 
 
@@ -124,8 +132,8 @@ def translate(
     to: Annotated[str | None, Option(metavar="LANG", help="The target language, if the model has several.")] = None,
     source: Annotated[str | None, Option("--from", metavar="LANG", help="Picks the rules for splitting.")] = None,
     beams: options.Beams = 5,
-    split_sentences: Annotated[bool, Option("--split-sentences", help="A line may hold many sentences.")] = False,
-    encoding: Annotated[str | None, Option(help="Of the input, if it is not UTF-8 or UTF-16.")] = None,
+    split_sentences: Annotated[bool, Option(help="Translate a line sentence by sentence.")] = True,
+    encoding: Annotated[str | None, Option(help="Of the input, if it is not UTF-8 and has no byte-order mark.")] = None,
     engine: Annotated[str | None, Option(help="torch (the default for a checkpoint) or ctranslate2.")] = None,
     quantization: Annotated[str | None, Option(help="For ctranslate2: float32 or int8.")] = None,
 ) -> None:
@@ -133,7 +141,7 @@ def translate(
     from hf_mlmt.workflows.translate import Translating, translate
 
     how = Translating(to, source, beams, split_sentences, engine, quantization)
-    for line in translate(model, sys.stdin.buffer, encoding, how):
+    for line in translate(model, cast(BufferedIOBase, sys.stdin.buffer), encoding, how):
         print(line, flush=True)
 
 
@@ -144,17 +152,20 @@ def evaluate(
     pairs: options.Pairs = None,
     split: options.Split = "test",
     beams: options.Beams = 5,
-    sentences: Annotated[int | None, Option(min=1, help="Score only so many of each pair.")] = None,
+    sentences: Annotated[int | None, Option(callback=options.in_range, help="Score only so many of each pair.")] = None,
     tokenize: Annotated[str | None, Option(help="sacrebleu's tokenizer; by default it suits the text.")] = None,
     prefix: options.Prefix = None,
     against: Annotated[str | None, Option(metavar="MODEL", help="Test the difference from this model.")] = None,
     analysis: Annotated[Path | None, Option(metavar="DIR", help="This model's analysis, for masking.")] = None,
-    mask_heads: Annotated[float | None, Option(min=0, max=1, metavar="FRACTION", help="Mask these heads.")] = None,
+    mask_heads: Annotated[
+        float | None, Option(callback=options.in_range, metavar="FRACTION", help="Mask these heads.")
+    ] = None,
     mask_order: Annotated[str, Option(help="Which go first: least, most (important) or random.")] = "least",
     mask_curve: Annotated[bool, Option("--mask-curve", help="Add a curve of all orders to the analysis.")] = False,
     output: Annotated[Path | None, Option(metavar="DIR", help="Save sources, translations and references.")] = None,
-    card: Annotated[bool, Option("--card", help="Write the model's card again, with these scores.")] = False,
+    card: Annotated[bool, Option("--card", help="Put these scores in the model's card.")] = False,
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    config: options.DataConfig = None,
     settings: options.DataSettings = None,
 ) -> None:
     """Score a model with BLEU and chrF."""
@@ -164,8 +175,8 @@ def evaluate(
         raise UserError("--mask-curve cannot be combined with --mask-heads, --against or --output.")
     if card and (analysis or not Path(model).is_dir()):
         raise UserError("--card needs a model in a folder, with no heads masked.")
-    reading = _data_settings(data, pairs, settings)
-    from hf_mlmt.workflows.evaluate import Masking, Scoring, evaluate, masking_curve, record_scores
+    reading = _data_settings(data, pairs, settings, config)
+    from hf_mlmt.workflows.evaluate import Masking, Scoring, add_to_card, evaluate, masking_curve
 
     scoring = Scoring(split, beams, sentences, tokenize, prefix)
     if analysis and mask_curve:
@@ -180,7 +191,7 @@ def evaluate(
     else:
         printing.scores(result["pairs"])
     if card:
-        record_scores(model, reading, split, result["pairs"])
+        add_to_card(model, reading, split, result["pairs"])
 
 
 @app.command()
@@ -190,19 +201,28 @@ def analyze(
     data: options.Data = None,
     pairs: options.Pairs = None,
     split: options.Split = "train",
-    sentences: Annotated[int | None, Option(min=1, help="Use exactly so many of each pair, or all there are.")] = None,
-    reliability: Annotated[float, Option(min=0, max=1, help="Otherwise, sample until halves agree so well.")] = 0.98,
-    label_smoothing: Annotated[float | None, Option(min=0, max=1, help="By default the model's, or 0.1.")] = None,
+    sentences: Annotated[
+        int | None, Option(callback=options.in_range, help="Use exactly so many of each pair, or all there are.")
+    ] = None,
+    reliability: Annotated[
+        float, Option(callback=options.in_range, help="Otherwise, sample until halves agree so well.")
+    ] = 0.98,
+    label_smoothing: Annotated[
+        float | None, Option(callback=options.in_range, help="By default the model's, or 0.1.")
+    ] = None,
     prefix: options.Prefix = None,
-    k: Annotated[int | None, Option("--k", min=2, help="The number of clusters; by default by silhouette.")] = None,
-    related_threshold: Annotated[float, Option(min=-1, max=1, help="For related languages.")] = 0.60,
-    closest_threshold: Annotated[float, Option(min=-1, max=1, help="For closest languages.")] = 0.80,
-    top: Annotated[int, Option(min=1, help="The number of heads that F1 compares.")] = 10,
-    seed: Annotated[int, Option(min=0, max=2**32 - 1, help="For sampling and clustering.")] = 0,
+    k: Annotated[
+        int | None, Option("--k", callback=options.in_range, help="The number of clusters; by default by silhouette.")
+    ] = None,
+    related_threshold: Annotated[float, Option(callback=options.in_range, help="For related languages.")] = 0.60,
+    closest_threshold: Annotated[float, Option(callback=options.in_range, help="For closest languages.")] = 0.80,
+    top: Annotated[int, Option(callback=options.in_range, help="The number of heads that F1 compares.")] = 10,
+    seed: Annotated[int, Option(callback=options.in_range, help="For sampling and clustering.")] = 0,
+    config: options.DataConfig = None,
     settings: options.DataSettings = None,
 ) -> None:
     """Measure which attention heads the language pairs share, and write a report."""
-    reading = _data_settings(data, pairs, settings)
+    reading = _data_settings(data, pairs, settings, config)
     from hf_mlmt.analysis.findings import Criteria
     from hf_mlmt.analysis.measurement import Sampling
     from hf_mlmt.workflows.analyze import analyze
@@ -248,7 +268,9 @@ def export(
 
     exported = export(model, to, out, quantization)
     for name, languages in exported.facts["models"].items():
-        printing.say(f"{exported.folder / name}: {', '.join(languages) or 'the whole model'}")
+        offered = [language for language in languages if language in exported.config.offered_targets()]
+        if offered or not languages:
+            printing.say(f"{exported.folder / name}: {', '.join(offered) or 'the whole model'}")
 
 
 @app.command("add-language")
@@ -281,7 +303,7 @@ def import_(model: options.Model, out: options.Out) -> None:
     from hf_mlmt.workflows.importing import import_marian
 
     config = import_marian(model, out)
-    targets = ", ".join(config.target_languages()) or config.untagged_language or "one language"
+    targets = ", ".join(config.offered_targets()) or "one language"
     printing.say(f"The model is in {out}. It translates into {targets}.")
 
 
@@ -289,9 +311,12 @@ def import_(model: options.Model, out: options.Out) -> None:
 def push(
     model: options.Model,
     repo_id: Annotated[str, Argument(metavar="ID", help="NAME or OWNER/NAME on the Hub.")],
-    private: Annotated[bool, Option("--private", help="If the repository is new, make it private.")] = False,
+    public: Annotated[bool, Option("--public", help="If the repository is new, make it public.")] = False,
+    private: Annotated[bool, Option("--private", help="Stop if the repository exists and is public.")] = False,
 ) -> None:
     """Upload a model to the Hub, with its tokenizer, its code and its card."""
+    if public and private:
+        raise UserError("Give --public or --private, not both.")
     from hf_mlmt.publish.hub import push_folder
 
-    printing.say(push_folder(model, repo_id, private=private or None).repo_url)
+    printing.say(push_folder(model, repo_id, private=False if public else private or None).repo_url)

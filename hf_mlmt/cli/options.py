@@ -3,17 +3,30 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, CallbackParam, Option
 
-_DATA_HELP = "phrasebook, ted, a Hub dataset id, a folder, an archive or a file. May be repeated."
+from hf_mlmt.settings.ranges import check_range
+
+_DATA_HELP = (
+    "phrasebook, ted, a Hub dataset id, a folder, an archive, a file, or an entry that spells a source out, as in "
+    "'{files: {en: a.src, de: a.trg}, split: train}'. May be repeated."
+)
 _PAIRS_HELP = "source:target, separated by commas, with `all` as a wildcard: gl:en,en:all."
+
+
+def in_range(parameter: CallbackParam, value: float | None) -> float | None:
+    """Check a numeric option against its range."""
+    check_range(parameter.opts[0], value)
+    return value
+
 
 Model = Annotated[str, Argument(metavar="MODEL", help="A folder or a Hub id.")]
 Data = Annotated[list[str] | None, Option("--data", help=_DATA_HELP, show_default=False)]
 Pairs = Annotated[str | None, Option("--pairs", help=_PAIRS_HELP, show_default=False)]
+DataConfig = Annotated[str | None, Option("--config", metavar="FILE", help="A recipe to take the data settings from.")]
 Out = Annotated[Path, Option("--out", help="The folder to write.")]
 Split = Annotated[str, Option("--split", help="train, dev or test.")]
-Beams = Annotated[int, Option("--beams", min=1, help="1 is greedy decoding.")]
+Beams = Annotated[int, Option("--beams", callback=in_range, help="1 is greedy decoding.")]
 Prefix = Annotated[
     str | None,
     Option("--prefix", help="For other models: text before each source, as in 'translate English to {language}: '."),

@@ -13,10 +13,13 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from hf_mlmt.settings.languages import language_name
+
 if TYPE_CHECKING:
     from hf_mlmt.analysis.findings import Findings
     from hf_mlmt.analysis.folder import Subject
     from hf_mlmt.data.inspection import Profile
+    from hf_mlmt.data.inventory import Inventory
     from hf_mlmt.workflows.run import Outcome
 
 
@@ -46,7 +49,7 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]], numbers: Seq
 
 
 def profiles(found: Sequence["Profile"], warnings: Sequence[str]) -> None:
-    from hf_mlmt.data.corpus import describe_dropped
+    from hf_mlmt.data.split import describe_dropped
 
     kinds, rows = {"duplicates": "duplicates", "copies": "copies", "in_train": "in train"}, []
     for one in found:
@@ -56,11 +59,26 @@ def profiles(found: Sequence["Profile"], warnings: Sequence[str]) -> None:
         rows.append([part.pairs[0], part.name, len(part), describe_dropped(part.dropped()), *lengths, *counts])
     numbers = ["source", "target", *kinds.values()]
     table(["pair", "split", "sentences", "dropped", *numbers], rows, ["sentences", *numbers])
-    say("Source and target: the median and (greatest) length, in characters.\n\nRead from:")
-    for name in dict.fromkeys(bitext.sentences.name for one in found for bitext in one.split.bitexts):
-        say(f"    {name}")
+    say("Source and target: the median and (greatest) length, in characters.")
     for warning in warnings:
         notice(f"Warning: {warning}")
+
+
+def inventory(found: "Inventory") -> None:
+    """Every file and column, with what it was taken for or why it is unread."""
+    say("Files and columns")
+    for _, one in found.tables:
+        used = {language for pair in found.served(one) for language in pair}
+        say(f"    {one.name}: {one.split}" + ("" if used else ", but not read, as it has none of the pairs asked for"))
+        for language, origin in one.origins.items():
+            name = "may be no language" if language in one.doubtful - used else language_name(language)
+            notes = [*[name] * (name != language), *["not asked for"] * bool(used and language not in used)]
+            say(f"        {origin}: {language}" + (f" ({'; '.join(notes)})" if notes else ""))
+    if found.unread:
+        say("Not read")
+        for part in found.unread:
+            say(f"    {part}.")
+    say()
 
 
 def training_summary(summary: dict[str, Any], out: Path) -> None:

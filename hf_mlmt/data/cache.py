@@ -11,10 +11,10 @@ import datasets
 from datasets import Dataset, Features
 from datasets.arrow_writer import ArrowWriter
 
-from hf_mlmt.storage import PARTIAL, atomic, remove
+from hf_mlmt.storage import PARTIAL, atomic, digest, read_json, remove, write_json
 
 # Part of every path: raise it when reading, cleaning or encoding changes its result.
-VERSION = 2
+VERSION = 3
 BATCH_ROWS = 2000
 ABANDONED_SECONDS = 24 * 3600
 
@@ -31,6 +31,13 @@ def _swept(folder: Path) -> Path:
             if time.time() - partial.stat().st_mtime > ABANDONED_SECONDS:
                 remove(partial)
     return folder
+
+
+def remembered(key: object, find: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """The facts with this key, which `find` gives the first time."""
+    if not (path := cache_path(f"{digest(key)}.json")).exists():
+        write_json(path, find())
+    return read_json(path)
 
 
 def cached(key: str, features: Features, batches: Callable[[], Iterable[dict[str, Any]]]) -> Dataset:

@@ -1,5 +1,6 @@
 """A split as memory-mapped token ids."""
 
+import json
 import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -14,13 +15,13 @@ from datasets import Dataset, Features, List, Value
 from transformers import PreTrainedTokenizerBase
 
 from hf_mlmt.data.cache import BATCH_ROWS, cached
-from hf_mlmt.data.corpus import Split, describe_dropped
 from hf_mlmt.data.sentences import Sentences
+from hf_mlmt.data.split import Split, describe_dropped
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.translation import as_text
 from hf_mlmt.settings.pairs import Pair
-from hf_mlmt.storage import digest
+from hf_mlmt.storage import bytes_digest, digest
 
 log = logging.getLogger(__name__)
 
@@ -52,9 +53,12 @@ def encode_split(
     split: Split, tokenizer: PreTrainedTokenizerBase, config: MlmtConfig, max_length: int
 ) -> tuple[list[EncodedBitext], dict[Pair, Counter[str]]]:
     """The pairs with at most `max_length` tokens a side, and what was dropped of each pair, by reason."""
-    vocabulary = digest(sorted(tokenizer.get_vocab().items()))
-    # An imported model's tokenizer cuts sources and targets differently.
-    sides = ("text", "text_target" if hasattr(tokenizer, "spm_target") else "text")
+    vocabulary = tokenizer_fingerprint(tokenizer)
+    # Some tokenizers cut sources and targets differently, or mark each with its language.
+    differ = (
+        hasattr(tokenizer, "spm_target") or tokenizer(text="a")["input_ids"] != tokenizer(text_target="a")["input_ids"]
+    )
+    sides = ("text", "text_target" if differ else "text")
     wanted = {(bitext.sentences, side) for bitext in split.bitexts for side in sides}
     tables = {(table, side): _ids(table, tokenizer, vocabulary, side) for table, side in wanted}
     encoded, dropped = [], {pair: split.of(pair).dropped() for pair in split.pairs}
@@ -71,6 +75,18 @@ def encode_split(
             kept = lengths[:, fits].astype(np.uint16)
             encoded.append(EncodedBitext(bitext.pair, bitext.weight, tag, source, target, bitext.rows[fits], *kept))
     return encoded, dropped
+
+
+def tokenizer_fingerprint(tokenizer: Any) -> str:
+    """Changes with anything that changes the ids: the pieces, the rules, and the languages that it is set to."""
+    if hasattr(tokenizer, "backend_tokenizer"):
+        parts = json.loads(tokenizer.backend_tokenizer.to_str())
+        rules = [parts[name] for name in ("normalizer", "pre_tokenizer", "model")]
+    else:
+        models = (getattr(tokenizer, name, None) for name in ("spm_source", "spm_target", "sp_model"))
+        rules = [bytes_digest(model.serialized_model_proto()) for model in models if model is not None]
+    marks = [tokenizer(**{side: "</s>"})["input_ids"] for side in ("text", "text_target")]
+    return digest(sorted(tokenizer.get_vocab().items()), rules, marks)
 
 
 def report_dropped(split: str, encoded: list[EncodedBitext], dropped: dict[Pair, Counter[str]], limit: str) -> None:

@@ -7,14 +7,14 @@ import lzma
 import re
 import shutil
 import zlib
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from hf_mlmt.data.cache import cache_path
-from hf_mlmt.data.lines import read_lines
+from hf_mlmt.data.lines import checked_text, read_lines
 from hf_mlmt.errors import UserError
 from hf_mlmt.storage import atomic, file_digest
 
@@ -94,3 +94,8 @@ def plain_name(path: Path) -> str:
 def file_lines(path: Path, encoding: str | None) -> Iterator[str]:
     with plain(path).open("rb") as stream:
         yield from read_lines(stream, str(path), encoding)
+
+
+def file_text(path: Path, encoding: str | None) -> Generator[str, None, None]:
+    with plain(path).open("rb") as stream:
+        yield from checked_text(stream, str(path), encoding)

@@ -1,6 +1,5 @@
-"""What to know about a corpus before training on it. Nothing is dropped for it."""
+"""What to know about a corpus before training on it."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,9 +10,10 @@ import numpy as np
 from datasets import Dataset, Features, Value
 
 from hf_mlmt.data.cache import BATCH_ROWS, cached
-from hf_mlmt.data.corpus import Bitext, Split
+from hf_mlmt.data.content_keys import text_hash
 from hf_mlmt.data.sentences import Sentences
-from hf_mlmt.data.slippage import are_unrelated, find_slip
+from hf_mlmt.data.slipped_rows import SLIPPED, describe_slip, slips_in
+from hf_mlmt.data.split import Bitext, Split
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.storage import digest
 
@@ -55,7 +55,7 @@ class Inspector:
     def warnings(self) -> list[str]:
         slips = list(self._slips())
         if len(slips) > MOST_SLIPS:
-            slips[MOST_SLIPS:] = [f"The sides of {len(slips) - MOST_SLIPS} more texts may have slipped."]
+            slips[MOST_SLIPS:] = [f"{len(slips) - MOST_SLIPS} more stretches have slipped, and are dropped."]
         found = []
         for name, group in groupby(self.profiles, lambda profile: profile.split.name):
             profiles = list(group)
@@ -110,26 +110,10 @@ class Inspector:
         )
 
     def _slips(self) -> Iterator[str]:
-        texts = {(b.sentences, Pair(*sorted(b.pair))): None for split in self._splits for b in split.bitexts}
-        for sentences, pair in texts:
-            lengths = np.stack([self._column(sentences, language, "length") for language in pair])
-            rows = np.flatnonzero(lengths.min(0) > 0)  # with those held out, which would break a shift
-            if slip := find_slip(*lengths[:, rows]):
-                late, early = pair[::-1] if slip.shift > 0 else pair
-                end = (
-                    "the end"
-                    if slip.last == len(rows) - 1
-                    else f"{sentences.unit} {sentences.numbers[rows[slip.last]]}"
-                )
-                yield (
-                    f"The sides may have slipped near {sentences.place(rows[slip.first])}. From there to {end}, the "
-                    f"lengths fit better if {late} is {abs(slip.shift)} behind {early}."
-                )
-            elif are_unrelated(*lengths[:, rows]):
-                yield (
-                    f"The sides may have slipped from {sentences.place(rows[0])}: the lengths of {pair.src} and "
-                    f"{pair.tgt} have nothing to do with each other. Was one side shuffled or sorted?"
-                )
+        bitexts = (bitext for split in self._splits for bitext in split.bitexts if bitext.dropped[SLIPPED])
+        for sentences, pair in {(bitext.sentences, Pair(*sorted(bitext.pair))): None for bitext in bitexts}:
+            for slip in slips_in(sentences, pair):
+                yield f"{describe_slip(sentences, pair, slip)} Those pairs are dropped."
 
     def _sides(self, bitext: Bitext, trait: str) -> np.ndarray:
         return np.stack([self._column(bitext.sentences, language, trait)[bitext.rows] for language in bitext.pair])
@@ -140,11 +124,7 @@ class Inspector:
         return self._traits[sentences].data.column(f"{language} {trait}").to_numpy()
 
 
-def _hash(text: str) -> int:
-    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest())
-
-
-_TRAITS: dict[str, tuple[str, Any]] = {"hash": ("uint64", _hash), "length": ("int32", len)}
+_TRAITS: dict[str, tuple[str, Any]] = {"hash": ("uint64", text_hash), "length": ("int32", len)}
 
 
 def _traits(sentences: Sentences) -> Dataset:

@@ -1,88 +1,89 @@
 """Bytes to lines. Only LF ends a line, or CR in a file with no LF, so no stray character can shift a corpus."""
 
 import codecs
-import io
 import re
 from collections.abc import Iterator
+from io import BufferedIOBase
 from itertools import chain
-from typing import Any
+
+import webencodings
 
 from hf_mlmt.errors import UserError
 
 MAX_LINE = 1_000_000
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF8: "utf-8-sig",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-_UNDECODED = re.compile("[\udc80-\udcff]")
+BLOCK_BYTES = 2**18
+# What cannot be decoded becomes a character that no text has, so that the lines before it are still read.
+_MARK_ERRORS, _UNDECODED = "hf_mlmt.mark", "\udc80"
+codecs.register_error(_MARK_ERRORS, lambda error: (_UNDECODED, error.end))
+# Text in UTF-16 can pass for UTF-8, but then has NUL at the start or the end of its lines.
+_NOT_TEXT = re.compile(f"{_UNDECODED}|^\0|\0\r?$")
 
 
-def read_lines(stream: Any, name: str, encoding: str | None = None, setting: str = "data.encoding=") -> Iterator[str]:
-    """The lines of a binary stream, without their endings. A byte-order mark outranks `encoding`."""
-    chunks = read_chunks(stream, name, encoding, setting)
-    first = next(chunks, "")
-    if first.endswith("\n") or "\r" not in first:
-        lines: Iterator[str] = (
-            line.removesuffix("\n").removesuffix("\r") for line in chain([first] if first else [], chunks)
-        )
-    else:
-        lines = _cut_at_cr(first, chunks, name)
-    for number, line in enumerate(lines, 1):
-        if len(line) > MAX_LINE:
-            raise UserError(f"{name}, line {number} is longer than {MAX_LINE:,} characters.")
-        yield line
-
-
-def read_chunks(stream: Any, name: str, encoding: str | None, setting: str = "data.encoding=") -> Iterator[str]:
-    """The text up to each LF, or in pieces where that is further than a line may be long."""
-    stream = stream if hasattr(stream, "peek") else io.BufferedReader(stream)
-    encoding = _encoding(stream.peek(4096)[:4096], encoding, name)
-    text = io.TextIOWrapper(stream, encoding, errors="surrogateescape", newline="\n")
-    advice = f"is not valid {encoding}. Save it as UTF-8, or name its encoding, as in {setting}cp1252."
-    by_lf = by_cr = 0  # the lines that have ended
+def read_text(stream: BufferedIOBase, name: str, encoding: str | None) -> Iterator[str]:
+    """The text of a stream, in blocks as they arrive. A byte-order mark outranks `encoding`, which is UTF-8 if None."""
     try:
-        while chunk := text.readline(MAX_LINE + 2):
-            ends = chunk.endswith("\n")
-            if not chunk.isascii() and (bad := _UNDECODED.search(chunk)):
-                before = by_lf if by_lf or ends else by_cr + chunk.count("\r", 0, bad.start())
-                raise UserError(f"{name}, line {before + 1} {advice}")
-            by_lf, by_cr = by_lf + ends, by_cr if ends else by_cr + chunk.count("\r")
-            yield chunk
-    except UnicodeError:
-        raise UserError(f"{name}, after line {by_lf or by_cr}, {advice}") from None
-    finally:
-        if not text.closed:
-            text.detach()  # the stream is the caller's to close
+        "".encode(encoding := encoding or "utf-8")
+    except LookupError:
+        raise UserError(f"Unknown encoding '{encoding}' for {name}. Examples: utf-8, cp1252, shift_jis.") from None
+    blocks = iter(lambda: stream.read1(BLOCK_BYTES), b"")
+    try:
+        yield from webencodings.iter_decode(
+            blocks, webencodings.Encoding(encoding, codecs.lookup(encoding)), _MARK_ERRORS
+        )[0]
+    except UnicodeError:  # Python's utf-16 and utf-32 do not start without a byte-order mark
+        raise UserError(f"{name} has no byte-order mark. Name its byte order too, as in {encoding}-le.") from None
 
 
-def _encoding(start: bytes, named: str | None, place: str) -> str:
-    for mark, encoding in _MARKS.items():
-        if start.startswith(mark):
-            return encoding
-    if named is not None:
-        try:
-            "".encode(named)
-        except LookupError:
-            raise UserError(f"Unknown encoding '{named}' for {place}. Examples: utf-8, cp1252, shift_jis.") from None
-        return named
-    # UTF-16 with no mark: spaces and line ends put their zero byte always on one side.
-    even, odd = start[0::2].count(0), start[1::2].count(0)
-    if max(even, odd) > max(1, len(start) // 64, 8 * min(even, odd)):
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return "utf-8"
+def checked_text(stream: BufferedIOBase, name: str, encoding: str | None) -> Iterator[str]:
+    """As `read_text`, for a format whose lines may be of any length. What cannot be decoded is an error."""
+    line = 1
+    for text in read_text(stream, name, encoding):
+        if found := _NOT_TEXT.search(text):
+            raise undecodable(name, line + text.count("\n", 0, found.start()), encoding)
+        line += text.count("\n")
+        yield text
 
 
-def _cut_at_cr(first: str, rest: Iterator[str], name: str) -> Iterator[str]:
-    line = ""
-    for chunk in chain([first], rest):
-        if "\n" in chunk:
+def read_lines(stream: BufferedIOBase, name: str, encoding: str | None = None) -> Iterator[str]:
+    """The lines of a stream, without their endings."""
+    return chain.from_iterable(read_line_batches(stream, name, encoding))
+
+
+def read_line_batches(
+    stream: BufferedIOBase, name: str, encoding: str | None, setting: str = "data.encoding="
+) -> Iterator[list[str]]:
+    """The lines that have arrived, without waiting for more. Those before a bad line are given before its error."""
+    count = 0
+    for lines in _split(read_text(stream, name, encoding), name):
+        for position, line in enumerate(lines):
+            if len(line) > MAX_LINE or (("\0" in line or _UNDECODED in line) and _NOT_TEXT.search(line)):
+                yield lines[:position]
+                if len(line) > MAX_LINE:
+                    raise UserError(f"{name}, line {count + position + 1} is longer than {MAX_LINE:,} characters.")
+                raise undecodable(name, count + position + 1, encoding, setting)
+        count += len(lines)
+        yield lines
+
+
+def undecodable(name: str, line: int, encoding: str | None, setting: str = "data.encoding=") -> UserError:
+    """The error for bytes that are not text in the encoding that was tried."""
+    return UserError(
+        f"{name}, line {line} is not valid {encoding or 'utf-8'}. Save it as UTF-8, or name its encoding, as in "
+        f"{setting}cp1252 or {setting}utf-16-le."
+    )
+
+
+def _split(blocks: Iterator[str], name: str) -> Iterator[list[str]]:
+    rest, ending = "", None
+    for block in blocks:
+        rest += block
+        if ending == "\r" and "\n" in block:
             raise UserError(f"{name} ends its first lines with CR and later ones with LF. Use one of them.")
-        *whole, line = (line + chunk).split("\r")
-        yield from whole
-        if len(line) > MAX_LINE:
+        ending = ending or ("\n" if "\n" in block else "\r" if len(rest) > MAX_LINE + 1 and "\r" in rest else None)
+        if ending:
+            *lines, rest = rest.split(ending)
+            yield [line.removesuffix("\r") for line in lines]
+        if len(rest) > MAX_LINE + 1:
             break
-    if line:
-        yield line
+    if rest:
+        yield rest.removesuffix("\r").split("\r") if ending is None else [rest.removesuffix("\r")]

@@ -1,7 +1,8 @@
 """A table's sentences, cleaned and cached: one column a language."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -9,10 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from datasets import Dataset, Features, Value
 
+from hf_mlmt.data import version_1
 from hf_mlmt.data.cache import BATCH_ROWS, cached
 from hf_mlmt.data.lines import MAX_LINE
 from hf_mlmt.data.readers.table import Row, Table
-from hf_mlmt.data.text import clean, detokenize, is_missing, looks_tokenized
+from hf_mlmt.data.text import clean, detokenize, is_missing
+from hf_mlmt.data.tokenization import from_tokens, style_of, to_natural
 from hf_mlmt.errors import UserError
 from hf_mlmt.storage import digest
 
@@ -23,12 +26,20 @@ _NUMBER = "#"  # the column of line numbers
 
 @dataclass(frozen=True, eq=False)
 class Sentences:
-    name: str
-    key: str  # identifies the content
+    table: Table
+    identity: str  # of the content and of which columns are detokenised; stored runs and analyses go by it
+    key: str  # of the very text in `dataset`, for what is cached from it
     dataset: Dataset  # a missing sentence is None
     detokenized: tuple[str, ...]
     numbers: pa.ChunkedArray
-    unit: str
+
+    @property
+    def name(self) -> str:
+        return self.table.name
+
+    @property
+    def unit(self) -> str:
+        return self.table.unit
 
     def place(self, row: int) -> str:
         return f"{self.name}, {self.unit} {self.numbers[int(row)]}"
@@ -41,7 +52,8 @@ class Sentences:
         return _take(self.dataset.data.column(language), rows)
 
 
-def prepare(table: Table, languages: Sequence[str], mode: Detokenize, encoding: str | None) -> Sentences:
+def prepare(table: Table, languages: Sequence[str], mode: Detokenize, is_version_1: bool = False) -> Sentences:
+    """Read these languages of a table into the cache, unless they are there."""
     features = Features({language: Value("string") for language in languages} | {_NUMBER: Value("int64")})
     fingerprint = table.fingerprint(languages)
 
@@ -56,15 +68,16 @@ def prepare(table: Table, languages: Sequence[str], mode: Detokenize, encoding: 
 
     def natural() -> Iterator[dict[str, Any]]:
         for batch in dataset.iter(BATCH_ROWS):
-            yield batch | {name: [cell and detokenize(cell, name) for cell in batch[name]] for name in tokenized}
+            yield batch | {name: [cell and undo[name](cell) for cell in batch[name]] for name in undo}
 
-    key = digest(fingerprint, languages, encoding)
+    key = identity = digest(fingerprint, languages, table.encoding)
     dataset = cached(key, features, cleaned)
-    tokenized = tuple(name for name in languages if (_is_tokenized(dataset, name) if mode == "auto" else mode))
-    if tokenized:
-        dataset = cached(key := digest(key, tokenized), features, natural)
+    undo = {name: way for name in languages if (way := _detokenizer(dataset, name, mode, is_version_1))}
+    if undo:
+        identity = digest(identity, list(undo))
+        dataset = cached(key := digest(identity, mode, is_version_1), features, natural)
     texts = Dataset(dataset.data.remove_column(dataset.column_names.index(_NUMBER)), fingerprint=key)
-    return Sentences(table.name, key, texts, tokenized, dataset.data.column(_NUMBER), table.unit)
+    return Sentences(table, identity, key, texts, tuple(undo), dataset.data.column(_NUMBER))
 
 
 def _batches(table: Table, languages: Sequence[str]) -> Iterator[tuple[list[int], list[Row]]]:
@@ -86,10 +99,16 @@ def _batches(table: Table, languages: Sequence[str]) -> Iterator[tuple[list[int]
     yield numbers, rows
 
 
-def _is_tokenized(dataset: Dataset, language: str) -> bool:
+def _detokenizer(dataset: Dataset, language: str, mode: Detokenize, is_version_1: bool) -> Callable[[str], str] | None:
+    """What turns a line of this column into natural text, or None if it stays as it is."""
+    if mode != "auto":
+        return partial(detokenize if is_version_1 else from_tokens, language=language) if mode else None
     column = dataset.data.column(language)
     rows = np.flatnonzero(column.is_valid().to_numpy())
-    return looks_tokenized(_take(column, rows[:: len(rows) // _SAMPLE + 1]))
+    sample = _take(column, rows[:: len(rows) // _SAMPLE + 1])
+    if is_version_1:
+        return partial(detokenize, language=language) if version_1.is_tokenized(sample) else None
+    return None if (style := style_of(sample)) == "natural" else partial(to_natural, language=language, style=style)
 
 
 def _take(column: pa.ChunkedArray, rows: np.ndarray) -> list[str]:

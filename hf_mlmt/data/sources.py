@@ -1,135 +1,160 @@
-"""From what the user typed after `--data` to tables."""
+"""From one entry of `data.source` to its tables, each with its split and the language codes that were asked for."""
 
 import logging
-import os
-import re
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from hf_mlmt.data.files import plain_name
+from hf_mlmt.data import version_1
+from hf_mlmt.data.discovery.folder import Findings, discover
+from hf_mlmt.data.discovery.regions import with_codes_asked_for
+from hf_mlmt.data.discovery.split_names import Guess, guess_split, outer_label
 from hf_mlmt.data.readers import archive
-from hf_mlmt.data.readers.aligned import Sides, parse_name, read_aligned
-from hf_mlmt.data.readers.delimited import read_csv, read_tsv
-from hf_mlmt.data.readers.hub import HUB_ID, read_hub, read_ted
-from hf_mlmt.data.readers.iwslt import TAGGED, read_segments, read_tagged
+from hf_mlmt.data.readers.formats import READERS, has_reader, read_sides
+from hf_mlmt.data.readers.hub import HUB_ID, read_hub
 from hf_mlmt.data.readers.phrasebook import read_phrasebook
-from hf_mlmt.data.readers.records import read_arrow, read_json_file, read_jsonl, read_parquet
-from hf_mlmt.data.readers.table import ReadOptions, Table, split_of
-from hf_mlmt.data.readers.tmx import read_tmx, read_xml_file
-from hf_mlmt.data.readers.xlsx import read_xlsx
+from hf_mlmt.data.readers.table import ReadOptions, Table, Unread
 from hf_mlmt.errors import UserError
-from hf_mlmt.settings.pairs import Pair
+from hf_mlmt.settings.pairs import ALL, Pair
+from hf_mlmt.settings.sources import Source, as_options
 
 log = logging.getLogger(__name__)
 
-BUILT_IN = {"phrasebook": read_phrasebook, "ted": read_ted}
-READERS: dict[str, Callable[[Path, str, ReadOptions], list[Table]]] = {
-    ".tsv": read_tsv,
-    ".csv": read_csv,
-    ".jsonl": read_jsonl,
-    ".json": read_json_file,
-    ".ndjson": read_jsonl,
-    ".parquet": read_parquet,
-    ".arrow": read_arrow,
-    ".xlsx": read_xlsx,
-    ".tmx": read_tmx,
-    ".xml": read_xml_file,
-}
-_FORMATS = f"aligned text (train.en with train.de) and {', '.join(READERS)} files"
-_ADVICE = {".xls": "Save it as .xlsx.", ".ods": "Save it as .xlsx.", ".json": "JSON needs one object a line."}
-# Beside the data in a Datasets folder or a download, and not worth a notice.
-_METADATA = re.compile(r"(?i)(readme|licen[cs]e|citation|dataset_info|dataset_dict|state\.json|cache-).*")
+BUILT_IN = ("phrasebook", "ted")
+MOST_NAMED = 8
 
 
-def open_source(source: str, pairs: Sequence[Pair], options: ReadOptions) -> list[Table]:
-    return _with_regions_dropped(_open(source, pairs, options), pairs, source)
+def is_on_hub(source: Source) -> bool:
+    """Whether the source is a dataset on the Hub. `owner/name` is a path if the folder `owner` exists."""
+    if source.path is None or source.path == "ted" or source.revision:
+        return source.path is not None
+    path = Path(source.path)
+    return bool(HUB_ID.fullmatch(source.path)) and not Path(path.parts[0]).exists() and not has_reader(path)
 
 
-def _open(source: str, pairs: Sequence[Pair], options: ReadOptions) -> list[Table]:
-    if source in BUILT_IN:
-        if Path(source).exists():
-            log.warning(f"'{source}' is the built-in corpus. For the one in this folder, write ./{source}")
-        return BUILT_IN[source]()
-    path = Path(source).expanduser()
-    if not path.exists():
-        if HUB_ID.fullmatch(source) and not Path(path.parts[0]).exists() and _format(path) not in READERS:
-            return read_hub(source, pairs)
-        raise UserError(
-            f"No such file or folder: {source}. Data is a folder, a file, an archive, "
-            f"a Hub dataset (owner/name), or one of: {', '.join(BUILT_IN)}."
-        )
-    if path.is_dir():
-        tables = _read_files(path, _files_under(path), options)
-    elif path.name.lower().endswith(archive.SUFFIXES):
-        folder = archive.unpack(path)
-        tables = _read_files(folder, _files_under(folder), options)
-        tables = [replace(table, name=table.name.replace(str(folder), str(path))) for table in tables]
+def files_of(sources: Iterable[Source]) -> frozenset[Path]:
+    """The files that these entries name one by one."""
+    paths = (archive.located(Path(path).expanduser()) for source in sources for path in source.paths())
+    return frozenset(path.resolve() for path in paths if path.is_file())
+
+
+def open_source(source: Source, options: ReadOptions) -> Findings:
+    """What the entry spells out is taken as it is. The rest is discovered, and what stays unsure is an error."""
+    options = replace(
+        options,
+        encoding=source.encoding or options.encoding,
+        named=source.columns,
+        header=source.header,
+        sheet=source.sheet,
+    )
+    if source.path in BUILT_IN and Path(source.path).exists():
+        log.warning(f"'{source.path}' is the built-in corpus. For the one in this folder, write ./{source.path}")
+    if source.path == "phrasebook":
+        found = Findings([replace(table, labels=(table.split,)) for table in read_phrasebook()])
     else:
-        tables = _read_files(path.parent, _with_other_sides(path), options)
-    if not tables:
-        advice = _ADVICE.get(_format(path), f"hf_mlmt reads {_FORMATS}.")
-        raise UserError(f"Found no parallel text in {source}. {advice}")
-    return tables
+        found = Findings(read_hub(source, options)) if is_on_hub(source) else _on_disk(source, options)
+    tables, unread = _with_splits(found.tables, source, options)
+    tables, other_varieties = with_codes_asked_for(tables, options, ", ".join(source.paths()))
+    unread = [*found.unread, *unread, *other_varieties]
+    return Findings([replace(table, encoding=options.encoding) for table in tables], unread)
 
 
-def _with_regions_dropped(tables: list[Table], pairs: Sequence[Pair], source: str) -> list[Table]:
-    """A translation memory's `de-DE` serves for `de`, if the source has no other German."""
-    asked = {language for pair in pairs for language in pair}
-    present = {language for table in tables for language in table.languages}
-    variants = {name: [code for code in present if re.fullmatch(rf"{name}(-(..|\d+))?", code)] for name in asked}
-    bare = {found[0]: name for name, found in sorted(variants.items()) if len(found) == 1 and found[0] not in asked}
-    if not bare:
-        return tables
-    log.info(f"In {source}, " + " and ".join(f"{code} is read as {name}" for code, name in bare.items()) + ".")
-    return [table.renamed(bare) for table in tables]
+def _on_disk(source: Source, options: ReadOptions) -> Findings:
+    typed = [Path(path).expanduser() for path in source.paths()]
+    paths = [archive.located(path) for path in typed]
+    for name, path in zip(source.paths(), paths, strict=True):
+        if not (path.is_file() if source.files else path.exists()):
+            raise UserError(
+                f"No such {'file' if source.files else 'file or folder'}: {name}. Data is a folder, a file, "
+                f"an archive, a Hub dataset (owner/name), or one of: {', '.join(BUILT_IN)}."
+            )
+    if source.files:
+        table = read_sides(dict(zip(source.files, paths, strict=True)), options)
+        found = Findings([replace(table, entry=source, labels=(paths[0].name,))])
+    else:
+        own = options if paths[0].is_dir() else replace(options, spelled_out=options.spelled_out - {paths[0].resolve()})
+        found = discover(paths[0], own)
+        if options.columns and not _has_pairs(found):
+            found = discover(paths[0], replace(own, forces_columns=True))
+        if not _has_pairs(found) and not any(file.is_relative_to(paths[0].resolve()) for file in own.spelled_out):
+            _refuse_if_empty(found, source, options.pairs)
+    outer = () if options.is_version_1 else outer_label(typed[0])
+    return Findings([replace(table, labels=(*outer, *table.labels)) for table in found.tables], found.unread)
 
 
-def _format(path: Path) -> str:
-    return Path(plain_name(path)).suffix.lower()
+def _has_pairs(found: Findings) -> bool:
+    return any(len(table.languages) > 1 for table in found.tables)
 
 
-def _files_under(folder: Path) -> list[Path]:
-    files, visited = [], set()
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        if (real := os.path.realpath(parent)) in visited:
-            folders.clear()
-            continue
-        visited.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
-        files += [Path(parent, name) for name in sorted(names) if not name.startswith((".", "~$"))]
-    return [file for file in files if not _METADATA.fullmatch(file.name)]
+def _refuse_if_empty(found: Findings, source: Source, pairs: Sequence[Pair]) -> None:
+    """Lone sides are left to the corpus, which knows whether they are needed."""
+    if not found.tables or any(one.proposal and one.proposal.files for one in found.unread):
+        formats = f"hf_mlmt reads aligned text (train.en with train.de), SGML, and {', '.join(READERS)} files."
+        raise UserError(
+            f"Found no parallel text in {source.path}. {describe_unread(found.unread, pairs, source) or formats}"
+        )
 
 
-def _with_other_sides(path: Path) -> list[Path]:
-    """One side of an aligned text stands for all its sides."""
-    parsed = None if _format(path) in READERS.keys() - {".xml"} else parse_name(path)
-    if parsed is None:
-        return [path]
-    return [file for file in sorted(path.parent.iterdir()) if (other := parse_name(file)) and other[0] == parsed[0]]
+def describe_unread(unread: Sequence[Unread], pairs: Sequence[Pair], source: Source | None = None) -> str:
+    """Why each was left out, and the entries that may read them."""
+    notable = [one for one in unread if not one.is_routine]
+    notable.sort(key=lambda one: one.proposal is None)
+    text = " ".join(f"{one}." for one in notable[:MOST_NAMED])
+    text += f" And {len(notable) - MOST_NAMED} more." if len(notable) > MOST_NAMED else ""
+    pair = pairs[0] if pairs and ALL not in pairs[0] else Pair("SOURCE_LANGUAGE", "TARGET_LANGUAGE")
+    proposals = {str(entry := _filled_in(one.proposal, pair, source)): entry for one in notable if one.proposal}
+    if proposals:
+        has_table = any(entry.columns for entry in proposals.values())
+        text += (
+            f" To say what is what, {'name the languages in order with data.columns, or ' * has_table}check and use:"
+        )
+        text += as_options(list(proposals.values())[:MOST_NAMED])
+    return text
 
 
-def _read_files(root: Path, files: list[Path], options: ReadOptions) -> list[Table]:
-    tables, skipped = [], []
-    aligned: dict[tuple[Path, str], Sides] = defaultdict(dict)
-    for file in files:
-        reader = READERS.get(_format(file))
-        if reader and (found := reader(file, split_of(file.relative_to(root)), options)):
-            tables += found
-        elif parsed := parse_name(file):
-            stem, language = parsed
-            if (other := aligned[file.parent, stem].setdefault(language, file)) != file:
-                raise UserError(f"{other} and {file} are both the '{language}' side of one text. Remove one.")
+def _filled_in(proposal: Source, pair: Pair, source: Source | None) -> Source:
+    """A proposal knows which side is which, and the pair that was asked for gives their languages."""
+    key = "files" if proposal.files else "columns"
+    sides = dict(zip(pair, getattr(proposal, key).values(), strict=True))
+    split = (source and source.split) or guess_split(Path(proposal.paths()[0]).parts[-2:]).split
+    return proposal.model_copy(update={key: sides, "split": split})
+
+
+def _with_splits(tables: list[Table], source: Source, options: ReadOptions) -> tuple[list[Table], list[Unread]]:
+    if options.is_version_1:
+        names = [version_1.split_of(table.labels[archive.is_archive(Path(source.paths()[0])) :]) for table in tables]
+        guesses = [Guess(name or "train", is_named=bool(name)) for name in names]
+    else:
+        has_train = any(guess_split(table.labels) == Guess("train") for table in tables)
+        guesses = [guess_split(table.labels, has_train) for table in tables]
+    kept, unread, unsure = [], [], []
+    # A split that is spelled out picks from a source that has several by name, and else goes for all of it.
+    picks = Guess(source.split or "") in guesses
+    for table, guess in zip(tables, guesses, strict=True):
+        is_named = guess.is_named and not guess.doubt
+        if picks and is_named and guess.split != source.split:
+            unread.append(
+                Unread(table.name, f"is named as {guess.split}, and its source's split is {source.split}", True)
+            )
+        elif not source.split and not is_named and is_on_hub(source) and len(tables) > 1:
+            unread.append(Unread(table.name, "is neither train, dev nor test"))
         else:
-            skipped.append(str(file.relative_to(root)))
-    for (folder, stem), sides in aligned.items():
-        if len(sides) == 1 and stem == "train." and any(file.name.startswith(TAGGED) for file in files):
-            skipped += [str(file.relative_to(root)) for file in sides.values()]  # IWSLT's monolingual text
-            continue
-        read = read_segments if stem.endswith(".xml") else read_tagged if stem.startswith(TAGGED) else read_aligned
-        tables.append(read(sides, split_of(folder.relative_to(root) / f"{stem}_"), options))
-    if skipped and tables:
-        more = f" and {len(skipped) - 5} more" if len(skipped) > 5 else ""
-        log.warning(f"Not read, as no parallel text in a known format: {', '.join(skipped[:5])}{more} in {root}")
-    return tables
+            kept.append(replace(table, split=source.split or guess.split))
+            unsure += [(kept[-1], guess.doubt)] if guess.doubt and not source.split and len(table.languages) > 1 else []
+    if unsure:
+        raise _unsure(unsure, kept, source)
+    return kept, unread
+
+
+def _unsure(unsure: list[tuple[Table, str]], tables: list[Table], source: Source) -> UserError:
+    doubts = "; ".join(f"{table.name} ('{word}')" for table, word in unsure[:MOST_NAMED])
+    paths = {path for table, _ in unsure if table.entry for path in table.entry.paths()}
+    # An entry stands for its whole file, so a workbook needs one for each sheet.
+    affected = [table for table in tables if table.entry and paths & set(table.entry.paths())]
+    spelled = source.model_dump(include={"columns", "header", "encoding"}, exclude_none=True)
+    entries = [table.entry.model_copy(update=spelled | {"split": table.split}) for table in affected if table.entry]
+    return UserError(
+        f"The name does not say for sure whether this is held-out text: {doubts}. Set each split to train, dev or "
+        "test, and add this to the command:"
+        f"{as_options({str(entry): entry for entry in entries}.values())}"
+    )

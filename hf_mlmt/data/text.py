@@ -3,17 +3,12 @@
 import html
 import re
 import unicodedata
-from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
 # No-break and ideographic spaces are part of a language's spelling, and stay.
 _BREAKS = re.compile("[\x00-\x20\x7f\x85\u2028\u2029]{2,}|[\x00-\x1f\x7f\x85\u2028\u2029]")
 _MISSING = re.compile("__NULL__|_ _ NULL _ _")
-
-_STOPS = ".,!?)\u060c\u061f\u0964\u3002\uff0c\uff01\uff1f\uff09"
-_LOOSE = re.compile(rf" [{_STOPS}](?= |$)|(?:^| )&(?:quot|amp|#9[13]);(?= |$)| &apos;")
-_TIGHT = re.compile(rf"[^\W\d_]{{2}}[{_STOPS}]")
 
 _DOUBLED_QUOTES = re.compile('"(?: ")+')
 _ESCAPES = re.compile(r"&(?:quot|apos|amp|lt|gt|#91|#93|#124);")
@@ -23,9 +18,11 @@ _REJOIN = [
     (re.compile(r"(?<=\d) ?: (?=\d\d\b)"), ":"),
     (re.compile(r"(?<=\w) / (?=\w)"), "/"),
     (re.compile(r" ?([\u200c\u200d]) ?"), r"\1"),
-    (re.compile(r" (?=[\u060c\u061b\u061f\u0964\u06d4\u2026\u201d])"), ""),
+    (re.compile(r" (?=[\u060c\u061b\u061f\u06d4\u2026\u201d])"), ""),
     (re.compile(r" ?([\u3001\u3002\u300a-\u300f\uff01\uff05\uff08\uff09\uff0c\uff1a\uff1b\uff1f]) ?"), r"\1"),
 ]
+# Most lines have none of those characters, and one search is quicker than all the patterns.
+_MAY_REJOIN = re.compile("[:/\u060c\u061b\u061f\u06d4\u200c-\u2026\u3001-\u300f\uff01-\uff1f]")
 _CURLY_QUOTES = re.compile("\u201e ([^\u201c\u201d\u201e]*) ([\u201c\u201d])")
 _INNER_APOSTROPHE = re.compile(r"(?<=\w) '(?=\w)")
 
@@ -40,12 +37,6 @@ def is_missing(text: str) -> bool:
     return "NULL" in text and _MISSING.search(text) is not None
 
 
-def looks_tokenized(lines: Iterable[str]) -> bool:
-    """Whether punctuation stands apart from the words more often than it touches them."""
-    text = " ".join(lines)
-    return len(_LOOSE.findall(text)) > len(_TIGHT.findall(text))
-
-
 def detokenize(text: str, language: str) -> str:
     language = language.partition("-")[0]
     text = _DOUBLED_QUOTES.sub('"', _ESCAPES.sub(lambda escape: html.unescape(escape[0]), text))
@@ -57,8 +48,10 @@ def detokenize(text: str, language: str) -> str:
     if language != "fr":
         text = text.replace("\u00ab ", "\u00ab").replace(" \u00bb", "\u00bb")
     text = _moses(language).detokenize(text.split(" "), unescape=False)
-    for pattern, joined in _REJOIN:
+    for pattern, joined in _REJOIN if _MAY_REJOIN.search(text) else ():
         text = pattern.sub(joined, text)
+    if language != "ne":  # Nepali has a space before the danda
+        text = text.replace(" \u0964", "\u0964")
     return clean(text)
 
 

@@ -9,8 +9,9 @@ from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_toke
 from transformers import PreTrainedTokenizerBase, TokenizersBackend
 
 from hf_mlmt.data.cache import cache_path
-from hf_mlmt.data.corpus import Split
+from hf_mlmt.data.split import Split
 from hf_mlmt.errors import UserError
+from hf_mlmt.settings.ranges import check_range
 from hf_mlmt.storage import digest, write_text
 
 PAD, UNK, BOS, EOS = SPECIAL = ("<pad>", "<unk>", "<s>", "</s>")
@@ -24,8 +25,11 @@ def tag(language: str) -> str:
 
 
 def train_tokenizer(train: Split, vocab_size: int, temperature: float) -> PreTrainedTokenizerBase:
+    check_range("model.vocab_size", vocab_size)
+    check_range("data.temperature", temperature)
     tags = [tag(language) for language in dict.fromkeys(pair.tgt for pair in train.pairs)]
-    file = cache_path(f"{digest(train.fingerprint(), vocab_size, temperature, sentencepiece.__version__)}.spm")
+    text = train.fingerprint(), [bitext.sentences.key for bitext in train.bitexts]
+    file = cache_path(f"{digest(text, vocab_size, temperature, sentencepiece.__version__)}.spm")
     if not file.exists():
         write_text(file, train_pieces(_sample(train, temperature), vocab_size, tags).serialized_model_proto())
     return to_tokenizer(sentencepiece.SentencePieceProcessor(model_proto=file.read_bytes()), tags)

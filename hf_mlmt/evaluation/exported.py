@@ -17,6 +17,8 @@ from hf_mlmt.storage import read_json
 
 MARKER = "export.json"
 QUANTIZATIONS = ("float32", "int8")
+# A search that may have stopped early is made again with the next patience.
+PATIENCES, LAST_STEPS = (2, 8, 32), 2
 
 
 def group_folder(export: Path, group: int) -> Path:
@@ -31,11 +33,12 @@ def source_pieces(config: MlmtConfig, tokenizer: Any) -> list[str]:
 
 
 def _may_have_stopped_early(hypotheses: list[list[str]]) -> bool:
-    """CTranslate2 stops once as many hypotheses have ended as there are beams, even if a far better one goes on.
+    """Whether the best hypothesis, which comes first, ended in the last steps of the search.
 
-    Those that ended then tend to be beginnings of one another.
+    CTranslate2 stops once `patience` times as many hypotheses have ended as there are beams, even if a far better one
+    goes on. Those that ended are then beginnings of it, and the longer they are the better they score.
     """
-    return any(len(a) < len(b) and a == b[: len(a)] for a in hypotheses for b in hypotheses)
+    return len(hypotheses[0]) + LAST_STEPS > max(map(len, hypotheses))
 
 
 class Exported:
@@ -54,25 +57,30 @@ class Exported:
 
     def _decode(self, translator: Any, beams: int, sources: list[list[int]]) -> list[list[list[int]]]:
         limits = [length_limit(self, len(source)) - 1 for source in sources]
-        results = self._search(translator, beams, sources, limits)
-        doubtful = [index for index, result in enumerate(results) if _may_have_stopped_early(result.hypotheses)]
-        greedy = self._search(translator, 1, [sources[i] for i in doubtful], [limits[i] for i in doubtful])
-        for index, result in zip(doubtful, greedy, strict=True):
-            if len(result.hypotheses[0]) < limits[index] and result.scores[0] > results[index].scores[0]:
-                results[index] = result
-        outputs = [result.hypotheses[0][:limit] for result, limit in zip(results, limits, strict=True)]
+        results: dict[int, Any] = {}
+        waiting = list(range(len(sources)))
+        for patience in PATIENCES if beams > 1 else [1]:
+            found = self._search(
+                translator, beams, patience, [sources[i] for i in waiting], [limits[i] for i in waiting]
+            )
+            results |= dict(zip(waiting, found, strict=True))
+            ended = [index for index in waiting if len(results[index].hypotheses[0]) < limits[index]]
+            waiting = [index for index in ended if _may_have_stopped_early(results[index].hypotheses)]
+        outputs = [results[index].hypotheses[0][:limit] for index, limit in enumerate(limits)]
         warn_of_stopped(sum(len(pieces) == limit for pieces, limit in zip(outputs, limits, strict=True)), len(sources))
         return [[self.tokenizer.convert_tokens_to_ids(pieces)] for pieces in outputs]
 
-    def _search(self, translator: Any, beams: int, sources: list[list[int]], limits: list[int]) -> list[Any]:
+    def _search(
+        self, translator: Any, beams: int, patience: int, sources: list[list[int]], limits: list[int]
+    ) -> list[Any]:
         budget = (CPU_BATCH_TOKENS if translator.device == "cpu" else GPU_BATCH_TOKENS) // beams
         pending: dict[int, Any] = {}
         for batch in length_batches([len(source) for source in sources], budget):
             results = translator.translate_batch(
                 [[self.pieces[piece] for piece in sources[index]] for index in batch],
                 beam_size=beams,
-                num_hypotheses=beams,
-                return_scores=True,
+                patience=patience,
+                num_hypotheses=beams * patience,
                 length_penalty=1.0 if self.facts["length_penalty"] is None else self.facts["length_penalty"],
                 suppress_sequences=[[self.pieces[piece] for piece in ids] for ids in self.facts["bad_words_ids"] or []],
                 max_input_length=0,  # or it would cut a long one

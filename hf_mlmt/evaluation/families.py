@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from hf_mlmt.errors import UserError, unknown
-from hf_mlmt.settings.languages import language_code, usual_script
+from hf_mlmt.settings.languages import language_code
+from hf_mlmt.settings.varieties import closest_in_model
 
 KINDS = ("encoder", "decoder_self", "cross")
 
@@ -62,14 +63,8 @@ def language_tokens(tokenizer: Any) -> list[str]:
 
 
 def token_for(language: str, tokens: list[str]) -> str:
-    """The same code; else the same language in the same script; else the only token of that language."""
-    codes = {token: language_code(token.strip("<>")) or "" for token in tokens}
-    related = [token for token in tokens if codes[token].partition("-")[0] == language.partition("-")[0]]
-    for candidates in (
-        [token for token in related if codes[token] == language],
-        [token for token in related if usual_script(codes[token]) == usual_script(language)],
-        related if len(related) == 1 else [],
-    ):
-        if candidates:
-            return min(candidates, key=len)
-    raise unknown("language", language, sorted(filter(None, set(codes.values()))), "for this model")
+    """The model's token for a language. Of two spellings of one code, the shorter is taken."""
+    by_code = {code: token for token in sorted(tokens, key=len)[::-1] if (code := language_code(token.strip("<>")))}
+    if (code := closest_in_model(language, by_code)) is None:
+        raise unknown("language", language, sorted(by_code), "for this model")
+    return by_code[code]

@@ -9,7 +9,7 @@ import datasets
 import evaluate
 from sacrebleu import BLEU, CHRF
 
-from hf_mlmt.data.text import looks_tokenized
+from hf_mlmt.data.tokenization import looks_tokenized
 from hf_mlmt.errors import UserError, unknown
 
 # By language, not by exact code as in sacrebleu, where zh-cn silently gets the tokenizer for English.

@@ -12,9 +12,11 @@ from hf_mlmt.evaluation.families import DEFAULT_PREFIX, family_of, language_toke
 from hf_mlmt.evaluation.gates import Gates, gated, head_shapes
 from hf_mlmt.model.decoding import check_length, decode
 from hf_mlmt.model.loading import load_pretrained, model_type
+from hf_mlmt.model.tokenizer_check import check_tokenizer
 from hf_mlmt.model.translation import as_text, one_line
 from hf_mlmt.settings.languages import language_name
 from hf_mlmt.settings.pairs import Pair
+from hf_mlmt.settings.varieties import closest_in_model
 
 
 class System:
@@ -23,6 +25,8 @@ class System:
         self.is_ours = self.family.projections is None
         if self.is_ours and prefix is not None:
             raise UserError("A prefix is for other models: one of hf_mlmt's own is told its language by a tag.")
+        if self.is_ours:
+            check_tokenizer(model, tokenizer)
         self.model, self.prefix = model, prefix
         # Setting a language changes the tokenizer, and it may be the caller's.
         self.tokenizer = copy.deepcopy(tokenizer) if self.family.naming == "first token" else tokenizer
@@ -44,7 +48,7 @@ class System:
 
     def sources(self, pair: Pair, texts: Sequence[str]) -> list[list[int]]:
         self._set_languages(pair)
-        tag = self.model.config.tag_ids(pair.tgt) if self.is_ours else []
+        tag = self._tag(pair.tgt) if self.is_ours else []
         prefix = self._prefix(pair)
         texts = [prefix + (as_text(text) if self.is_ours else text) for text in texts]
         return [tag + ids for ids in self.tokenizer(texts, verbose=False)["input_ids"]]
@@ -67,6 +71,12 @@ class System:
     @cached_property
     def _tokens(self) -> list[str]:
         return [] if self.is_ours else language_tokens(self.tokenizer)
+
+    def _tag(self, language: str) -> list[int]:
+        config = self.model.config
+        return config.tag_ids(
+            closest_in_model(language, config.target_languages() or config.offered_targets()) or language
+        )
 
     def _prefix(self, pair: Pair) -> str:
         template = DEFAULT_PREFIX if self.prefix is None and self.family.naming == "prefix" else self.prefix

@@ -1,7 +1,10 @@
 """What the Transformer and the GNMT baseline have in common."""
 
+import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -12,7 +15,7 @@ from transformers import GenerationMixin, PreTrainedModel
 from .config import MlmtConfig
 from .errors import UserError
 from .remote import write_remote_code
-from .uploading import push_model
+from .uploading import open_repository, push_model
 
 IGNORE = -100
 
@@ -44,6 +47,8 @@ class TaggedModel(PreTrainedModel, GenerationMixin):
             languages = [tgt_lang] * len(inputs) if isinstance(tgt_lang, str) else tgt_lang
             if len(languages) != len(inputs):
                 raise UserError(f"tgt_lang names {len(languages)} languages for {len(inputs)} rows.")
+            for name in languages:
+                self.config.check_target(name)
             tags = inputs.new_tensor([self.config.tag_ids(name) for name in languages])
             inputs = torch.cat([tags, inputs], dim=1)
             if kwargs.get("attention_mask") is not None:
@@ -52,16 +57,24 @@ class TaggedModel(PreTrainedModel, GenerationMixin):
 
     def save_pretrained(self, save_directory: str | PathLike[str], *args: Any, **kwargs: Any) -> None:
         """Save the model with its code, so that it also loads where hf_mlmt is not installed."""
-        if kwargs.get("is_main_process", True):
-            write_remote_code(self, save_directory)
+        folder, writes = Path(save_directory), kwargs.get("is_main_process", True)
+        if kwargs.get("push_to_hub"):
+            open_repository(kwargs.get("repo_id", folder.name), kwargs.get("private"), kwargs.get("token"))
+        if writes:
+            write_remote_code(self, folder)
         super().save_pretrained(save_directory, *args, **kwargs)
+        # safetensors writes its files for their owner alone.
+        for weights in folder.glob("model*.safetensors") if writes else ():
+            with suppress(PermissionError):  # some file systems have no permissions
+                shutil.copymode(folder / "config.py", weights)
 
     def push_to_hub(self, repo_id: str, *, tokenizer: Any = None, **options: Any) -> Any:
         """Upload the model with its tokenizer, its code and its card.
 
         Args:
             tokenizer: By default the one in the folder that the model was loaded from.
-            options: `private`, `token`, `commit_message`, `revision` and `create_pr`.
+            options: `private`, `token`, `commit_message`, `revision` and `create_pr`. A new repository is private
+                unless `private=False`.
         """
         return push_model(self, tokenizer, repo_id, **options)
 

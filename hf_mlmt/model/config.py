@@ -2,6 +2,9 @@
 
 from typing import Any
 
+from .versions import TRANSFORMERS  # first, since an older Transformers fails on the next import
+
+# isort: split
 from transformers import PreTrainedConfig
 
 from .errors import UserError, unknown
@@ -18,6 +21,7 @@ class MlmtConfig(PreTrainedConfig):
         language_tags: Target language -> id of its `>>xx<<` token. Empty for a model that takes no tag.
             The tags of languages that were added later have the ids from `vocab_size` on.
         untagged_language: The target of a model that takes no tag, if it is known.
+        untrained_targets: Targets that keep their tags, but were left out when their weights were last trained.
         source_languages: Those it was trained on, if they are known.
         sharing: A strategy's name, or a list of the parts that all languages share.
         language_groups: Target languages that use the same copy of what is not shared.
@@ -30,6 +34,7 @@ class MlmtConfig(PreTrainedConfig):
     """
 
     model_type = "mlmt"
+    requirement = TRANSFORMERS
     keys_to_ignore_at_inference = ["cache"]
     attribute_map = {
         "num_attention_heads": "encoder_attention_heads",
@@ -58,6 +63,7 @@ class MlmtConfig(PreTrainedConfig):
     label_smoothing: float = 0.1
     language_tags: dict[str, int] | None = None
     untagged_language: str | None = None
+    untrained_targets: list[str] | None = None
     source_languages: list[str] | None = None
     sharing: str | list[str] = "full"
     language_groups: list[list[str]] | None = None
@@ -106,6 +112,11 @@ class MlmtConfig(PreTrainedConfig):
         tags = self.language_tags or {}
         return sorted(tags, key=tags.__getitem__)
 
+    def offered_targets(self) -> list[str]:
+        """The languages that the model can be relied on to translate into."""
+        tagged = [name for name in self.target_languages() if name not in (self.untrained_targets or ())]
+        return tagged or list(filter(None, [self.untagged_language]))
+
     def added_languages(self) -> list[str]:
         return [name for name in self.target_languages() if self.tag_ids(name)[0] >= self.vocab_size]
 
@@ -114,17 +125,26 @@ class MlmtConfig(PreTrainedConfig):
 
     def tag_ids(self, language: str | None) -> list[int]:
         """What goes before a source sentence: the language's tag, or nothing if the model takes no tag."""
-        tags, languages = self.language_tags, self.target_languages()
+        tags, languages = self.language_tags, self.offered_targets()
         if not tags:
             if language and self.untagged_language and not _among(language, [self.untagged_language]):
                 raise unknown("target language", language, [self.untagged_language], "for this model")
             return []
-        if language is None and len(tags) > 1:
+        if language is None and len(languages) > 1:
             raise UserError(f"Name the target language with tgt_lang. The choices are: {', '.join(languages)}.")
         language = languages[0] if language is None else language
         if language not in tags:
             raise unknown("target language", language, languages, "for this model")
         return [tags[language]]
+
+    def check_target(self, language: str | None) -> None:
+        """Refuse a language that the model lacks, or has lost."""
+        self.tag_ids(language)
+        if language in (self.untrained_targets or ()):
+            raise UserError(
+                f"This model was last trained without {language}, and no longer translates into it. Use the model that "
+                f"it started from, or train it with that language too. It has: {', '.join(self.offered_targets())}."
+            )
 
     def check_source(self, language: str | None) -> None:
         if language and self.source_languages and not _among(language, self.source_languages):
@@ -132,5 +152,13 @@ class MlmtConfig(PreTrainedConfig):
 
 
 def _among(language: str, known: list[str]) -> bool:
-    """Where no tag has to be picked, `pt-br` counts as `pt`."""
-    return language.partition("-")[0] in {name.partition("-")[0] for name in known}
+    """Where no tag has to be picked, `pt-br` counts as `pt`. But `zh-tw` is not `zh`, nor `sr-latn` `sr`."""
+    return _written(language) in map(_written, known)
+
+
+def _written(code: str) -> tuple[str, str]:
+    """The language, and its script if that is not the usual one."""
+    language, *subtags = code.partition("-x-")[0].split("-")
+    if language == "zh":
+        return language, "hant" if {"hant", "tw", "hk", "mo"} & set(subtags) and "hans" not in subtags else ""
+    return language, next((subtag for subtag in subtags if len(subtag) == 4), "")

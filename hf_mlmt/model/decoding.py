@@ -29,8 +29,8 @@ def length_limit(model: Any, source_length: int) -> int:
 def check_length(model: Any, ids: Sequence[int], place: str) -> None:
     if len(ids) > position_limit(model):
         raise UserError(
-            f"{place} has {len(ids)} tokens, and the model takes {position_limit(model)}. Split it into sentences: "
-            "split_sentences=True, or --split-sentences, does that."
+            f"{place} has {len(ids)} tokens, and the model takes {position_limit(model)}. Split it into shorter "
+            "sentences."
         )
 
 

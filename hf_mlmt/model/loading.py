@@ -10,6 +10,7 @@ from .config import MlmtConfig
 from .errors import UserError
 from .gnmt import GnmtConfig, GnmtForConditionalGeneration
 from .modeling import MlmtForConditionalGeneration
+from .tokenizer_check import check_tokenizer
 from .uploading import is_local
 
 ARCHITECTURES: dict[str, tuple[Any, Any]] = {
@@ -53,6 +54,8 @@ def load_pretrained(name: str | PathLike[str], **model_options: Any) -> tuple[An
         raise _unreadable(name, error) from None
     if missing := sorted(found["missing_keys"]):
         raise UserError(f"The weights in {name} do not fit its config.json: {missing[0]} is missing.")
+    if isinstance(model.config, MlmtConfig):
+        check_tokenizer(model, tokenizer)
     return model.eval(), tokenizer
 
 
@@ -65,6 +68,15 @@ def load_checkpoint(name: str | PathLike[str], gnmt: bool = False, **model_optio
         hint = " `mlmt import` makes one of it." if kind == "marian" else ""
         raise UserError(f"{name} is a '{kind}' model; this needs one of hf_mlmt's own.{hint}")
     return load_pretrained(name, **model_options)
+
+
+def is_whole(folder: Path) -> bool:
+    """Whether a folder has one of our models, with all that it takes to load it."""
+    try:
+        load_checkpoint(folder, gnmt=True)
+    except UserError:
+        return False
+    return True
 
 
 def _for_hub(options: dict[str, Any]) -> dict[str, Any]:

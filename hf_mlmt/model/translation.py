@@ -11,6 +11,7 @@ from transformers import Pipeline
 from .decoding import check_length, decode
 from .errors import UserError
 from .sentences import Segment, Translate, by_sentence
+from .tokenizer_check import check_tokenizer
 
 WINDOW = 2048  # inputs of a stream that are sorted by length together
 _OWN = ("src_lang", "tgt_lang", "split_sentences")
@@ -22,19 +23,27 @@ class TranslationPipeline(Pipeline):
     """`pipe("Good morning.", tgt_lang="gl")` gives `[{"translation_text": ...}]`.
 
     A list gives a list, and any other iterable an iterator. `tgt_lang` may be a list, one for each input, and an
-    input may be a row, `{"text": ..., "tgt_lang": ...}`. `split_sentences=True` takes paragraphs and documents.
-    Other arguments go to `generate`.
+    input may be a row, `{"text": ..., "tgt_lang": ...}`. Paragraphs and documents are translated sentence by
+    sentence, unless `split_sentences=False`. Other arguments go to `generate`.
     """
 
     _load_tokenizer: Any = True
     _load_processor = _load_image_processor = _load_video_processor = _load_feature_extractor = False  # type: ignore[assignment]
     tokenizer: Any
 
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        check_tokenizer(self.model, self.tokenizer)
+
+    def push_to_hub(self, repo_id: str, **options: Any) -> Any:
+        """Upload the model and the tokenizer, as the model's own method does."""
+        return self.model.push_to_hub(repo_id, tokenizer=self.tokenizer, **options)
+
     def _sanitize_parameters(self, **parameters: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
         for unused in _ACCEPTED:
             parameters.pop(unused, None)
         if parameters.pop("truncation", False):
-            raise UserError("This pipeline never cuts an input. For long text, use split_sentences=True.")
+            raise UserError("This pipeline never cuts an input. It translates long text sentence by sentence.")
         own = {name: parameters.pop(name) for name in _OWN if name in parameters}
         return own, parameters.pop("generate_kwargs", {}) | parameters, {}
 
@@ -49,14 +58,15 @@ class TranslationPipeline(Pipeline):
         # A wrong language fails now, not when a stream is first read.
         config.check_source(own.get("src_lang"))
         for name in filter(None, (language or ()) if is_each else [language]):
-            config.tag_ids(name)
+            config.check_target(name)
         translate: Translate = partial(translate_segments, self, partial(self.forward, **generate))
-        if own.get("split_sentences"):
-            if generate.get("num_return_sequences", 1) > 1:
-                raise UserError("With split_sentences there is one translation of each input.")
+        if own.get("split_sentences", True):
             translate = by_sentence(translate, own.get("src_lang") or next(iter(config.source_languages or ()), None))
         rows = enumerate(zip(texts, (language or ()) if is_each else repeat(language), strict=False), 1)
-        results = map(self.postprocess, translate(self.preprocess(*row, number) for number, row in rows))
+        segments = (self.preprocess(*row, number) for number, row in rows)
+        results = map(
+            self.postprocess, translate(segments if "split_sentences" in own else map(_without_ending, segments))
+        )
         if is_one:
             return next(results)
         if isinstance(inputs, list | tuple):
@@ -69,6 +79,7 @@ class TranslationPipeline(Pipeline):
             given, tgt_lang = given.get("text", next(iter(given.values()))), given.get("tgt_lang") or tgt_lang
         if not isinstance(given, str):
             raise UserError(f"{place} is a {type(given).__name__}, not a string. Of a dataset, pass one column.")
+        self.model.config.check_target(tgt_lang)
         return Segment(given, tgt_lang or self.model.config.untagged_language, place)
 
     def _forward(self, sources: list[list[int]], **generate: Any) -> list[list[list[int]]]:  # type: ignore[override]
@@ -85,20 +96,46 @@ class TranslationPipeline(Pipeline):
         return self.model.config
 
 
+def _without_ending(segment: Segment) -> Segment:
+    """One line, as a file gives it, comes back without its line break. A document keeps all of its own."""
+    return segment._replace(text=segment.text.rstrip()) if len(segment.text.splitlines()) == 1 else segment
+
+
 def translate_segments(
     engine: Any, run: Callable[[list[list[int]]], list[list[list[int]]]], segments: Iterable[Segment]
 ) -> Iterator[list[str]]:
-    """`engine` has a `config` and a `tokenizer`, and `run` turns sources into outputs. A blank stays blank."""
+    """`engine` has a `config` and a `tokenizer`, and `run` turns sources into outputs. A blank stays blank.
+
+    The segments before one that cannot be read or translated are given before its error.
+    """
     segments = iter(segments)
-    while window := list(islice(segments, WINDOW)):
-        encoded = engine.tokenizer([as_text(segment.text) for segment in window], verbose=False)["input_ids"]
-        sources = [engine.config.tag_ids(segment.language) + ids for segment, ids in zip(window, encoded, strict=True)]
-        for segment, source in zip(window, sources, strict=True):
-            check_length(engine, source, segment.place)
-        outputs = iter(run([source for segment, source in zip(window, sources, strict=True) if segment.text.strip()]))
-        for segment in window:
+    while True:
+        window: list[Segment] = []
+        sources: list[list[int]] = []
+        failure = None
+        try:
+            window.extend(islice(segments, WINDOW))
+        except ValueError as error:  # ours, or a file's UnicodeDecodeError
+            failure = error
+        try:
+            sources.extend(_sources(engine, window))
+        except UserError as error:
+            failure = error
+        outputs = iter(run([ids for segment, ids in zip(window, sources, strict=False) if segment.text.strip()]))
+        for segment in window[: len(sources)]:
             found = next(outputs) if segment.text.strip() else [[]]
             yield [one_line(engine.tokenizer.decode(ids, skip_special_tokens=True)) for ids in found]
+        if failure:
+            raise failure
+        if len(window) < WINDOW:
+            return
+
+
+def _sources(engine: Any, window: list[Segment]) -> Iterator[list[int]]:
+    texts = [as_text(segment.text) for segment in window]
+    for segment, ids in zip(window, engine.tokenizer(texts, verbose=False)["input_ids"] if texts else [], strict=True):
+        check_length(engine, source := engine.config.tag_ids(segment.language) + ids, segment.place)
+        yield source
 
 
 def as_text(text: str) -> str:

@@ -6,7 +6,9 @@ from functools import cache
 from babel import Locale
 from babel.core import get_global
 
-_CODE = re.compile(r"[a-z]{2,3}(-[a-z0-9]{2,8})*")
+_CODE = re.compile(r"[a-z]{2,3}(-[a-z0-9]{2,8})*(-x(-[a-z0-9]{1,8})+)?")
+# CLDR folds Twi into Akan, but corpora and models have both.
+_ALIASES = {"twi": "tw"}
 _ENGLISH = Locale("en")
 
 
@@ -25,7 +27,7 @@ def language_code(spelling: str) -> str | None:
     if not _CODE.fullmatch(text):
         return None
     language, *subtags = text.split("-")
-    alias = get_global("language_aliases").get(language, "")
+    alias = _ALIASES.get(language) or get_global("language_aliases").get(language, "")
     if len(language) == 3 and len(alias) == 2:
         language = alias
     return "-".join([language, *(subtag for subtag in subtags if subtag != usual_script(language))])
@@ -33,16 +35,17 @@ def language_code(spelling: str) -> str | None:
 
 def is_known(code: str) -> bool:
     """Whether CLDR has a name for the language. Others work too, but have to be asked for by code."""
-    language, *subtags = code.split("-")
+    language, *subtags = code.partition("-x-")[0].split("-")
     return language in _ENGLISH.languages and all(_subtag_name(subtag) for subtag in subtags)
 
 
 def language_name(code: str) -> str:
     """The English name, as in `Portuguese (Brazil)`, or the code if there is none."""
-    language, *subtags = code.split("-")
+    public, _, private = code.partition("-x-")
+    language, *subtags = public.split("-")
     if not is_known(code):
         return code
-    details = ", ".join(map(_subtag_name, subtags))
+    details = ", ".join(filter(None, [*map(_subtag_name, subtags), private]))
     return _ENGLISH.languages[language] + (f" ({details})" if details else "")
 
 
@@ -52,7 +55,7 @@ def _subtag_name(subtag: str) -> str:
 
 def usual_script(code: str) -> str:
     """`hant` for `zh-tw` and `zh-hant`, `hans` for `zh`. Empty if CLDR does not say."""
-    language, *subtags = code.split("-")
-    likely = get_global("likely_subtags")
+    language, *subtags = code.partition("-x-")[0].split("-")
+    likely, language = get_global("likely_subtags"), "ak" if language == "tw" else language
     guesses = [likely.get(f"{language}_{subtag.upper()}") for subtag in subtags] + [likely.get(language), "_"]
     return next((subtag for subtag in subtags if len(subtag) == 4), next(filter(None, guesses)).split("_")[1].lower())

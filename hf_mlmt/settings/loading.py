@@ -1,5 +1,6 @@
 """A recipe from YAML and `key=value` overrides."""
 
+import os
 import re
 from collections.abc import Sequence
 from importlib.resources import files
@@ -10,7 +11,15 @@ import yaml
 from pydantic import ValidationError
 
 from hf_mlmt.errors import UserError, unknown
-from hf_mlmt.settings.recipe import DataSettings, ModelSettings, Recipe, Section, StudySettings, TrainingSettings
+from hf_mlmt.settings.recipe import (
+    FORMAT_VERSION,
+    DataSettings,
+    ModelSettings,
+    Recipe,
+    Section,
+    StudySettings,
+    TrainingSettings,
+)
 
 SECTIONS: dict[str, type[Section]] = {
     "data": DataSettings,
@@ -105,6 +114,8 @@ def load_recipe(file: Path | None = None, overrides: Sequence[str] = (), **data:
         if not isinstance(raw[name], dict):
             raise UserError(f"In {file}, '{name}' must hold settings, one `key: value` a line.")
     raw["data"] |= {key: value for key, value in data.items() if value}
+    if isinstance(data.get("source"), list) and data["source"]:
+        raw["data"]["source"] = [_source(one) if isinstance(one, str) else one for one in data["source"]]
     for override in overrides:
         key, equals, value = override.partition("=")
         section, _, name = key.partition(".")
@@ -112,7 +123,7 @@ def load_recipe(file: Path | None = None, overrides: Sequence[str] = (), **data:
             raise UserError(f"'{override}' is not a setting. Write section.key=value, as in training.minutes=20.")
         if section not in SECTIONS or not name:
             raise unknown_setting(key)
-        is_path = key in _PATHS and not value.startswith("[")
+        is_path = key in _PATHS and not value.startswith(("[", "{"))
         parsed = value if is_path else _parse(value, f"The value of {key}")
         if key.startswith("study.tuning.") and isinstance(tuning := raw[section].get("tuning") or {}, dict):
             name, parsed = "tuning", tuning | {name.removeprefix("tuning."): parsed}
@@ -123,6 +134,19 @@ def load_recipe(file: Path | None = None, overrides: Sequence[str] = (), **data:
         return Recipe.model_validate(raw)
     except ValidationError as error:
         raise explain(error) from None
+
+
+def data_settings(**values: Any) -> DataSettings:
+    """The data settings with these values, checked as those of a recipe are."""
+    try:
+        return Recipe.model_validate({"data": values}).data
+    except ValidationError as error:
+        raise explain(error) from None
+
+
+def _source(text: str) -> Any:
+    """What follows `--data` is a path, or an entry in braces."""
+    return _parse(text, "The value of --data") if text.startswith("{") and not os.path.lexists(text) else text
 
 
 def unknown_setting(key: str, more: Sequence[str] = ()) -> UserError:
@@ -145,6 +169,8 @@ def explain(error: ValidationError, key: str = "") -> UserError:
     if first["type"] == "missing":
         return UserError(f"{key} must be set.")
     if first["type"] == "value_error":
+        if str(first["ctx"]["error"]).startswith(f"{key}."):  # it names the setting itself
+            return UserError(str(first["ctx"]["error"]))
         return UserError(f"In {key}: {first['ctx']['error']}".rstrip(".") + ".")
     if key == "format_version":
         return UserError(f"This recipe has format version {first['input']}, which this hf_mlmt cannot read.")
@@ -153,4 +179,5 @@ def explain(error: ValidationError, key: str = "") -> UserError:
 
 
 def dump_recipe(recipe: Recipe) -> str:
-    return yaml.safe_dump(recipe.model_dump(exclude_none=True), sort_keys=False, allow_unicode=True)
+    sections = recipe.model_dump(exclude_none=True) | {"format_version": FORMAT_VERSION}
+    return yaml.safe_dump(sections, sort_keys=False, allow_unicode=True)

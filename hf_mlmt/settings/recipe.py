@@ -1,29 +1,19 @@
-"""The settings. One that is left at None follows the corpus and the budget."""
+"""The settings. One that is left at None follows the corpus and the budget. `ranges.py` limits the numbers."""
 
+from os import PathLike, fspath
 from typing import Annotated, Any, Literal
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    ConfigDict,
-    Field,
-    NonNegativeFloat,
-    NonNegativeInt,
-    PositiveFloat,
-    PositiveInt,
-    ValidationInfo,
-    field_validator,
-    model_validator,
-)
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
 from hf_mlmt.settings.pairs import parse_groups, parse_language, parse_pairs
+from hf_mlmt.settings.ranges import check_ranges
+from hf_mlmt.settings.sources import Source
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RECIPE = "recipe.yaml"  # beside a trained model
 # Training settings that say where a run is shown or sent, not what is trained.
 DESTINATIONS = ("run_name", "push_to_hub", "hub_model_id", "hub_private_repo", "hub_revision")
-Fraction = Annotated[float, Field(ge=0, lt=1)]
-_SWITCHES = ("balanced", "detokenize", "comparable")
+_SWITCHES = ("balanced", "detokenize", "comparable", "keep_slipped")
 Language = Annotated[str, AfterValidator(parse_language)]
 Side = Literal["encoder", "decoder"]
 
@@ -36,30 +26,43 @@ class Section(BaseModel):
     def _no_boolean_for_a_number(cls, value: Any, info: ValidationInfo) -> Any:
         return str(value).lower() if isinstance(value, bool) and info.field_name not in _SWITCHES else value
 
+    @model_validator(mode="after")
+    def _in_range(self) -> "Section":
+        check_ranges(type(self).__name__.removesuffix("Settings").lower(), dict(self))
+        return self
+
     def given(self) -> dict[str, Any]:
         return self.model_dump(exclude_none=True)
 
 
 class DataSettings(Section):
-    source: list[str] = []
-    weights: list[PositiveFloat] | None = None
+    source: list[str | Source] = []
+    weights: list[float] | None = None
     pairs: str | None = None
-    temperature: PositiveFloat = 2.0
+    temperature: float = 2.0
     balanced: bool = False
-    max_length: Annotated[int, Field(ge=3)] = 256
+    max_length: int = 256
     detokenize: Literal["auto"] | bool = "auto"
     encoding: str | None = None
     columns: list[str] | None = None
+    keep_slipped: bool | None = None
+    # These two are set for runs of format version 1, which keep the data that they had.
+    held_out_by: Literal["content", "row"] | None = None
+    reader_version: int | None = None
 
     @field_validator("source", mode="before")
     @classmethod
     def _one_or_several(cls, value: Any) -> Any:
-        return value if isinstance(value, list) else [value]
+        listed = value if isinstance(value, list | tuple) else [value]
+        return [
+            Source.model_validate(one) if isinstance(one, dict) else fspath(one) if isinstance(one, PathLike) else one
+            for one in listed
+        ]
 
     @field_validator("weights", "columns", mode="before")
     @classmethod
     def _comma_separated(cls, value: Any) -> Any:
-        return value if value is None or isinstance(value, list) else str(value).split(",")
+        return value if value is None or isinstance(value, list | tuple) else str(value).split(",")
 
     @field_validator("pairs", mode="before")
     @classmethod
@@ -71,19 +74,19 @@ class ModelSettings(Section):
     architecture: Literal["transformer", "gnmt"] = "transformer"
     sharing: str | list[str] = "full"
     groups: list[list[str]] | None = None
-    vocab_size: PositiveInt | None = None
-    dropout: Fraction | None = None
-    attention_dropout: Fraction | None = None
-    activation_dropout: Fraction | None = None
+    vocab_size: int | None = None
+    dropout: float | None = None
+    attention_dropout: float | None = None
+    activation_dropout: float | None = None
     size: Literal["tiny", "small", "base"] | None = None
     positions: Literal["rotary", "sinusoids"] = "rotary"
-    d_model: PositiveInt | None = None
-    encoder_layers: PositiveInt | None = None
-    decoder_layers: PositiveInt | None = None
-    encoder_ffn_dim: PositiveInt | None = None
-    decoder_ffn_dim: PositiveInt | None = None
-    encoder_attention_heads: PositiveInt | None = None
-    decoder_attention_heads: PositiveInt | None = None
+    d_model: int | None = None
+    encoder_layers: int | None = None
+    decoder_layers: int | None = None
+    encoder_ffn_dim: int | None = None
+    decoder_ffn_dim: int | None = None
+    encoder_attention_heads: int | None = None
+    decoder_attention_heads: int | None = None
     new_language: Language | None = None
     like: Language | None = None
 
@@ -103,25 +106,25 @@ class TrainingSettings(Section):
 
     model_config = ConfigDict(extra="allow")
 
-    max_steps: PositiveInt | None = None
-    epochs: PositiveFloat | None = None
-    minutes: PositiveFloat | None = None
-    batch_tokens: PositiveInt | None = None
+    max_steps: int | None = None
+    epochs: float | None = None
+    minutes: float | None = None
+    batch_tokens: int | None = None
     optimizer: Literal["muon", "adamw"] = "muon"
-    learning_rate: NonNegativeFloat | None = None
-    copy_learning_rate: NonNegativeFloat | None = None
-    noam_factor: PositiveFloat | None = None
-    label_smoothing: Fraction = 0.1
-    ema_decay: Fraction | None = None
-    patience: NonNegativeInt = 5
+    learning_rate: float | None = None
+    copy_learning_rate: float | None = None
+    noam_factor: float | None = None
+    label_smoothing: float = 0.1
+    ema_decay: float | None = None
+    patience: int = 5
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    seed: Annotated[int, Field(ge=0, lt=2**32)] = 42
+    seed: int = 42
     init_from: str | None = None
     load: Side | Literal["both", "none"] = "both"
     freeze: Side | Literal["none", "old"] = "none"
-    save_steps: PositiveInt | None = None
-    eval_steps: PositiveInt | None = None
-    eval_sentences: PositiveInt | None = None
+    save_steps: int | None = None
+    eval_steps: int | None = None
+    eval_sentences: int | None = None
 
     @model_validator(mode="after")
     def _consistent(self) -> "TrainingSettings":
@@ -139,7 +142,7 @@ class StudySettings(Section):
     """Beside `name`, `seeds`, `split`, `engine`, `tuning` and `store`, each key serves only some studies."""
 
     name: Literal["transfer", "agreement", "related", "clusters", "sharing", "specialize"]
-    seeds: Annotated[list[Annotated[int, Field(ge=0, lt=2**32)]], Field(min_length=1)] | None = None
+    seeds: Annotated[list[int], Field(min_length=1)] | None = None
     split: Literal["dev", "test"] = "test"
     engine: Literal["torch", "ctranslate2"] = "torch"
     tuning: dict[str, Any] = {}
@@ -150,8 +153,8 @@ class StudySettings(Section):
     parents: list[Literal["one_way", "two_way"]] = ["one_way", "two_way"]
     directions: list[Literal["into", "out_of"]] = ["into", "out_of"]
     groups: Literal["analysis", "paper"] = "analysis"
-    k: Annotated[int, Field(ge=2)] | None = None
-    sentences: PositiveInt | None = None
+    k: int | None = None
+    sentences: int | None = None
     sets: list[list[str]] | None = None
     sharing: str | list[str] = "key_query"
 

@@ -7,13 +7,16 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from hf_mlmt.data.corpus import Corpus
+from hf_mlmt.data.sources import is_on_hub
 from hf_mlmt.errors import UserError
 from hf_mlmt.hardware import claim_for_all, processes
 from hf_mlmt.model.sharing import shared_parts
-from hf_mlmt.publish.card import public_recipe
+from hf_mlmt.publish.provenance import public_recipe, recorded_source
 from hf_mlmt.settings.loading import explain
-from hf_mlmt.settings.recipe import Recipe
-from hf_mlmt.storage import read_json, write_json, write_text
+from hf_mlmt.settings.recipe import DataSettings, Recipe
+from hf_mlmt.settings.sources import as_source
+from hf_mlmt.storage import is_ours, read_json, read_versioned, write_json, write_text
 from hf_mlmt.studies import plot, tables
 from hf_mlmt.studies.agreement import agreement
 from hf_mlmt.studies.clusters import clusters
@@ -24,7 +27,9 @@ from hf_mlmt.studies.sharing import sharing
 from hf_mlmt.studies.specialize import specialize
 from hf_mlmt.studies.transfer import transfer
 from hf_mlmt.studies.workshop import Workshop
+from hf_mlmt.training.run_folder import AS_IN_VERSION_1
 from hf_mlmt.workflows.checks import check_recipe
+from hf_mlmt.workflows.data import read_like
 
 STUDIES: dict[str, Callable[[Lab], None]] = {
     study.__name__: study for study in (transfer, agreement, related, clusters, sharing, specialize)
@@ -55,19 +60,36 @@ def run_study(recipe: Recipe, out: Path) -> str:
     if not recipe.data.source:
         raise UserError("This study needs a corpus. Name it as in data.source=my-corpus.")
     store = Path(recipe.study.store or out.parent / STORE)
-    lab = Workshop(recipe, store, None if "<" in str(planned) else len(planned))
+    lasting = _lasting_data(out, recipe.data)
+    data = read_like(recipe.data, lasting).model_dump(exclude_unset=True) | {"reader_version": lasting.reader_version}
+    lab = Workshop(recipe.updated(data=data), store, None if "<" in str(planned) else len(planned))
     with claim_for_all(out, MARKER):
         if state.is_main_process:
             if (out / MARKER).exists() and (before := read_json(out / MARKER)["name"]) != lab.study.name:
                 raise UserError(f"{out} holds the study '{before}'. Use a new folder.")
-            write_json(out / MARKER, {"name": lab.study.name})
+            write_json(out / MARKER, {"name": lab.study.name, "data": lasting.model_dump(exclude_defaults=True)})
         lab.scored_languages()  # a wrong one fails before the first run
         STUDIES[lab.study.name](lab)
         return _write(lab, recipe, out) if state.is_main_process else ""
 
 
+def _lasting_data(out: Path, data: DataSettings) -> DataSettings:
+    """What a study keeps of its data settings, since it finds its finished runs by their sentences.
+
+    That is the commit of each dataset on the Hub, and the rules of format version 1 if it began then.
+    """
+    version, before = read_versioned(out / MARKER) if is_ours(out / MARKER) else (None, {})
+    if version == 1:
+        return DataSettings.model_validate({key.removeprefix("data."): value for key, value in AS_IN_VERSION_1.items()})
+    if before or not any(is_on_hub(as_source(source)) for source in data.source):
+        return DataSettings.model_validate(before.get("data", {}))
+    commits = Corpus(data).inventory.revisions
+    return DataSettings(source=[recorded_source(data.source[position], commit) for position, commit in commits.items()])
+
+
 def _write(lab: Workshop, recipe: Recipe, out: Path) -> str:
-    settings = public_recipe(recipe).model_dump(exclude_none=True, exclude={"study": {"store"}})
+    recorded = recipe.updated(data={"source": [recorded_source(source) for source in recipe.data.source]})
+    settings = public_recipe(recorded).model_dump(exclude_none=True)
     results: dict[str, Any] = {"study": lab.study.name, "split": lab.study.split, "recipe": settings}
     results["comparable"] = lab.study.comparable and recipe.data.detokenize is False and lab.study.split == "test"
     results |= {"rows": lab.rows(), "agreement": lab.agreements, "notes": lab.notes}

@@ -9,14 +9,15 @@ from typing import Any
 from hf_mlmt.analysis.findings import Criteria, Findings, find
 from hf_mlmt.analysis.folder import AnalysisFolder
 from hf_mlmt.analysis.measurement import Sampling
+from hf_mlmt.data.corpus import Corpus
 from hf_mlmt.hardware import processes
+from hf_mlmt.model.loading import is_whole
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.settings.recipe import DataSettings, Recipe
 from hf_mlmt.storage import digest, read_json
+from hf_mlmt.training.run_folder import AS_IN_VERSION_1, FREE, SUMMARY
 from hf_mlmt.workflows.analyze import analyze
-from hf_mlmt.workflows.data import open_corpus
 from hf_mlmt.workflows.evaluate import Scoring, evaluate
-from hf_mlmt.workflows.run_folder import FREE, SUMMARY
 from hf_mlmt.workflows.train import train
 
 log = logging.getLogger(__name__)
@@ -32,13 +33,13 @@ class Stored:
 def trained(store: Path, recipe: Recipe) -> Stored:
     """The name follows the settings, the sentences and the parent, and not where any of them is."""
     with processes().main_process_first():
-        corpus = open_corpus(recipe.data)
+        corpus = Corpus(recipe.data)
         sentences = corpus["train"].fingerprint(), corpus["dev"].fingerprint()
-    settings = {key: value for key, value in recipe.flat().items() if key not in FREE}
+    settings = {key: value for key, value in recipe.flat().items() if key not in {*FREE, *AS_IN_VERSION_1}}
     key = digest(settings, sentences, Path(recipe.training.init_from or "").name)[:12]
     pairs = re.sub(r"\W+", "-", str(corpus.pairs[0])) if len(corpus.pairs) == 1 else f"{len(corpus.pairs)}-pairs"
     folder = store / f"{pairs}-{key}"
-    if _exists(folder / SUMMARY):
+    if _exists(folder / SUMMARY) and is_whole(folder):
         log.info(f"Done already, in {folder}")
         return Stored(folder, corpus.pairs, read_json(folder / SUMMARY))
     return Stored(folder, corpus.pairs, train(recipe, folder))
@@ -48,7 +49,7 @@ def translated(model: Path, data: DataSettings, scoring: Scoring) -> dict[Pair, 
     """Each pair's translations and references."""
     engine = "" if scoring.engine == "torch" else f"-{scoring.engine}"
     with processes().main_process_first():
-        corpus = open_corpus(data)
+        corpus = Corpus(data)
         folder = model / f"{scoring.split}-{corpus[scoring.split].fingerprint()[:12]}{engine}"
     files = {
         pair: [folder / f"{pair.src}_{pair.tgt}.{name}.txt" for name in ("translation", "reference")]
@@ -62,7 +63,7 @@ def translated(model: Path, data: DataSettings, scoring: Scoring) -> dict[Pair, 
 
 def analyzed(model: Path, data: DataSettings, sentences: int | None, k: int | None) -> tuple[Findings, Path]:
     with processes().main_process_first():
-        folder = model / f"analysis-{digest(open_corpus(data)['train'].fingerprint(), sentences)[:12]}"
+        folder = model / f"analysis-{digest(Corpus(data)['train'].fingerprint(), sentences)[:12]}"
     if not _exists(folder / "report.html"):
         analyze(str(model), data, folder, "train", Sampling(sentences), Criteria())
         processes().wait_for_everyone()

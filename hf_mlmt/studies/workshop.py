@@ -10,6 +10,7 @@ from typing import Any
 
 from hf_mlmt.analysis.clusters import FEWEST_LANGUAGES
 from hf_mlmt.analysis.findings import Findings, Selection
+from hf_mlmt.data.corpus import Corpus
 from hf_mlmt.errors import UserError
 from hf_mlmt.evaluation.metric import score
 from hf_mlmt.evaluation.significance import p_against_all, paired_bootstrap
@@ -17,7 +18,6 @@ from hf_mlmt.settings.pairs import Pair, format_groups
 from hf_mlmt.settings.recipe import DataSettings, Recipe
 from hf_mlmt.studies import published, store
 from hf_mlmt.studies.lab import Groups, Lab, Run
-from hf_mlmt.workflows.data import open_corpus
 from hf_mlmt.workflows.evaluate import Scoring, default_tokenizer
 
 log = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ class Workshop(Lab):
         self.reports: dict[str, Path] = {}
         self._runs: list[tuple[Run, store.Stored]] = []
         self._outputs: dict[tuple[str, Pair, int], _Output] = {}
-        self._analyzed, self._pairs = cache(self._analyze), cache(lambda pairs: open_corpus(self._data(pairs)).pairs)
+        self._analyzed, self._pairs = cache(self._analyze), cache(lambda pairs: Corpus(self._data(pairs)).pairs)
 
     def languages(self) -> list[str]:
         return [pair.tgt for pair in self._pairs(self.out_of())]

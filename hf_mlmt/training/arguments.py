@@ -11,6 +11,7 @@ from transformers.integrations import get_available_reporting_integrations
 from hf_mlmt.errors import UserError, unknown
 from hf_mlmt.hardware import has_accelerator, has_fast_bfloat16, processes
 from hf_mlmt.model.uploading import check_upload
+from hf_mlmt.settings.ranges import check_ranges
 
 # Inherited arguments that would have no effect, and what to do instead.
 NOT_USED = {
@@ -77,7 +78,7 @@ class MlmtTrainingArguments(Seq2SeqTrainingArguments):
     precision: str = _field("auto", "float32, bfloat16, or auto: bfloat16 where the hardware has it.")
     eval_sentences: int | None = _field(None, "Dev sentences of each pair; by default 4,000 in all, 100 at least.")
 
-    output_dir: str = _field("trainer_output", "Gets the best model, and checkpoints/.")
+    output_dir: str = _field("trainer_output", "A new or empty folder. Gets the best model, and checkpoints/.")
     learning_rate: float = _field(None, "Peak rate; by default it follows the optimizer.")
     warmup_steps: float = _field(None, "Steps, or a fraction of the run; by default it follows the optimizer.")
     lr_scheduler_type: str = _field("warmup_stable_decay", "By default the rate falls over the last 60% of the run.")
@@ -87,6 +88,9 @@ class MlmtTrainingArguments(Seq2SeqTrainingArguments):
     eval_steps: float | None = _field(None, "By default a tenth of the run, or more if dev is large for the run.")
     save_steps: float = _field(None, "By default a tenth of the run, between 50 and 1,000 steps.")
     eval_strategy: str = _field(None, "steps or no.")
+    eval_on_start: bool = _field(
+        None, "Let step 0 compete for the best model; by default if the model was trained before."
+    )
     save_total_limit: int | None = _field(2, "Checkpoints to keep.")
     logging_steps: float = _field(20, "Steps between two logs of the training loss.")
     logging_nan_inf_filter: bool = _field(False, "A loss that is not finite must be seen, to stop the run.")
@@ -94,6 +98,9 @@ class MlmtTrainingArguments(Seq2SeqTrainingArguments):
     use_cache: bool = _field(True, "Saved in the model's config.")
 
     def __post_init__(self) -> None:
+        numbers = {one.name: getattr(self, one.name, None) for one in fields(self)}
+        check_ranges("training", numbers | ({"max_steps": None} if self.max_steps == -1 else {}))  # -1 is for no limit
+        check_ranges("data", numbers)
         for inherited in fields(Seq2SeqTrainingArguments):
             if inherited.name in NOT_USED and getattr(self, inherited.name) != inherited.default:
                 raise UserError(f"training.{inherited.name} is not used. {NOT_USED[inherited.name]}")

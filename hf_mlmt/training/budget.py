@@ -67,7 +67,9 @@ def steps_within(
 
     def cost(steps: int) -> float:
         every = intervals(args, steps, dev)[0]
-        return steps * a_step + an_evaluation * -(-steps // (every * steps if every < 1 else every))
+        return steps * a_step + an_evaluation * (
+            args.eval_on_start - (-steps // (every * steps if every < 1 else every))
+        )
 
     steps = max(1, int(left / a_step))
     while steps > 1 and cost(steps) > left:

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,10 +10,24 @@ from typing import Any
 
 from safetensors import SafetensorError
 from safetensors.torch import load_model
+from transformers.trainer import TRAINER_STATE_NAME
 
 from hf_mlmt.errors import UserError
-from hf_mlmt.model.uploading import WEIGHTS
-from hf_mlmt.storage import NO_ROOM, PARTIAL, DiskFull, file_digest, flush, needing_room, read_json, remove, write_json
+from hf_mlmt.model.loading import is_whole
+from hf_mlmt.model.uploading import CARD, WEIGHTS
+from hf_mlmt.storage import (
+    NO_ROOM,
+    PARTIAL,
+    DiskFull,
+    atomic_files,
+    file_digest,
+    flush,
+    needing_room,
+    read_json,
+    remove,
+    write_json,
+)
+from hf_mlmt.training.average import FILE as AVERAGE
 
 log = logging.getLogger(__name__)
 
@@ -45,24 +60,41 @@ def publish(staged: Path, folder: Path, keep: int | None, **facts: Any) -> None:
     flush(staged)
     remove(folder / staged.name)  # a damaged one of the same step
     staged.rename(folder / staged.name)
-    up_to_now = [path for path in _by_step(folder) if step_of(path) <= step_of(staged)]
+    up_to_now = [path for path in by_step(folder) if step_of(path) <= step_of(staged)]
     for old in up_to_now[:-keep] if keep else []:
         old.rename(staging(folder) / old.name)  # so that half a checkpoint never has a checkpoint's name
 
 
 def latest(folder: Path, quiet: bool = False) -> Path | None:
     """The newest checkpoint whose files are as they were written."""
-    for path in reversed(_by_step(folder)):
-        try:
-            files = read_json(path / MANIFEST)["files"]
-            damaged = next((name for name, digest in files.items() if file_digest(path / name) != digest), None)
-        except (OSError, UserError) as error:
-            damaged = Path(getattr(error, "filename", None) or MANIFEST).name
-        if damaged is None:
+    for path in reversed(by_step(folder)):
+        if (damaged := _damaged(path)) is None:
             return path
         if not quiet:
             log.warning(f"Passing over {path}: {damaged} is damaged or missing.")
     return None
+
+
+def restore_result(out: Path, best_step: int | None) -> None:
+    """Make sure that a finished run still has its model, which the checkpoint of the best step can give back."""
+    if is_whole(out):
+        return
+    checkpoint = out / "checkpoints" / f"checkpoint-{best_step}"
+    if (checkpoint / AVERAGE).exists() or _damaged(checkpoint):
+        others = (
+            f"Each folder in {out / 'checkpoints'} is a model too; or train"
+            if by_step(out / "checkpoints")
+            else "Train"
+        )
+        raise UserError(
+            f"The run in {out} has ended, but its model is damaged or missing. {others} again in a new folder."
+        )
+    log.warning(f"The model in {out} was damaged or missing, and is restored from {checkpoint}.")
+    with atomic_files(out, last="config.json") as folder:
+        for file in checkpoint.iterdir():
+            is_state = file.suffix in (".pt", ".pth") or file.name in (MANIFEST, TRAINER_STATE_NAME)
+            if not is_state and not (file.name == CARD and (out / CARD).exists()):
+                shutil.copyfile(file, folder / file.name)
 
 
 def load_result(model: Any, out: Path) -> None:
@@ -75,9 +107,18 @@ def load_result(model: Any, out: Path) -> None:
         ) from None
 
 
+def _damaged(checkpoint: Path) -> str | None:
+    """The name of a file that is missing, or not as it was written."""
+    try:
+        files = read_json(checkpoint / MANIFEST)["files"]
+        return next((name for name, digest in files.items() if file_digest(checkpoint / name) != digest), None)
+    except (OSError, UserError) as error:
+        return Path(getattr(error, "filename", None) or MANIFEST).name
+
+
 def step_of(checkpoint: Path) -> int:
     return int(checkpoint.name.rpartition("-")[2])
 
 
-def _by_step(folder: Path) -> list[Path]:
+def by_step(folder: Path) -> list[Path]:
     return sorted((path for path in folder.glob("*") if re.fullmatch(r"checkpoint-\d+", path.name)), key=step_of)

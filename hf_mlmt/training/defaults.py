@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from hf_mlmt.data.corpus import Split
+from hf_mlmt.data.split import Split
 from hf_mlmt.settings.recipe import Recipe, TrainingSettings
 
 # width, encoder layers, decoder layers, feed-forward width

@@ -9,7 +9,7 @@ from hf_mlmt.publish.hub import push_folder
 
 class PushesBestModel:
     args: Any
-    _keep_model: Callable[[], None]
+    save_model: Callable[..., None]
 
     def init_hf_repo(self, *args: Any, **kwargs: Any) -> None:
         """The repository is made with the upload, so that a run needs no network before its end."""
@@ -24,7 +24,19 @@ class PushesBestModel:
         """Upload the best model to `hub_model_id`, by default the name of `output_dir`."""
         args, folder = self.args, Path(self.args.output_dir)
         if not (folder / "config.json").exists():
-            self._keep_model()
-        asked = {"private": args.hub_private_repo, "revision": args.hub_revision, "token": token or args.hub_token}
-        options = asked | {"commit_message": commit_message} | options
-        return push_folder(folder, args.hub_model_id or folder.resolve().name, **options) if args.should_save else None
+            self.save_model(_internal_call=True)
+        options = (
+            self.upload_options() | {"commit_message": commit_message} | ({"token": token} if token else {}) | options
+        )
+        return push_folder(folder, **options) if args.should_save else None
+
+    def upload_options(self) -> dict[str, Any]:
+        """Where the arguments say that the model goes."""
+        args = self.args
+        repo_id = args.hub_model_id or Path(args.output_dir).resolve().name
+        return {
+            "repo_id": repo_id,
+            "private": args.hub_private_repo,
+            "revision": args.hub_revision,
+            "token": args.hub_token,
+        }

@@ -4,7 +4,7 @@ import logging
 import math
 import re
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from statistics import fmean
@@ -17,12 +17,16 @@ from transformers.trainer import DEFAULT_PROGRESS_CALLBACK, TRAINER_STATE_NAME
 from transformers.trainer_utils import TrainOutput
 
 from hf_mlmt.data.batches import BatchPlan
-from hf_mlmt.data.corpus import Split
 from hf_mlmt.data.encoded import Batch, EncodedBitext, encode_split, report_dropped
+from hf_mlmt.data.split import Split
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.decoding import DEFAULT_BEAMS
-from hf_mlmt.publish.card import Provenance, write_card
-from hf_mlmt.storage import atomic_files, read_json
+from hf_mlmt.model.loading import load_checkpoint
+from hf_mlmt.model.tokenizer_check import check_tokenizer
+from hf_mlmt.publish.card import renew_card
+from hf_mlmt.publish.hub import push_once
+from hf_mlmt.publish.provenance import Provenance
+from hf_mlmt.storage import atomic_files, digest, read_json
 from hf_mlmt.training import budget, checkpoints, shards
 from hf_mlmt.training.arguments import MlmtTrainingArguments
 from hf_mlmt.training.average import WeightAverage
@@ -30,7 +34,11 @@ from hf_mlmt.training.interruption import Interrupted, SaveOnSignal
 from hf_mlmt.training.optimizer import build_optimizer, noam, plateau
 from hf_mlmt.training.progress import Progress, Tally, reports
 from hf_mlmt.training.pushing import PushesBestModel
+from hf_mlmt.training.run_folder import data_fingerprints
 from hf_mlmt.training.stream import batch_stream
+from hf_mlmt.training.targets import untrained_targets
+from hf_mlmt.training.trained_sentences import record_trained
+from hf_mlmt.training.trainer_folder import TrainerFolder, decisive_settings
 from hf_mlmt.training.validation import DevSet, dev_losses, dev_set, dev_translation_scores
 
 log = logging.getLogger(__name__)
@@ -46,6 +54,8 @@ class MlmtTrainer(PushesBestModel, Seq2SeqTrainer):  # type: ignore[misc]
     model: Any
     optimizer: Any
     processing_class: Any
+    train_dataset: Any
+    eval_dataset: Any
 
     def __init__(
         self,
@@ -59,8 +69,12 @@ class MlmtTrainer(PushesBestModel, Seq2SeqTrainer):  # type: ignore[misc]
     ) -> None:
         if not isinstance(args, MlmtTrainingArguments):
             raise UserError("MlmtTrainer needs MlmtTrainingArguments.")
+        check_tokenizer(model, processing_class)
         if eval_dataset is None:
             args.eval_strategy = "no"
+        if args.eval_on_start is None:
+            args.eval_on_start = bool(model.name_or_path or model.config.source_languages)
+        args.eval_on_start = args.eval_on_start and args.eval_strategy != "no"
         if args.ddp_find_unused_parameters is None:  # a process may see no row of some language
             args.ddp_find_unused_parameters = model.config.sharing_plan().routes
         if args.label_smoothing is not None:
@@ -69,23 +83,30 @@ class MlmtTrainer(PushesBestModel, Seq2SeqTrainer):  # type: ignore[misc]
         model.generation_config.max_length = model.config.max_position_embeddings
         splits: dict[str, Any] = {"train_dataset": train_dataset, "eval_dataset": eval_dataset}
         super().__init__(model, args, **splits, processing_class=processing_class, callbacks=callbacks)
-        self._plan = None
-        if train_dataset is not None:
-            encoded = self._encode(train_dataset)
-            config = model.config
-            if config.source_languages is not None or not hasattr(processing_class, "spm_source"):  # else not known
-                sources = [*(config.source_languages or []), *(pair.src for pair in train_dataset.pairs)]
-                config.source_languages = sorted(set(sources))
-            self._plan = BatchPlan(encoded, args.batch_tokens, args.temperature, args.balanced, args.seed)
-        self._dev = None if eval_dataset is None else dev_set(self._encode(eval_dataset), args.eval_sentences)
+        self._requested = decisive_settings(args, model.config)
+        self._load_data()
         self._progress, self._signals = Progress(), SaveOnSignal(self.accelerator)
         self._average = WeightAverage(model, args.ema_decay) if args.ema_decay else None
         self._staging = False
-        self._provenance = Provenance()
+        self._holds_result = False
+        self.provenance = Provenance.of(None, model.name_or_path)
         self.remove_callback(PrinterCallback)
         self.remove_callback(DEFAULT_PROGRESS_CALLBACK)
         for callback in filter(None, [self._average, self._signals, self._progress]):
             self.add_callback(callback)
+
+    def _load_data(self) -> None:
+        args, config, train = self.args, self.model.config, self.train_dataset
+        self._plan, self._untrained_before = None, config.untrained_targets
+        if train is not None:
+            self._plan = BatchPlan(self._encode(train), args.batch_tokens, args.temperature, args.balanced, args.seed)
+            if config.source_languages is not None or not hasattr(
+                self.processing_class, "spm_source"
+            ):  # else not known
+                config.source_languages = sorted(
+                    {*(config.source_languages or []), *(pair.src for pair in train.pairs)}
+                )
+        self._dev = None if self.eval_dataset is None else dev_set(self._encode(self.eval_dataset), args.eval_sentences)
 
     def _encode(self, split: Split) -> list[EncodedBitext]:
         if not isinstance(split, Split):
@@ -113,12 +134,56 @@ class MlmtTrainer(PushesBestModel, Seq2SeqTrainer):  # type: ignore[misc]
         args.eval_steps, args.save_steps = budget.intervals(args, args.max_steps, dev)
 
     def train(self, resume_from_checkpoint: str | bool | None = None, **kwargs: Any) -> TrainOutput:  # type: ignore[override]
-        """With `resume_from_checkpoint=True`, goes on from the last whole checkpoint if there is one."""
-        resume = checkpoints.latest(self._checkpoints) if resume_from_checkpoint is True else resume_from_checkpoint
+        """With `resume_from_checkpoint=True`, goes on from the last whole checkpoint if there is one.
+
+        `output_dir` is locked. It is refused if it has other files, a run with other settings or data, or, without
+        `resume_from_checkpoint`, any earlier run.
+        """
+        folder, resume = TrainerFolder(Path(self.args.output_dir)), resume_from_checkpoint
+        origin = TrainerFolder(Path(resume).parent.parent) if resume and resume is not True else folder
+        self._batch_plan()
+        with folder.claimed():
+            if resume and origin.is_version_1():
+                self._load_as_version_1(origin.path)
+            if not resume or origin.path.resolve() != folder.path.resolve():
+                folder.check_unused()
+            inputs = data_fingerprints(self.train_dataset, self.eval_dataset)
+            inputs["pieces"] = digest(sorted(self.processing_class.get_vocab().items()))
+            if resume and origin.has_progress():
+                origin.check(self._requested, inputs)
+            self.accelerator.wait_for_everyone()
+            folder.begin(self._requested, inputs)
+            try:
+                output = self.train_in_claimed_folder(resume, **kwargs)
+            finally:  # the arguments now have the budget in steps, and may be used again
+                folder.record(resolved=decisive_settings(self.args, self.model.config))
+            folder.record(finished=True)
+            if self.args.push_to_hub and self.args.should_save:
+                push_once(folder.path, **self.upload_options())
+        return output
+
+    def _load_as_version_1(self, run: Path) -> None:
+        """Take the splits and the vocabulary that the run began with. The caller's have been made by today's rules."""
+        self.train_dataset, self.eval_dataset = (
+            split.in_version_1() if split and split.in_version_1 else split
+            for split in (self.train_dataset, self.eval_dataset)
+        )
+        if checkpoint := checkpoints.latest(run / "checkpoints", quiet=True):
+            self.processing_class = load_checkpoint(checkpoint, gnmt=True)[1]
+        self._load_data()
+
+    def train_in_claimed_folder(self, resume: str | Path | bool | None, **kwargs: Any) -> TrainOutput:
+        """Train, for a caller that holds the lock on `output_dir` and has checked what is in it."""
+        out, self._holds_result = Path(self.args.output_dir), False
+        resume = checkpoints.latest(self._checkpoints) if resume is True else resume
         facts = self._restore(Path(resume)) if resume else {}
         self.resolve_budget()
+        if self.args.should_save and not resume:
+            record_trained(out, self.train_dataset, self.provenance.parent)
         if facts.get("finished"):
             output = TrainOutput(self.state.global_step, 0.0, {})
+            if self.args.should_save:
+                checkpoints.restore_result(out, self._result_step())
         else:
             try:
                 with self._signals.listening():
@@ -128,17 +193,27 @@ class MlmtTrainer(PushesBestModel, Seq2SeqTrainer):  # type: ignore[misc]
             if self._signals.stopped_by:
                 raise Interrupted(self._signals.stopped_by, self.state.global_step)
         self.accelerator.wait_for_everyone()
-        checkpoints.load_result(self.model, Path(self.args.output_dir))
+        checkpoints.load_result(self.model, out)
+        self._name_targets(self._result_step())
+        self._holds_result = True
         self.model.eval()
         output.metrics.update(asdict(self._progress.tally), resumed_from_step=facts.get("step", 0))
-        if self.args.push_to_hub:
-            self.push_to_hub()
         return output
+
+    def _result_step(self) -> int:
+        return self.state.global_step if self.state.best_global_step is None else self.state.best_global_step
+
+    def _name_targets(self, step: int) -> None:
+        """Have the config say which targets the weights of this step have lost."""
+        config = self.model.config
+        config.untrained_targets = self._untrained_before
+        if step > 0:
+            config.untrained_targets = untrained_targets(self.model, {pair.tgt for pair in self.train_dataset.pairs})
 
     def _restore(self, checkpoint: Path) -> dict[str, Any]:
         facts = read_json(checkpoint / checkpoints.MANIFEST)
         self.state = TrainerState.load_from_json(str(checkpoint / TRAINER_STATE_NAME))
-        self._progress.tally = Tally(**facts["tally"])
+        self._progress.tally, self.args.eval_on_start = Tally(**facts["tally"]), False
         if self.args.minutes:  # timing it again would change the schedule
             self.args.max_steps, self.args.minutes = self.state.max_steps, None
         if self._average:
@@ -218,13 +293,10 @@ class MlmtTrainer(PushesBestModel, Seq2SeqTrainer):  # type: ignore[misc]
             metrics = self._dev_metrics(dev, metric_key_prefix, **generate)
         self.log(dict(metrics))
         self.control = self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)
+        if self.is_in_train and self.state.global_step == 0 and eval_dataset is None:
+            self._determine_best_metric(metrics, None)  # Transformers only logs the score of step 0
+            self._progress.restart_clock()
         return metrics
-
-    def _dev_loss(self) -> float | None:
-        """The mean over the pairs, with no trace in the run's log."""
-        if not self._dev:
-            return None
-        return fmean(dev_losses(self.model.eval(), self._dev, self.args.batch_tokens, self.accelerator).values())
 
     def _dev_metrics(self, dev: DevSet, prefix: str, **generate: Any) -> dict[str, float]:
         if not dev:
@@ -251,10 +323,14 @@ class MlmtTrainer(PushesBestModel, Seq2SeqTrainer):  # type: ignore[misc]
         if is_best:
             self.state.best_global_step = step
             self._keep_model()
-        evaluated = {entry["step"] for entry in self.state.log_history if "eval_loss" in entry}
-        stale = sum(at > (self.state.best_global_step or 0) for at in evaluated)
-        if 0 < self.args.patience <= stale and step < self.state.max_steps:
-            log.info(f"Stopping early: the dev score has not improved since step {self.state.best_global_step}.")
+        # Step 0 does not count here: fine-tuning often gets worse while the rate is high, and better afterwards.
+        name, sign = f"eval_{self.args.metric_for_best_model}", 1 if self.args.greater_is_better else -1
+        scores = {
+            entry["step"]: sign * entry[name] for entry in self.state.log_history if name in entry and entry["step"]
+        }
+        best = max(scores, key=scores.__getitem__, default=0)
+        if 0 < self.args.patience <= sum(at > best for at in scores) and step < self.state.max_steps:
+            log.info(f"Stopping early: the dev score has not improved since step {best}.")
             self._signals.stopped_by = 0
             self.control.should_save = self.control.should_training_stop = True
         return is_best
@@ -266,6 +342,7 @@ class MlmtTrainer(PushesBestModel, Seq2SeqTrainer):  # type: ignore[misc]
         if reports(control):
             self._check_finite(tr_loss)
         ending = control.should_training_stop and not self._signals.stopped_by
+        control.should_evaluate |= ending and self.state.best_global_step == 0  # or nothing might compete with it
         if ending and self.state.best_metric is None and not control.should_evaluate:
             self._keep_model()  # with no dev score to choose by, the last model is the result
         super()._maybe_log_save_evaluate(tr_loss, *args, **kwargs)
@@ -284,18 +361,33 @@ class MlmtTrainer(PushesBestModel, Seq2SeqTrainer):  # type: ignore[misc]
             with self._averaged():
                 self._save()
 
-    def _save(self, output_dir: str | None = None, state_dict: Any = None) -> None:
-        """As inherited, but never half a file, and no pickle of the arguments."""
-        if self.args.should_save:
-            with atomic_files(Path(output_dir or self.args.output_dir), last="config.json") as folder:
-                self.model.save_pretrained(folder, state_dict=state_dict)
-                self.processing_class.save_pretrained(folder)
-                write_card(folder, self.model, replace(self._provenance, dev_losses=self._dev_losses()))
+    def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
+        """As inherited. The trainer's own folder is checked and locked, as for training."""
+        folder = TrainerFolder(Path(self.args.output_dir))
+        if self.is_in_train or Path(output_dir or folder.path).resolve() != folder.path.resolve():
+            return super().save_model(output_dir, _internal_call)
+        with folder.claimed():
+            if not self.state.global_step:
+                folder.check_unused()
+            folder.record()
+            return super().save_model(output_dir, _internal_call)
 
-    def _dev_losses(self) -> dict[str, float]:
+    def _save(self, output_dir: str | None = None, state_dict: Any = None) -> None:
+        """As inherited, but never half a file, no pickle of the arguments, and the user's text in a card stays."""
+        if not self.args.should_save:
+            return
+        out = Path(output_dir or self.args.output_dir)
+        step = self._result_step() if self._holds_result else self.state.global_step
+        self._name_targets(step)
+        with atomic_files(out, last="config.json") as folder:
+            self.model.save_pretrained(folder, state_dict=state_dict)
+            self.processing_class.save_pretrained(folder)
+            renew_card(folder, out, self.model, self.provenance, self._dev_losses(step))
+
+    def _dev_losses(self, step: int) -> dict[str, float]:
         """Each pair's at this step, if it was evaluated. With a moving average, a checkpoint's weights were not."""
         history = [] if self._average and self._staging else self.state.log_history
-        now = [item for entry in history if entry["step"] == self.state.global_step for item in entry.items()]
+        now = [item for entry in history if entry["step"] == step for item in entry.items()]
         return {key.split("_")[1]: value for key, value in now if re.fullmatch(r"eval_.+:.+_loss", key)}
 
     @property

@@ -32,6 +32,7 @@ def start_from(
     if load != "both":  # the model can no longer translate into the parent's other languages
         if parent.config.added_languages():
             raise UserError("A model with an added language can only be loaded whole: leave training.load out.")
+        fields["untrained_targets"] = fields["source_languages"] = None
         fields["language_tags"] = {name: tag for name, tag in fields["language_tags"].items() if name in targets}
         groups = [[name for name in group if name in targets] for group in fields["language_groups"] or []]
         fields["language_groups"] = [group for group in groups if group] or None

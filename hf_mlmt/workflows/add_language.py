@@ -4,10 +4,10 @@ import logging
 from pathlib import Path
 from typing import Any
 
+from hf_mlmt.data.corpus import Corpus
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.loading import load_checkpoint
 from hf_mlmt.settings.recipe import Recipe
-from hf_mlmt.workflows.data import open_corpus
 from hf_mlmt.workflows.evaluate import Scoring, evaluate
 from hf_mlmt.workflows.train import train
 
@@ -23,8 +23,8 @@ def add_language(recipe: Recipe, out: Path) -> tuple[dict[str, Any], dict[str, d
         return summary, {}
     parent = str(recipe.training.init_from)
     config = load_checkpoint(parent)[0].config
-    sources = config.source_languages or [pair.src for pair in open_corpus(recipe.data).pairs]
-    pairs = [f"{src}:{tgt}" for src in sources for tgt in config.target_languages() if src != tgt]
+    sources = config.source_languages or [pair.src for pair in Corpus(recipe.data).pairs]
+    pairs = [f"{src}:{tgt}" for src in sources for tgt in config.offered_targets() if src != tgt]
     found = [pair for pair in dict.fromkeys(pairs) if _has_dev(recipe, pair)]
     if not found:
         log.warning("The data has none of the other pairs, so their change is not measured. See evaluate --against.")
@@ -35,7 +35,7 @@ def add_language(recipe: Recipe, out: Path) -> tuple[dict[str, Any], dict[str, d
 
 def _has_dev(recipe: Recipe, pair: str) -> bool:
     try:
-        corpus = open_corpus(recipe.updated(data={"pairs": pair}).data)
+        corpus = Corpus(recipe.updated(data={"pairs": pair}).data)
     except UserError:  # training opened the same sources, so it is the pair that they lack
         return False
     return len(corpus.available("dev")) > 0

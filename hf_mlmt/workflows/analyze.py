@@ -9,13 +9,14 @@ from hf_mlmt.analysis.findings import Criteria, Findings, check_criteria
 from hf_mlmt.analysis.folder import MARKER, AnalysisFolder, Subject
 from hf_mlmt.analysis.measurement import Sampling, measure
 from hf_mlmt.analysis.report.page import write_report
+from hf_mlmt.data.corpus import Corpus
 from hf_mlmt.evaluation.gates import head_shapes
 from hf_mlmt.evaluation.system import System
 from hf_mlmt.hardware import claim_for_all, processes
 from hf_mlmt.model.sharing import CROSS, SELF
 from hf_mlmt.settings.recipe import DataSettings
 from hf_mlmt.storage import digest
-from hf_mlmt.workflows.data import open_corpus, settings_for
+from hf_mlmt.workflows.data import settings_for
 from hf_mlmt.workflows.fingerprint import weights_fingerprint
 
 log = logging.getLogger(__name__)
@@ -33,18 +34,19 @@ def analyze(
     """Pairs that `out` holds already are not measured again. Only the first process gets a result."""
     state, folder, data = processes(), AnalysisFolder(out), settings_for(model, data)
     with state.main_process_first():
-        system, corpus = System.load(model, state.device, prefix), open_corpus(data)
+        system, corpus = System.load(model, state.device, prefix), Corpus(data)
         system.check(corpus.pairs)
         head_shapes(system.model, system.family)  # a model without heads fails before anything is written
         check_criteria(corpus.pairs, criteria)
+        corpus.inventory.report_unread()
         sentences = corpus[split]
     weights = weights_fingerprint(system.model)
     keys = {pair: digest(weights, sentences.of(pair).fingerprint(), asdict(sampling), prefix) for pair in corpus.pairs}
-    reading = data.model_dump(include={"detokenize", "encoding", "columns"}, exclude_defaults=True)
+    reading = data.model_dump(include={"detokenize", "encoding", "columns", "keep_slipped"}, exclude_defaults=True)
     groups, unshared = _unshared(system)
     subject = Subject(
         model=model,
-        data=data.source,
+        data=[str(source) for source in data.source],
         pairs=data.pairs or ",".join(map(str, corpus.pairs)),
         reading=[f"data.{key}={json.dumps(value)}" for key, value in reading.items()],
         split=sentences.name,

@@ -11,6 +11,7 @@ from hf_mlmt.errors import UserError
 from hf_mlmt.model.sharing import shared_parts
 from hf_mlmt.model.uploading import check_upload
 from hf_mlmt.settings.loading import explain, unknown_setting
+from hf_mlmt.settings.ranges import check_ranges
 from hf_mlmt.settings.recipe import Recipe
 from hf_mlmt.training.arguments import NOT_USED, MlmtTrainingArguments
 
@@ -54,8 +55,7 @@ def _passed_through(recipe: Recipe) -> dict[str, Any]:
             values[name] = adapter.validate_python("no" if value is False and name.endswith("_strategy") else value)
         except ValidationError as error:
             raise explain(error, f"training.{name}") from None
-    if values.get("gradient_accumulation_steps", 1) < 1:
-        raise UserError("training.gradient_accumulation_steps must be at least 1.")
+    check_ranges("training", values)
     return values
 
 

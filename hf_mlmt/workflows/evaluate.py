@@ -14,8 +14,9 @@ from hf_mlmt.analysis.folder import MARKER, AnalysisFolder
 from hf_mlmt.analysis.importance import Scores
 from hf_mlmt.analysis.masking import CURVE_FRACTIONS, ORDERS, gates_without
 from hf_mlmt.analysis.report.page import write_report
-from hf_mlmt.data.corpus import describe_dropped
+from hf_mlmt.data.corpus import Corpus
 from hf_mlmt.data.sampling import spread
+from hf_mlmt.data.split import Split, describe_dropped
 from hf_mlmt.errors import UserError, unknown
 from hf_mlmt.evaluation.gates import Gates
 from hf_mlmt.evaluation.metric import bleu_for, none_if_tokenized, score
@@ -23,12 +24,17 @@ from hf_mlmt.evaluation.significance import paired_bootstrap
 from hf_mlmt.evaluation.system import System
 from hf_mlmt.hardware import claim_for_all, processes
 from hf_mlmt.model.decoding import DEFAULT_BEAMS, LengthWarning
+from hf_mlmt.model.loading import load_checkpoint
 from hf_mlmt.model.sentences import Segment
-from hf_mlmt.publish.card import Scored, rewrite_card
+from hf_mlmt.model.uploading import CARD
+from hf_mlmt.publish.card import public_names, write_card
+from hf_mlmt.publish.card_scores import record_scores
+from hf_mlmt.publish.provenance import Provenance, recorded_source
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.settings.recipe import DataSettings
 from hf_mlmt.storage import write_json, write_text
-from hf_mlmt.workflows.data import open_corpus, settings_for
+from hf_mlmt.training.trained_sentences import refuse_if_trained
+from hf_mlmt.workflows.data import settings_for, trained_with
 from hf_mlmt.workflows.export import find_export
 from hf_mlmt.workflows.fingerprint import weights_fingerprint
 
@@ -59,6 +65,17 @@ def default_tokenizer(data: DataSettings, language: str, references: list[str]) 
     return none_if_tokenized(language, references) if data.detokenize is False else None
 
 
+def _check_held_out(model: str, data: DataSettings, split: Split) -> None:
+    """Refuse a dev split that is only now taken out of text that the model was trained on."""
+    refuse_if_trained(model, split)
+    # When dev went by row, one source's dev files meant that no other source held any out.
+    is_by_row = data.held_out_by == "row" and any(bitext.is_held_out for bitext in split.bitexts)
+    if is_by_row and len(data.source) < len(sources := trained_with(model).source):
+        raise UserError(
+            f"To score {model} on its dev split, give all the sources that it had: {', '.join(map(str, sources))}."
+        )
+
+
 class _Test:
     """A model and the sentences to score it on. The processes share the pairs."""
 
@@ -67,15 +84,17 @@ class _Test:
         with self.state.main_process_first():
             self.system = System.load(model, self.state.device, scoring.prefix)
             data = settings_for(model, data)
-            corpus = open_corpus(data)
+            corpus = Corpus(data)
             self.system.check(corpus.pairs)
             self.exported = find_export(model, "float32") if scoring.engine == "ctranslate2" else None
+            corpus.inventory.report_unread()
             split = corpus[scoring.split]
-        self.pairs, self.texts, self.tokenizers = corpus.pairs, {}, {}
+            _check_held_out(model, data, split)
+        self.split, self.pairs, self.texts, self.tokenizers = split, corpus.pairs, {}, {}
         for pair in self.pairs:
             part = split.of(pair)
             if dropped := part.dropped():
-                log.warning(f"{pair} {split.name}: not scored, for lack of one side: {describe_dropped(dropped)}.")
+                log.warning(f"{pair} {split.name}: not scored: {describe_dropped(dropped)}.")
             count = min(len(part), scoring.sentences or len(part))
             self.texts[pair] = part.texts(spread(len(part), count))
             self.tokenizers[pair] = scoring.tokenize or default_tokenizer(data, pair.tgt, self.texts[pair][1])
@@ -118,6 +137,7 @@ def evaluate(
     baseline = None if against is None else System.load(against, test.state.device)
     if baseline:
         baseline.check(test.pairs)
+        refuse_if_trained(str(against), test.split)
     with claim_for_all(output, SCORES) if output else nullcontext():
         found = []
         for pair in tqdm(test.mine, "Translating", leave=False, disable=None if test.state.is_main_process else True):
@@ -144,10 +164,13 @@ def evaluate(
     return by_pair
 
 
-def record_scores(model: str, data: DataSettings, split: str, scores: dict[str, dict[str, Any]]) -> None:
-    """Write the model's card again, with these scores."""
-    if processes().is_main_process:
-        rewrite_card(Path(model), Scored(data.source, split, scores))
+def add_to_card(model: str, data: DataSettings, split: str, scores: dict[str, dict[str, Any]]) -> None:
+    """Put these scores in the model's card, in place of its earlier ones."""
+    if not processes().is_main_process:
+        return
+    if not Path(model, CARD).exists():
+        write_card(Path(model), load_checkpoint(model, gnmt=True)[0], Provenance.stored(model))
+    record_scores(Path(model), public_names([recorded_source(source) for source in data.source]), split, scores)
 
 
 def masking_curve(model: str, data: DataSettings, scoring: Scoring, analysis: Path) -> dict[str, Any]:

@@ -59,5 +59,7 @@ def find_export(name: str, quantization: str | None) -> Exported:
 
 def _fingerprint(model: Any, tokenizer: Any) -> str:
     settings = model.config.to_diff_dict() | {"transformers_version": None}
+    if not model.config.untrained_targets:  # so that an export from before there was this field is still known
+        settings.pop("untrained_targets", None)
     vocabulary = sorted(tokenizer.get_vocab().items())
     return digest(weights_fingerprint(model), settings, vocabulary, model.generation_config.to_diff_dict())

@@ -8,7 +8,7 @@ import torch
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.loading import load_pretrained, model_type
-from hf_mlmt.publish.card import Provenance
+from hf_mlmt.publish.provenance import Provenance
 from hf_mlmt.surgery.marian import from_marian, languages_of
 from hf_mlmt.workflows.saving import save_model
 
@@ -24,5 +24,5 @@ def import_marian(name: str, out: Path) -> Any:
         raise UserError(f"{name} cannot be imported: it needs a MarianTokenizer with one vocabulary for both sides.")
     model = from_marian(stock, **languages_of(tokenizer))
     tokenizer.split_special_tokens = tokenizer.init_kwargs["split_special_tokens"] = True  # a typed </s> stays text
-    save_model(model, tokenizer, out, Provenance(base_model=name))
+    save_model(model, tokenizer, out, Provenance.of(None, name))
     return model.config

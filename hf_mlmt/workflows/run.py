@@ -8,15 +8,16 @@ from typing import Any
 from hf_mlmt.analysis.findings import Criteria, Findings
 from hf_mlmt.analysis.folder import Subject
 from hf_mlmt.analysis.measurement import Sampling
+from hf_mlmt.data.corpus import Corpus
 from hf_mlmt.data.sampling import spread
 from hf_mlmt.hardware import processes
-from hf_mlmt.publish.hub import push_folder
+from hf_mlmt.publish.hub import push_once
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.settings.recipe import Recipe
 from hf_mlmt.workflows.analyze import analyze
 from hf_mlmt.workflows.checks import check_recipe, hub_target
-from hf_mlmt.workflows.data import open_corpus
-from hf_mlmt.workflows.evaluate import SCORES, Scoring, evaluate, record_scores
+from hf_mlmt.workflows.data import settings_for
+from hf_mlmt.workflows.evaluate import SCORES, Scoring, add_to_card, evaluate
 from hf_mlmt.workflows.train import train
 from hf_mlmt.workflows.translate import pipeline
 
@@ -39,16 +40,16 @@ def run(recipe: Recipe, out: Path) -> Outcome | None:
     check_recipe(recipe)
     target = hub_target(recipe, out)  # uploaded once the card has the scores
     summary = train(recipe.updated(training={"push_to_hub": False}) if target else recipe, out)
-    corpus = open_corpus(recipe.data)
+    corpus = Corpus(settings_for(str(out), recipe.data))
     test = corpus.available("test")
     split = "test" if all(len(test.of(pair)) for pair in corpus.pairs) else "dev"
     log.info(f"Scoring the {split} split.")
     is_new = not (out / split / SCORES).exists()  # or the card may have been edited since
     scores = evaluate(str(out), recipe.data, Scoring(split), output=out / split)
     if is_new:
-        record_scores(str(out), recipe.data, split, scores)
+        add_to_card(str(out), recipe.data, split, scores)
     if target and processes().is_main_process:
-        log.info(f"Uploaded to {push_folder(out, **target).repo_url}")
+        push_once(out, **target)
     log.info("Measuring which heads each pair relies on.")
     analysis = analyze(str(out), recipe.data, out / "analysis", "train", Sampling(), Criteria())
     if analysis is None:

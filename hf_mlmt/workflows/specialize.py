@@ -6,7 +6,7 @@ from typing import Any
 from hf_mlmt.analysis.folder import AnalysisFolder
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.loading import load_checkpoint
-from hf_mlmt.publish.card import Provenance
+from hf_mlmt.publish.provenance import Provenance, stored_recipe
 from hf_mlmt.settings.recipe import Recipe
 from hf_mlmt.surgery.specialize import specialize as split_model
 from hf_mlmt.workflows.saving import save_model
@@ -29,5 +29,9 @@ def specialize(recipe: Recipe, out: Path, analysis: Path | None) -> dict[str, An
     assert recipe.training.init_from is not None
     model, tokenizer = load_checkpoint(recipe.training.init_from)
     split = split_model(model, recipe.model.groups, recipe.model.sharing)
-    save_model(split, tokenizer, out, Provenance(base_model=recipe.training.init_from))
+    # The weights are still the parent's, and so is how they were made and how their text is read.
+    inherited = stored_recipe(recipe.training.init_from)
+    sharing = {"sharing": split.config.sharing, "groups": split.config.language_groups}
+    provenance = Provenance.of(inherited and inherited.updated(model=sharing), recipe.training.init_from)
+    save_model(split, tokenizer, out, provenance)
     return None

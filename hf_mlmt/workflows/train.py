@@ -15,24 +15,22 @@ from hf_mlmt.errors import UserError
 from hf_mlmt.hardware import claim_for_all, processes
 from hf_mlmt.model.loading import ARCHITECTURES, load_checkpoint
 from hf_mlmt.model.sharing import plan_sharing
-from hf_mlmt.publish.card import Provenance
-from hf_mlmt.publish.hub import push_folder
-from hf_mlmt.settings.recipe import Recipe
-from hf_mlmt.storage import digest
+from hf_mlmt.publish.hub import push_once
+from hf_mlmt.publish.provenance import Provenance, recorded_model, recorded_source
+from hf_mlmt.settings.recipe import DataSettings, Recipe
 from hf_mlmt.surgery.new_language import add_language, warn_of_poor_split
 from hf_mlmt.surgery.specialize import specialize
 from hf_mlmt.training import checkpoints
 from hf_mlmt.training.defaults import Scale, fine_tunes, with_defaults
 from hf_mlmt.training.prior import start_from_frequencies
+from hf_mlmt.training.run_folder import REQUEST, RunFolder, data_fingerprints
 from hf_mlmt.training.trainer import MlmtTrainer
 from hf_mlmt.training.transfer import SIDES, start_from
 from hf_mlmt.workflows.checks import DROPOUTS, check_recipe, hub_target, training_arguments
-from hf_mlmt.workflows.data import open_corpus, warn_before_training
+from hf_mlmt.workflows.data import read_like, trained_with, warn_before_training
 from hf_mlmt.workflows.fingerprint import weights_fingerprint
-from hf_mlmt.workflows.run_folder import REQUEST, RunFolder
 
 log = logging.getLogger(__name__)
-LOSS_NOISE = 0.005  # what bfloat16 alone can change
 
 
 def train(request: Recipe, out: Path) -> dict[str, Any]:
@@ -41,15 +39,15 @@ def train(request: Recipe, out: Path) -> dict[str, Any]:
     target = hub_target(request, out)
     summary = _train(request, out)
     if target and processes().is_main_process:
-        log.info(f"Uploaded to {push_folder(out, **target).repo_url}")
+        push_once(out, **target)
     return summary
 
 
 def _train(request: Recipe, out: Path) -> dict[str, Any]:
     state, folder = processes((request.training.model_extra or {}).get("use_cpu", False)), RunFolder(out)
     with state.main_process_first():
-        corpus = open_corpus(request.data)
-        inputs = {"pairs and sentences": digest(corpus["train"].fingerprint(), corpus["dev"].fingerprint())}
+        corpus = Corpus(data_to_train_on(request, out))
+        inputs = data_fingerprints(corpus["train"], corpus["dev"])
     parent = None
     if request.training.init_from is None:
         _check_sharing(request, corpus)
@@ -62,12 +60,16 @@ def _train(request: Recipe, out: Path) -> dict[str, Any]:
         state.wait_for_everyone()
         recorded = folder.recorded(request, inputs, scale.batches_a_step)
         if recorded is not None and (summary := folder.summary()) is not None:
+            if state.is_main_process:
+                checkpoints.restore_result(
+                    out, summary["steps"] if summary["best_step"] is None else summary["best_step"]
+                )
             log.info(f"The run in {out} is done already.")
             return summary
         if state.is_main_process:
             warn_before_training(corpus)
         recipe = recorded or _resolved(request, parent, scale, state.device.type == "cpu")
-        recipe = broadcast_object_list([recipe])[0]
+        recipe = broadcast_object_list([_as_recorded(recipe, corpus)])[0]
         trainer = _trainer(recipe, corpus, parent, out)
         trainer.resolve_budget()
         args = trainer.args
@@ -78,15 +80,31 @@ def _train(request: Recipe, out: Path) -> dict[str, Any]:
             if recorded is None:
                 folder.record(request, inputs, recipe, scale.batches_a_step)
             folder.write_recipe(recipe)
-        trainer._provenance = Provenance(recipe)
+        trainer.provenance = Provenance.of(recipe, recipe.training.init_from)
         log.info(_announcement(trainer, corpus))
-        before = trainer._dev_loss() if fine_tunes(recipe) else None  # the parent's, also when the run resumes
-        summary = _summary(trainer, trainer.train(resume_from_checkpoint=True).metrics)
+        summary = _summary(trainer, trainer.train_in_claimed_folder(resume=True).metrics)
         if state.is_main_process:
-            _warn_if_worse(before, summary["dev_loss"])
+            _warn_if_unchanged(summary)
             folder.finish(summary)
         state.wait_for_everyone()
         return summary
+
+
+def data_to_train_on(request: Recipe, out: Path) -> DataSettings:
+    """A run that has begun reads its data as it did then. A new one that has a parent reads it as the parent did."""
+    if begun := RunFolder(out).begun_with():
+        kept = begun.data.model_dump(include={"held_out_by", "reader_version"})
+        return read_like(request.data, begun.data).model_copy(update=kept)
+    parent = request.training.init_from
+    return read_like(request.data, trained_with(parent)) if parent else request.data
+
+
+def _as_recorded(recipe: Recipe, corpus: Corpus) -> Recipe:
+    """The recipe with the data as it was really read, and with names that mean the same from any folder."""
+    data, revisions, parent = corpus.settings, corpus.inventory.revisions, recipe.training.init_from
+    sources = [recorded_source(source, revisions.get(position)) for position, source in enumerate(data.source)]
+    reading = data.model_dump(include={"detokenize", "held_out_by", "reader_version"}) | {"source": sources}
+    return recipe.updated(data=reading, training={"init_from": parent and recorded_model(parent)})
 
 
 def _check_sharing(recipe: Recipe, corpus: Corpus) -> None:
@@ -128,6 +146,7 @@ def _splits(recipe: Recipe, config: Any) -> bool:
 
 def _trainer(recipe: Recipe, corpus: Corpus, parent: tuple[Any, Any] | None, out: Path) -> MlmtTrainer:
     args, settings = training_arguments(recipe, out), recipe.model.given()
+    args.eval_on_start = fine_tunes(recipe) if args.eval_on_start is None else args.eval_on_start
     if parent is not None:
         model, tokenizer = parent
         if recipe.model.new_language:
@@ -149,8 +168,9 @@ def _trainer(recipe: Recipe, corpus: Corpus, parent: tuple[Any, Any] | None, out
             max_position_embeddings=max(1024, recipe.data.max_length),
         )
         model = model_class(config)
-    splits = {"train_dataset": corpus["train"], "eval_dataset": corpus["dev"]}
-    trainer = MlmtTrainer(model, args, **splits, processing_class=tokenizer)
+    trainer = MlmtTrainer(
+        model, args, train_dataset=corpus["train"], eval_dataset=corpus["dev"], processing_class=tokenizer
+    )
     if parent is None or "decoder" not in SIDES[recipe.training.load]:
         start_from_frequencies(model, trainer._batch_plan())
     return trainer
@@ -190,11 +210,11 @@ def _announcement(trainer: MlmtTrainer, corpus: Corpus) -> str:
     )
 
 
-def _warn_if_worse(before: float | None, after: float | None) -> None:
-    if before is not None and after is not None and after > before + LOSS_NOISE:
+def _warn_if_unchanged(summary: dict[str, Any]) -> None:
+    if summary["best_step"] == 0:
         log.warning(
-            f"Fine-tuning raised the dev loss from {before:.3f} to {after:.3f}, so the model in training.init_from "
-            "may be the better one. Try a lower training.learning_rate or model.dropout, in a new folder."
+            "Fine-tuning never improved the dev score, so the model is saved with the weights that it started with. "
+            "Try a lower training.learning_rate or model.dropout, in a new folder."
         )
 
 

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import starmap
+from io import BufferedIOBase
+from itertools import count
 from os import PathLike
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
-from hf_mlmt.data.lines import read_lines
+from hf_mlmt.data.lines import read_line_batches
 from hf_mlmt.data.text import clean
 from hf_mlmt.errors import UserError, unknown
 from hf_mlmt.evaluation.exported import MARKER, Exported
@@ -16,6 +17,7 @@ from hf_mlmt.model.loading import load_checkpoint
 from hf_mlmt.model.sentences import Segment, Translate, by_sentence
 from hf_mlmt.model.translation import TranslationPipeline, translate_segments
 from hf_mlmt.settings.languages import language_code
+from hf_mlmt.settings.varieties import closest_in_model
 
 LOADING = ("dtype", "token", "revision")
 ENGINES = ("torch", "ctranslate2")
@@ -51,15 +53,15 @@ class Translating:
     quantization: str | None
 
 
-def translate(model: str, text: BinaryIO, encoding: str | None, how: Translating) -> Iterator[str]:
-    """One translation for each line, in order. A blank line stays blank."""
+def translate(model: str, text: BufferedIOBase, encoding: str | None, how: Translating) -> Iterator[str]:
+    """One translation for each line, in order, as soon as the line has arrived. A blank line stays blank."""
     engine = _engine(model, how)
-    config, languages = engine.config, engine.config.target_languages()
+    config, languages = engine.config, engine.config.offered_targets()
     if how.to is None and len(languages) > 1:
         raise UserError(f"Name the target language with --to. The choices are: {', '.join(languages)}.")
-    language = how.to if how.to is None or how.to in languages else language_code(how.to) or how.to
-    source = how.source and (language_code(how.source) or how.source)
-    config.tag_ids(language)
+    language = _as_known(how.to, config.target_languages() or languages) or next(iter(languages), None)
+    source = _as_known(how.source, config.source_languages or [])
+    config.check_target(language)
     config.check_source(source)
     run: Translate
     if isinstance(engine, Exported):
@@ -71,11 +73,19 @@ def translate(model: str, text: BinaryIO, encoding: str | None, how: Translating
 
     def segment(number: int, line: str) -> Segment:
         indent = line[: len(line) - len(line.lstrip(" \t"))] if how.split_sentences else ""
-        return Segment(indent + clean(line), language, f"Input line {number}")
+        return Segment((words := clean(line)) and indent + words, language, f"Input line {number}")
 
-    segments = starmap(segment, enumerate(read_lines(text, "Standard input", encoding, "--encoding "), 1))
-    # Someone who is typing waits for each answer.
-    return (found[0] for found in ((next(run([one])) for one in segments) if text.isatty() else run(segments)))
+    numbers = count(1)
+    batches = read_line_batches(text, "Standard input", encoding, "--encoding ")
+    return (found[0] for lines in batches for found in run([segment(next(numbers), line) for line in lines]))
+
+
+def _as_known(spelling: str | None, known: list[str]) -> str | None:
+    """The model's own code for a language, if it has one."""
+    if spelling is None or spelling in known:
+        return spelling
+    code = language_code(spelling)
+    return (code and closest_in_model(code, known)) or code or spelling
 
 
 def _engine(model: str, how: Translating) -> Any:

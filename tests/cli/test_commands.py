@@ -23,7 +23,7 @@ def test_translate_gives_one_line_for_each_line(trained, mlmt):
     assert mlmt("translate", trained, "--to", "de", stdin="").out == ""
 
 
-@pytest.mark.parametrize("stdin", ["one two\rsix".encode("utf-16"), "one two\nsix\n".encode("utf-16-le")])
+@pytest.mark.parametrize("stdin", ["one two\rsix".encode("utf-16"), "\ufeffone two\nsix\n".encode("utf-16-be")])
 def test_translate_reads_as_a_corpus_is_read(stdin, trained, mlmt):
     assert (
         mlmt("translate", trained, "--to", "de", stdin=stdin).out
@@ -98,7 +98,7 @@ def test_data_counts_and_dumps(mlmt, tmp_path):
     (tmp_path / "test.tsv").write_text("en\tde\nYes , now .\tJa , jetzt .\nNo .\t\n")
     out = " ".join(mlmt("data", "--data", tmp_path).out.split())
     assert "de:en test 1 1 empty 10 (10) 9 (9) 0 0" in out
-    assert out.endswith(f"{tmp_path}/test.tsv")
+    assert f"{tmp_path}/test.tsv: test column 'en': en" in out
     dumped = mlmt("data", "--data", tmp_path, "--pairs", "en:de", "--dump")
     assert json.loads(dumped.out) == {"src_lang": "en", "tgt_lang": "de", "src": "Yes, now.", "tgt": "Ja, jetzt."}
     assert "data.detokenize=false" in dumped.err

@@ -43,7 +43,7 @@ TEXT = {
     "csv": lambda rows: {"test.csv": as_csv([("en", "de"), *rows])},
     "semicolons": lambda rows: {"test.csv": as_csv([("Notes",), (), ("EN", "German"), *rows], ";")},
     "jsonl": lambda rows: {"test.jsonl": jsonl(records(rows))},
-    "tmx": lambda rows: {"test.tmx": tmx(rows)},
+    "tmx": lambda rows: {"test.tmx": tmx(rows).replace("\f", " ").replace(' encoding="UTF-8"', "")},
     "iwslt": lambda rows: {"tst2010.en.xml": segments(side(rows, 0)), "tst2010.de.xml": segments(side(rows, 1))},
 }
 BINARY = {

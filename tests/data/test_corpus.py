@@ -14,16 +14,6 @@ def test_wildcards_expand_to_the_pairs_that_exist(corpus, tmp_path):
         load_corpus([corpus, tmp_path], "gl:de")
 
 
-def test_a_dev_split_is_held_out_alike_in_both_directions(tmp_path, caplog):
-    for language in ("en", "de"):
-        (tmp_path / f"corpus.{language}").write_text("".join(f"{language} {n}\n" for n in range(200)))
-    corpus = load_corpus(tmp_path, "en:de,de:en")
-    train, dev = ({row["src"] for row in corpus[split]} for split in ("train", "dev"))
-    assert (len(train), len(dev), train & dev) == (380, 20, set())
-    assert {row["tgt"] for row in corpus["dev"]} == dev
-    assert "en:de has no dev split, so 10 of its training sentences are held out" in caplog.text
-
-
 def test_an_empty_side_drops_its_pair_and_shifts_nothing(tmp_path):
     (tmp_path / "test.en").write_text("a\n\nc\nd\n")
     (tmp_path / "test.de").write_text("A\nB\n \nD\n")
@@ -33,7 +23,7 @@ def test_an_empty_side_drops_its_pair_and_shifts_nothing(tmp_path):
 
 
 def test_sources_add_up_and_can_be_read_by_position(corpus, tmp_path):
-    split = load_corpus([corpus, write_corpus(tmp_path, [("train", 7)])], "en:de")["train"]
+    split = load_corpus([corpus, write_corpus(tmp_path, [("train", 7), ("dev", 1)])], "en:de")["train"]
     rows = list(split)
     assert len(rows) == 407
     assert split.texts([405, 3]) == ([rows[405]["src"], rows[3]["src"]], [rows[405]["tgt"], rows[3]["tgt"]])

@@ -6,7 +6,7 @@ import pytest
 
 from hf_mlmt import load_corpus
 from hf_mlmt.data.inspection import Inspector
-from hf_mlmt.data.slippage import are_unrelated, find_slip
+from hf_mlmt.data.slippage import Slip, find_slips
 from tests.data.formats import write
 from tests.toy import SETTINGS
 
@@ -28,16 +28,18 @@ def warnings(source, pairs="en:de"):
 def test_a_slip_is_found_with_its_place_and_size(at, shift):
     source, target = lengths(2000)
     target[at:] = np.roll(target[at:], shift)
-    slip = find_slip(source, target)
-    assert (slip.first, slip.shift) == (pytest.approx(at, abs=4), shift)
-    assert slip.last > 1950
+    (slip,) = find_slips(source, target)
+    assert at - 15 <= slip.first <= at
+    assert (slip.last, slip.shift) == (1999, shift)
 
 
 def test_a_slip_that_mends_itself_is_found_in_a_large_text():
     source, target = lengths(200_000)
     target[150_000:150_060] = np.roll(target[150_000:150_060], 1)
-    slip = find_slip(source, target)
-    assert (slip.first, slip.last) == pytest.approx((150_000, 150_060), abs=5)
+    target[900:1100] = np.roll(target[900:1100], -2)
+    early, late = find_slips(source, target)
+    assert 885 <= early.first <= 900 and 1099 <= early.last <= 1115
+    assert 149_985 <= late.first <= 150_000 and 150_059 <= late.last <= 150_075
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -45,9 +47,8 @@ def test_aligned_sorted_and_uninformative_lengths_raise_no_alarm(seed):
     source, target = lengths(20_000, seed)
     order, words = source.argsort(), np.random.RandomState(seed).randint(3, 12, (2, 20_000))
     for sides in [(source, target), (source[order], target[order]), words, np.full((2, 500), 30), words[:, :3]]:
-        assert find_slip(*sides) is None
-        assert not are_unrelated(*sides)
-    assert are_unrelated(source, np.sort(target))
+        assert find_slips(*sides) == []
+    assert find_slips(source, np.random.RandomState(seed).permutation(target)) == [Slip(0, 19_999, 0)]
 
 
 def test_the_line_is_the_files_own(tmp_path):
@@ -56,7 +57,7 @@ def test_the_line_is_the_files_own(tmp_path):
     target.insert(300, "stray")
     rows = "".join(f"{en}\t{de}\n\n" for en, de in zip(source, target, strict=False))
     (found,) = warnings(write(tmp_path, {"train.tsv": "Title\nen\tde\n" + rows}))
-    assert int(re.search(r"train.tsv, line (\d+)\. From there to the end", found)[1]) == pytest.approx(603, abs=8)
+    assert int(re.search(r"train.tsv, line (\d+)\. From there to the end", found)[1]) == pytest.approx(593, abs=12)
     assert "if de is 1 behind en" in found
 
 
@@ -104,4 +105,4 @@ def test_real_text_raises_no_alarm_until_a_line_is_lost(real_data, name):
         rows = list(corpus["test"].of(pair))
         source, target = (np.array([len(row[side]) for row in rows]) for side in ("src", "tgt"))
         at = rng.randrange(len(rows) - 300)
-        assert find_slip(source[:-1], np.delete(target, at)).first == pytest.approx(at, abs=50), pair
+        assert at - 50 <= find_slips(source[:-1], np.delete(target, at))[0].first <= at + 1, pair

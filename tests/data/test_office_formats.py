@@ -25,7 +25,7 @@ def test_sheets_name_their_splits_and_one_without_a_header_is_reported(tmp_path,
     corpus = load_corpus(tmp_path, "all:en")
     assert [(row["src"], row["tgt"]) for row in corpus["train"]] == [("Eins", "One two")]
     assert corpus["train"].dropped() == {"empty": 1}
-    assert "the sheets ['Notes']" in caplog.text
+    assert "sheet 'Notes' has no header" in caplog.text
 
 
 def test_a_cell_that_is_not_text_is_read_as_it_is_shown(tmp_path):
@@ -40,17 +40,16 @@ def test_a_cell_that_is_not_text_is_read_as_it_is_shown(tmp_path):
     assert [de for _, de in read(write(tmp_path, {"test.xlsx": content.getvalue()}))] == [text for *_, text in cells]
 
 
-MARKED = '<bpt i="1">&lt;b></bpt>Yes<ept i="1">&lt;/b></ept> <hi>&#38;</hi><ph>{1}</ph>&#x0C;<!-- x -->no.'
+MARKED = '<bpt i="1">&lt;b></bpt>Yes<ept i="1">&lt;/b></ept> <hi>&#38;</hi><ph>{1}</ph> <!-- x -->no.'
 MEMORIES = {
     "regions": tmx(PAIRS, ("EN-US", "de-DE")),
     "version 1.1": tmx(PAIRS).replace("xml:lang", "lang"),
     "namespace": tmx(PAIRS).replace("<tmx", '<tmx xmlns="urn:tmx"'),
     "declared encoding": tmx(PAIRS, encoding="windows-1252").encode("cp1252"),
-    "saved again as UTF-8": tmx(PAIRS, encoding="UTF-16"),
-    "bare ampersands": tmx(PAIRS, quote=str),
+    "UTF-16": tmx(PAIRS, encoding="UTF-16").encode("utf-16"),
     "cdata": tmx(PAIRS, quote=lambda text: f"<![CDATA[\n{text}\n]]>"),
-    "inline codes": tmx([(MARKED, DE[0]), PAIRS[1]], quote=str),
-    "notes": "\n" + tmx(PAIRS).replace("<seg>", '<prop type="x">y</prop><note>z</note><seg>'),
+    "inline codes": tmx([(MARKED, "Ja &amp; nein."), PAIRS[1]], quote=str),
+    "notes": tmx(PAIRS).replace("<seg>", '<prop type="x">y</prop><note>z</note><seg>'),
     "CR endings": tmx(PAIRS).replace("\n", "\r"),
 }
 
@@ -61,12 +60,29 @@ def test_translation_memories(name, form, tmp_path):
     assert read(write(tmp_path, {name: MEMORIES[form]})) == PAIRS
 
 
-@pytest.mark.parametrize("most", range(45, 60))
-def test_xml_on_one_long_line_may_be_cut_anywhere(most, tmp_path, monkeypatch):
-    monkeypatch.setattr("hf_mlmt.data.lines.MAX_LINE", most)
-    rows = [(f"{most} &amp; &#x0C;&#228; & b", "<![CDATA[c & d &amp;]]> & e")] * 40
-    found = read(write(tmp_path, {"test.tmx": tmx(rows, quote=str).replace("\n", "")}), detokenize=False)
-    assert found == [(f"{most} & ä & b", "c & d &amp; & e")] * 40
+def test_a_named_encoding_outranks_a_wrong_declaration(tmp_path):
+    assert read(write(tmp_path, {"test.tmx": tmx(PAIRS, encoding="UTF-16")}), encoding="utf-8") == PAIRS
+
+
+@pytest.mark.parametrize(
+    ("marked", "text"),
+    [
+        ("first<ph>&lt;br/></ph>second", "first second"),
+        ("Stop.<ph/><ph/>Go (<ph>{1}</ph>on)<ph/>.", "Stop. Go (on)."),
+        ('un<bpt i="1">b</bpt>usual<ept i="1">/b</ept>ly', "unusually"),
+        ("日本<ph/>語", "日本語"),
+    ],
+)
+def test_an_inline_code_joins_no_words_and_parts_none(marked, text, tmp_path):
+    assert read(write(tmp_path, {"test.tmx": tmx([(marked, "Ja")], quote=str)})) == [(text, "Ja")]
+
+
+def test_private_use_codes_stay_apart(tmp_path):
+    languages = ("en-US", "de-DE", "de-DE-x-formal", "de-DE-x-kids")
+    write(tmp_path, {"test.tmx": tmx([("Come in.", "Komm rein.", "Kommen Sie herein.", "Rein da.")], languages)})
+    assert read(tmp_path) == [("Come in.", "Komm rein.")]
+    assert read(tmp_path, "en:de-DE-x-formal") == [("Come in.", "Kommen Sie herein.")]
+    assert load_corpus(tmp_path, "en:all").targets == ["de-de", "de-de-x-formal", "de-de-x-kids"]
 
 
 def test_a_unit_may_lack_a_language_or_have_it_twice(tmp_path):
@@ -109,6 +125,8 @@ def test_an_iwslt_release(tmp_path, caplog):
         ({"test.xlsx": xlsx(Sheet=[])}, "test.xlsx is empty"),
         ({"test.xlsx": xlsx(Sheet=PAIRS)}, "sheet 'Sheet' has no header.*data.columns"),
         ({"test.tmx": tmx(PAIRS)[:-20]}, "test.tmx, line 5 is not valid XML"),
+        ({"test.tmx": tmx(PAIRS, quote=str)}, "test.tmx, line 4 is not valid XML"),
+        ({"test.tmx": tmx(PAIRS, encoding="UTF-16")}, "line 1 is not valid XML.*data.encoding"),
         ({"test.tmx": tmx([])}, "test.tmx is empty"),
         ({"test.tmx": tmx(PAIRS).encode("cp1252")}, "line 5 is not valid utf-8.*data.encoding"),
         ({"test.tmx": tmx(PAIRS, ("en", "target"))}, "line 4: xml:lang='target' is not a language"),

@@ -1,7 +1,8 @@
 import pytest
 
 from hf_mlmt import load_corpus
-from hf_mlmt.data.text import clean, detokenize, looks_tokenized
+from hf_mlmt.data.text import clean, detokenize
+from hf_mlmt.data.tokenization import looks_tokenized
 
 
 @pytest.mark.parametrize(

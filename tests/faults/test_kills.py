@@ -101,7 +101,7 @@ def test_a_cut_result_is_named(corpus, whole, tmp_path):
     (out / "model.safetensors").write_bytes(b"cut")
     failed = child.mlmt(*training(corpus, out))
     assert failed.code == 2
-    assert "the best model on dev, is damaged" in failed.err
+    assert "its model is damaged or missing" in failed.err
 
 
 def assert_survives(command, files, kills, tmp_path):

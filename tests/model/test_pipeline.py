@@ -1,5 +1,3 @@
-import sys
-
 import pytest
 from datasets import Dataset
 from hypothesis import given
@@ -45,7 +43,7 @@ def test_each_input_may_have_its_own_target(translator):
     assert texts(result[0] for result in translator(rows, tgt_lang="nl")) == ["два шесть", "twee zes"]
 
 
-def test_a_document_keeps_its_layout(translator, trained, mlmt, monkeypatch):
+def test_a_document_keeps_its_layout(translator, trained, mlmt):
     document = "\n  two six\r\n\r\n\tfour one  \n"
     found = translator([document, "", "two six"], tgt_lang=["de", "de", "nl"], split_sentences=True)
     assert texts(found) == ["\n  zwei sechs\r\n\r\n\tvier eins  \n", "", "twee zes"]
@@ -54,9 +52,21 @@ def test_a_document_keeps_its_layout(translator, trained, mlmt, monkeypatch):
         lines = mlmt(*command, stdin="  two six\n\n" + "Two six one. " * 200).out.split("\n")
         assert lines[:2] == ["  zwei sechs", ""]
         assert lines[2] == " ".join([mlmt(*command, stdin="Two six one.").out.strip()] * 200)
-    monkeypatch.setitem(sys.modules, "sentencex", None)
-    with pytest.raises(ValueError, match="pip install sentencex"):
-        translator("two", tgt_lang="de", split_sentences=True)
+
+
+def test_a_paragraph_is_translated_sentence_by_sentence_by_default(translator, trained, mlmt):
+    sentences = ["Two six one.", "Four eight.", "Five seven three two!"] * 3
+    expected = " ".join(texts(translator(sentences, tgt_lang="de")))
+    assert texts(translator(" ".join(sentences), tgt_lang="de")) == [expected]
+    assert mlmt("translate", trained, "--to", "de", stdin=" ".join(sentences)).out == expected + "\n"
+    assert texts(translator(" ".join(sentences), tgt_lang="de", split_sentences=False)) != [expected]
+
+
+def test_a_stream_gives_its_good_inputs_before_the_error(translator):
+    results = translator(iter(["two six", None, "one"]), tgt_lang="de")
+    assert texts(next(results)) == ["zwei sechs"]
+    with pytest.raises(ValueError, match="line 2 is a NoneType"):
+        next(results)
 
 
 @pytest.mark.parametrize(

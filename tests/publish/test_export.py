@@ -105,7 +105,7 @@ def test_an_export_is_used_until_its_checkpoint_changes(mlmt, checkpoint):
     assert "group-1: " in mlmt("export", checkpoint, "--to", "ctranslate2", "--quantization", "int8").out
     (checkpoint / "ctranslate2/group-1/model.bin").write_bytes(b"")
     command = ["translate", checkpoint, "--to", "ru", "--engine", "ctranslate2"]
-    assert "CTranslate2 cannot load" in mlmt(*command, code=2).err
+    assert "CTranslate2 cannot load" in mlmt(*command, stdin="one", code=2).err
     specialize(pipeline(model=checkpoint).model).save_pretrained(checkpoint)
     assert mlmt(*command, stdin="two six").out == "два шесть\n"
 

@@ -13,12 +13,14 @@ from tests import toy
 from tests.plain import python_with
 
 LINES = ["one two three", "eight five", "seven"]
+PARAGRAPH = "Two six one. Four eight. Dr. Five seven! Two six one."
 PLAIN_TRANSFORMERS = """
 import importlib.util, json, sys
 assert not any(map(importlib.util.find_spec, ["hf_mlmt", "sentencepiece", "datasets", "accelerate", "sentencex"]))
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, pipeline
-lines, snippet = json.loads(sys.argv[2])
-piped = pipeline("translation", model="me/numbers", trust_remote_code=True)(lines, tgt_lang="ru")
+lines, snippet, paragraph = json.loads(sys.argv[2])
+translator = pipeline("translation", model="me/numbers", trust_remote_code=True)
+piped = translator(lines, tgt_lang="ru")
 tokenizer = AutoTokenizer.from_pretrained("me/numbers", trust_remote_code=True)
 model = AutoModelForSeq2SeqLM.from_pretrained("me/numbers", trust_remote_code=True)
 ids = model.generate(**tokenizer(lines, return_tensors="pt", padding=True), tgt_lang="ru")
@@ -26,6 +28,7 @@ model.push_to_hub("again")
 again = pipeline("translation", model="me/again", trust_remote_code=True)(lines, tgt_lang="ru")
 found = [[one["translation_text"] for one in results] for results in (piped, again)]
 print(json.dumps([*found, tokenizer.batch_decode(ids, skip_special_tokens=True)]))
+print(translator(paragraph, tgt_lang="de")[0]["translation_text"])
 exec(snippet)
 """
 COMPLETE = {"README.md", "config.json", "generation_config.json", "model.safetensors", "tokenizer.json"}
@@ -44,9 +47,12 @@ def test_a_pushed_model_runs_with_only_torch_and_transformers(mlmt, trained, hub
     assert hub.private["me/numbers"]
     snippet = re.search(r"```python\n(.*?)```", hub.repos["me/numbers"]["README.md"].decode(), re.DOTALL)[1]
     python = python_with(tmp_path / "packages", "torch", "transformers")
-    done = subprocess.run([*python, PLAIN_TRANSFORMERS, json.dumps([LINES, snippet])], capture_output=True, text=True)
+    done = subprocess.run(
+        [*python, PLAIN_TRANSFORMERS, json.dumps([LINES, snippet, PARAGRAPH])], capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr
-    translations, from_card = done.stdout.splitlines()
+    translations, paragraph, from_card = done.stdout.splitlines()
+    assert paragraph + "\n" == mlmt("translate", trained, "--to", "de", stdin=PARAGRAPH).out
     assert (
         json.loads(translations)
         == [mlmt("translate", trained, "--to", "ru", stdin="\n".join(LINES)).out.splitlines()] * 3
@@ -133,4 +139,4 @@ def test_the_card_says_what_the_model_is(mlmt, corpus, trained, tmp_path):
     for words in ("non-commercial", "- German (`de`), Dutch (`nl`)\n", "`self_attention.q`, `self_attention.k`"):
         assert words in card.text
     recipe = yaml.safe_load(re.search(r"```yaml\n(.*?)```", card.text, re.DOTALL)[1])
-    assert (recipe["data"]["source"], recipe["training"]["init_from"]) == (["ted"], trained.name)
+    assert (recipe["data"]["source"], recipe["training"]["init_from"]) == (["local-data"], "local-model")

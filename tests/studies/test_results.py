@@ -17,5 +17,5 @@ def test_a_result_follows_its_recipe(file):
     results = json.loads(file.read_text(encoding="utf-8"))
     recorded = Recipe.model_validate(results["recipe"])
     today = load_recipe(ROOT / f"recipes/sample/{file.stem}.yaml", source=recorded.data.source)
-    assert recorded.model_dump() == today.model_dump()
+    assert recorded.model_dump(exclude={"format_version"}) == today.model_dump(exclude={"format_version"})
     assert results["split"] == "test"

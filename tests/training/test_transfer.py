@@ -1,5 +1,4 @@
 import json
-import re
 
 import pytest
 import torch
@@ -35,13 +34,25 @@ def test_the_six_conditions(load, freeze, trained, corpus, mlmt, tmp_path):
         assert torch.allclose(weight, parent[name], atol=1e-3) == (load in (side, "both")), name
 
 
-@pytest.mark.parametrize(("rate", "warns"), [(1e-7, False), (0.5, True)])
-def test_a_run_that_ends_worse_than_its_parent_says_so(rate, warns, trained, corpus, mlmt, tmp_path):
-    summary = json.loads((trained / "summary.json").read_text())
-    settings = [f"training.init_from={trained}", "training.max_steps=3", f"training.learning_rate={rate}"]
-    said = mlmt("train", "--data", corpus, "--pairs", "en:de", "--out", tmp_path, *settings).err
-    found = re.findall(r"raised the dev loss from (\S+) to", said)
-    assert list(map(float, found)) == pytest.approx([summary["dev"]["en:de"]["loss"]] * warns, abs=0.01)
+def test_fine_tuning_that_only_harms_keeps_the_parents_weights(trained, corpus, mlmt, tmp_path):
+    settings = [f"training.init_from={trained}", "training.max_steps=3", "training.learning_rate=0.5"]
+    assert "never improved" in mlmt("train", "--data", corpus, "--pairs", "en:de", "--out", tmp_path, *settings).err
+    before, after = (json.loads((folder / "summary.json").read_text()) for folder in (trained, tmp_path))
+    assert (after["best_step"], after["dev_loss"]) == (0, pytest.approx(before["dev"]["en:de"]["loss"], abs=1e-4))
+    weights = [load_file(folder / "model.safetensors") for folder in (trained, tmp_path)]
+    torch.testing.assert_close(*weights, atol=0, rtol=0)
+    assert mlmt("translate", tmp_path, "--to", "ru", stdin="two six").out == "два шесть\n"
+
+
+def test_a_model_tuned_on_one_target_no_longer_offers_the_others(trained, corpus, mlmt, tmp_path):
+    settings = [f"training.init_from={trained}", "training.max_steps=3", "training.eval_on_start=false"]
+    mlmt("train", "--data", corpus, "--pairs", "en:de", "--out", tmp_path / "de", *settings)
+    assert mlmt("translate", tmp_path / "de", stdin="two six").out == "zwei sechs\n"
+    assert "ru" in mlmt("translate", tmp_path / "de", "--to", "ru", stdin="two", code=2).err
+    assert "Russian" not in (tmp_path / "de/README.md").read_text()
+    settings[0] = f"training.init_from={tmp_path / 'de'}"
+    mlmt("train", "--data", corpus, "--pairs", "en:de,en:ru", "--out", tmp_path / "both", *settings)
+    assert mlmt("translate", tmp_path / "both", "--to", "ru", stdin="two six").out == "два шесть\n"
 
 
 @pytest.mark.parametrize("groups", [None, [["de"]], [["tr", "de"]]])

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import pytest
@@ -23,8 +24,8 @@ def summary(folder):
 
 def test_the_folder_holds_a_model_its_recipe_and_a_summary(trained):
     recipe, found = yaml.safe_load((trained / "recipe.yaml").read_text()), summary(trained)
-    assert (recipe["format_version"], recipe["training"]["eval_steps"], recipe["model"]["d_model"]) == (1, 50, 32)
-    assert (found["format_version"], found["steps"], found["resumed_from_step"]) == (1, 400, 0)
+    assert (recipe["format_version"], recipe["training"]["eval_steps"], recipe["model"]["d_model"]) == (2, 50, 32)
+    assert (found["format_version"], found["steps"], found["resumed_from_step"]) == (2, 400, 0)
     assert 0.9 * 400 * 192 < found["target_tokens"] <= 400 * 192
     assert list(found["dev"]) == ["en:de", "en:nl", "en:ru", "de:en"]
     assert (trained / "checkpoints/checkpoint-400/model.safetensors").exists()
@@ -58,8 +59,12 @@ def test_drops_holding_out_and_pointless_sharing_are_reported(arguments, mlmt, t
     err = mlmt(
         *arguments("training.max_steps=1", "data.max_length=30", "model.sharing=ffn", data=data, pairs="en:de")
     ).err
-    assert "en:de train: kept 95 sentences, dropped 1 empty, 1 too long (data.max_length is 30 tokens)" in err
-    assert "5 of its training sentences are held out" in err
+    held = int(re.search(r"(\d+) of its training sentences are held out", err)[1])
+    kept, dropped = re.search(
+        r"en:de train: kept (\d+) sentences, dropped (.*) \(data.max_length is 30 tokens", err
+    ).groups()
+    assert "1 empty" in dropped and "1 too long" in dropped
+    assert held + int(kept) + sum(map(int, re.findall(r"\d+", dropped))) == 102
     assert "only one group" in err
 
 

@@ -1,1 +1,1 @@
-"""One file a format. Each reader turns its format into `Table`s."""
+"""One file for each format. Each reader turns its format into `Table`s."""

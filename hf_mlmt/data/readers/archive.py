@@ -3,17 +3,29 @@
 import io
 import tarfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from hf_mlmt.data.cache import cache_path
 from hf_mlmt.data.files import COMPRESSIONS, Allowance, Unpacking, unpack_into
+from hf_mlmt.data.readers.table import Rows, Table, Unread
 from hf_mlmt.errors import UserError
+from hf_mlmt.settings.sources import Source
 from hf_mlmt.storage import atomic, file_digest
 
 SUFFIXES = (".zip", ".tar", ".tgz", *(f".tar{suffix}" for suffix in COMPRESSIONS))
 MAX_FILES, MAX_DEPTH = 100_000, 50
+
+
+def is_archive(path: Path) -> bool:
+    """By its name. But `train.tar` beside `train.es` may be text in Tarahumara."""
+    if not (path.name.lower().endswith(SUFFIXES) and path.is_file()):
+        return False
+    has_sibling = path.suffix == ".tar" and any(one.stem == path.stem and one != path for one in path.parent.iterdir())
+    return not has_sibling or tarfile.is_tarfile(path)
 
 
 def unpack(path: Path) -> Path:
@@ -29,7 +41,7 @@ def unpack(path: Path) -> Path:
                     raise UserError(f"{path} holds more than {MAX_FILES:,} files. Unpack it and give the folder.")
                 if content is not None:
                     target = _new_file(partial, name, path)
-                    if not name.lower().endswith(SUFFIXES):  # an archive inside is only named, as not read
+                    if name.endswith(".tar") or not name.lower().endswith(SUFFIXES):  # else it is only listed
                         unpack_into(target, io.BufferedReader(content), f"{name} in {path}", allowance)
     except (tarfile.TarError, zipfile.BadZipFile, EOFError, RuntimeError) as error:
         raise UserError(f"Cannot unpack {path}: {str(error).splitlines()[0].rstrip(':')}.") from None
@@ -69,3 +81,48 @@ def open_zip(file: Path, packed: Path) -> zipfile.ZipFile:
     archive = zipfile.ZipFile(file)
     Allowance(packed).spend(sum(entry.file_size for entry in archive.infolist()))
     return archive
+
+
+def located(path: Path) -> Path:
+    """Where a path is on the disk, also one that leads through an archive, as `corpus.zip/train.en` does."""
+    packed = None if path.exists() else next(filter(is_archive, path.parents), None)
+    return unpack(packed) / path.relative_to(packed) if packed else path
+
+
+@contextmanager
+def naming(folder: Path, packed: Path) -> Iterator[None]:
+    """A message from inside the block names the archive, and not the folder that it was unpacked to."""
+    try:
+        yield
+    except UserError as error:
+        raise UserError(str(error).replace(str(folder), str(packed))) from None
+
+
+def relocated(table: Table, folder: Path, packed: Path) -> Table:
+    """The table with the archive's path in place of the folder's, wherever the user sees it."""
+
+    def rows(languages: Sequence[str]) -> Rows:
+        with naming(folder, packed):
+            yield from table.rows(languages)
+
+    return replace(
+        table,
+        name=table.name.replace(str(folder), str(packed)),
+        rows=rows,
+        unread=tuple(relocated_unread(one, folder, packed) for one in table.unread),
+        entry=_relocated_entry(table.entry, folder, packed),
+    )
+
+
+def relocated_unread(unread: Unread, folder: Path, packed: Path) -> Unread:
+    place = unread.place.replace(str(folder), str(packed))
+    return replace(unread, place=place, proposal=_relocated_entry(unread.proposal, folder, packed))
+
+
+def _relocated_entry(entry: Source | None, folder: Path, packed: Path) -> Source | None:
+    if entry is None:
+        return None
+    paths = [path.replace(str(folder), str(packed)) for path in entry.paths()]
+    return entry.model_copy(
+        update={"files": dict(zip(entry.files, paths, strict=True))} if entry.files else {"path": paths[0]}
+    )

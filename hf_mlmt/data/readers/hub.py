@@ -1,79 +1,123 @@
-"""Datasets on the Hub, streamed."""
+"""Datasets on the Hub, streamed. What a commit holds is remembered, so that a run resumes without the network."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import datasets
 
+from hf_mlmt.data.cache import remembered
 from hf_mlmt.data.readers.records import read_records
-from hf_mlmt.data.readers.table import Table, split_named
+from hf_mlmt.data.readers.table import ReadOptions, Table
 from hf_mlmt.errors import UserError
 from hf_mlmt.settings.languages import language_code
 from hf_mlmt.settings.pairs import ALL, Pair
+from hf_mlmt.settings.sources import Source, as_options
+from hf_mlmt.settings.varieties import closest_in_corpus
 
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(:[^/\\]+)?")
-TED, TED_REVISION = "neulab/ted_multi", "refs/convert/parquet"
+TED, PARQUET_REVISION = "neulab/ted_multi", "refs/convert/parquet"
+_COMMIT = re.compile(r"[0-9a-f]{40}")
 
 
-def read_ted() -> list[Table]:
-    advice = "If you have the archive ted_talks.tar.gz or its TSV files, give their path instead."
-    return _read(TED, None, TED_REVISION, advice)
+def read_hub(source: Source, options: ReadOptions) -> list[Table]:
+    """`ted`, `owner/name`, or `owner/name:config`. Of configs that are named like `de-en`, those asked for are read.
+
+    Each table's entry has the commit that was read, and its label is the dataset's name for the split.
+    """
+    name, _, config = (TED if source.path == "ted" else str(source.path)).partition(":")
+    revision = source.revision or (PARQUET_REVISION if source.path == "ted" else None)
+    configs: Sequence[str | None] = [config or None]
+    names = None
+    if not config and source.path != "ted":
+        names = _at_commit([name], revision, partial(_config_names, name, revision))
+        configs = _chosen(name, names["configs"], options)
+    tables = []
+    for one in configs:
+        facts = _at_commit([name, one], revision, partial(_describe, name, one, revision))
+        revision = facts["commit"] or revision  # so that all configs come from one commit
+        _at_commit([name, one], revision, facts.copy)
+        for split, about in facts["splits"].items():
+            place = f"{name} ({facts['config']}, {split})"
+            records, fingerprint = partial(_records, name, one, revision, split), partial(_constant, about["files"])
+            entry = source.model_copy(update={"revision": revision})
+            found = read_records(place, records, options, fingerprint, "row", about["languages"])
+            tables += [replace(table, labels=(split,), entry=entry) for table in found]
+    if names:
+        _at_commit([name], revision, names.copy)
+    return tables
 
 
-def read_hub(source: str, pairs: Sequence[Pair]) -> list[Table]:
-    """`owner/name`, or `owner/name:config`. Of configs that are named like `de-en`, those asked for are read."""
-    name, _, config = source.partition(":")
-    advice = "It is no file or folder either."
-    if config:
-        return _read(name, config, None, advice)
+def _at_commit(key: list[str | None], revision: str | None, find: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """A branch may move, but what was found at a commit holds for good."""
+    return remembered(["hub", *key, revision], find) if _COMMIT.fullmatch(revision or "") else find()
+
+
+def _config_names(name: str, revision: str | None) -> dict[str, Any]:
     try:
-        configs = datasets.get_dataset_config_names(name)
+        return {"configs": datasets.get_dataset_config_names(name, revision=revision)}
     except Exception as error:  # Datasets has no common base for network, access and format errors
-        raise _unreadable(name, error, advice) from None
-    chosen = configs if len(configs) == 1 else [config for config in configs if _serves(config, pairs)]
-    if not chosen:
+        raise _unreadable(name, error) from None
+
+
+def _chosen(name: str, configs: list[str], options: ReadOptions) -> list[str]:
+    if len(configs) == 1:
+        return configs
+    by_languages: dict[object, str] = {}
+    for config in configs:
+        sides = [code for side in config.split("-")[-2:] if (code := language_code(side))]
+        if len(sides) == 2 and any(_serves(sides, pair) for pair in options.pairs):
+            # iwslt2017 and FLORES have a config for each direction, with the same sentences.
+            key = config if options.is_version_1 else (*config.split("-")[:-2], frozenset(sides))
+            by_languages.setdefault(key, config)
+    if not by_languages and "all" not in configs:
         raise UserError(f"Name one of the configs of {name}, as in {name}:{configs[0]}. It has: {', '.join(configs)}.")
-    return [table for config in chosen for table in _read(name, config, None, advice)]
+    return list(by_languages.values()) or ["all"]
 
 
-def _serves(config: str, pairs: Sequence[Pair]) -> bool:
-    sides = [language_code(side) for side in config.split("-")[-2:]]
-    return len(sides) == 2 and None not in sides and any(set(pair) <= {*sides, ALL} for pair in pairs)
+def _serves(sides: list[str], pair: Pair) -> bool:
+    return all(language == ALL or closest_in_corpus(language, sides) for language in pair)
 
 
-def _read(name: str, config: str | None, revision: str | None, advice: str) -> list[Table]:
+def _describe(name: str, config: str | None, revision: str | None) -> dict[str, Any]:
     try:
         builder = datasets.load_dataset_builder(name, config, revision=revision)
         streams = builder.as_streaming_dataset()
     except Exception as error:
-        raise _unreadable(name, error, advice) from None
-    tables = []
+        raise _unreadable(name, error) from None
+    splits, commit = {}, None
     for split, stream in streams.items():
-        if ours := split_named(split):
-            files = builder.config.data_files[split]
-            # The addresses name the commit, and the metadata each file's version.
-            fingerprint = [list(files), repr(files.origin_metadata)]
-            languages = getattr((stream.features or {}).get("translation"), "languages", None)
-            codes = [code for language in languages if (code := language_code(language))] if languages else None
-            place = f"{name} ({builder.config.name}, {split})"
-            records = partial(_records, stream, place)
-            tables.append(read_records(place, records, ours, partial(_constant, fingerprint), "row", codes))
-    return tables
+        files = builder.config.data_files[split]
+        languages = getattr((stream.features or {}).get("translation"), "languages", None)
+        # The addresses name the commit, and the metadata each file's version.
+        splits[str(split)] = {"files": [list(files), repr(files.origin_metadata)], "languages": languages}
+        commit = commit or next(iter(re.findall(rf"@({_COMMIT.pattern})/", files[0])), None)
+    return {"config": builder.config.name, "commit": commit, "splits": splits}
 
 
 def _constant(fingerprint: object, _: Sequence[str]) -> object:
     return fingerprint
 
 
-def _records(stream: Any, place: str) -> Iterator[tuple[int, Any]]:
+def _records(name: str, config: str | None, revision: str | None, split: str) -> Iterator[tuple[int, Any]]:
     try:
-        yield from enumerate(stream, 1)
+        yield from enumerate(
+            datasets.load_dataset_builder(name, config, revision=revision).as_streaming_dataset()[split], 1
+        )
     except Exception as error:
-        raise _unreadable(place, error, "Run the command again.") from None
+        raise _unreadable(name, error, "Run the command again when the Hub can be reached.") from None
 
 
-def _unreadable(name: str, error: Exception, advice: str) -> UserError:
+def _unreadable(name: str, error: Exception, advice: str = "It is no file or folder either.") -> UserError:
     reason = str(error).partition("\n")[0].rstrip(".")
+    if "scripts are no longer supported" in reason:
+        return UserError(
+            f"The dataset {name} is loaded by a script, and Datasets no longer runs those. Download its files and give "
+            f"their folder, or read the Parquet copy that the Hub keeps of many such datasets:"
+            f"{as_options([Source(path=name, revision=PARQUET_REVISION)])}"
+        )
+    if name == TED:
+        advice = "If you have the archive ted_talks.tar.gz or its TSV files, give their path instead."
     return UserError(f"Cannot read the dataset {name} from the Hub: {reason}. {advice}")

@@ -1,4 +1,4 @@
-"""IWSLT's releases: `NAME.de.xml` with numbered segments, and `train.tags.de-en.de` with lines of markup."""
+"""IWSLT's training files, such as `train.tags.de-en.de`, in which lines of markup stand between the talks."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -7,7 +7,6 @@ from pathlib import Path
 
 from hf_mlmt.data.files import file_lines
 from hf_mlmt.data.readers.aligned import Sides, sides_table
-from hf_mlmt.data.readers.markup import elements, name_of, text_of
 from hf_mlmt.data.readers.table import ReadOptions, Rows, Table
 from hf_mlmt.errors import UserError
 
@@ -15,35 +14,7 @@ TAGGED = "train.tags"
 _MARKUP = re.compile(r"\s*</?(doc|url|keywords|speaker|talkid|title|description|reviewer|translator|transcript)\b")
 
 
-def read_segments(files: Sides, split: str, options: ReadOptions) -> Table:
-    """The sides are joined by document and segment number, not by position."""
-
-    def rows(languages: Sequence[str]) -> Rows:
-        sides = {files[language]: _segments(files[language], options) for language in languages}
-        for path, side in sides.items():
-            for other, segments in sides.items():
-                if lacking := next((key for key in segments if key not in side), None):
-                    raise UserError(f"{path} lacks {lacking}, which {other} has on line {segments[lacking][0]}.")
-        for key, (line, _) in sides[files[languages[0]]].items():
-            yield line, [side[key][1] for side in sides.values()]
-
-    return sides_table(files, split, rows, "segments")
-
-
-def _segments(path: Path, options: ReadOptions) -> dict[str, tuple[int, str]]:
-    segments: dict[str, tuple[int, str]] = {}
-    for count, segment in enumerate(elements(path, "seg", options.encoding), 1):
-        document = next((above.get("docid") for above in segment.iterancestors() if name_of(above) == "doc"), None)
-        key = f"segment {segment.get('id', count)}" + (f" of document {document}" if document else "")
-        if key in segments:
-            raise UserError(f"{path}, line {segment.sourceline} has {key} a second time.")
-        segments[key] = segment.sourceline, text_of(segment, path)
-    if not segments:
-        raise UserError(f"{path} is empty: it has no <seg> elements.")
-    return segments
-
-
-def read_tagged(files: Sides, split: str, options: ReadOptions) -> Table:
+def read_tagged(files: Sides, options: ReadOptions) -> Table:
     """Each talk must have as many sentences on all sides."""
 
     def rows(languages: Sequence[str]) -> Rows:
@@ -54,7 +25,7 @@ def read_tagged(files: Sides, split: str, options: ReadOptions) -> Table:
                 raise UserError(f"A talk has more sentences on one side than on another: see {' and '.join(places)}.")
             yield lines[0][0], [text for _, _, text in lines]
 
-    return sides_table(files, split, rows, "tagged")
+    return sides_table(files, rows, "tagged")
 
 
 def _sentences(path: Path, options: ReadOptions) -> Iterator[tuple[int, bool | None, str]]:

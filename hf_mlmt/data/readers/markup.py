@@ -1,37 +1,37 @@
-"""XML, streamed, with no entity of its own and nothing from outside. TMX and IWSLT's files are read with it."""
+"""XML, streamed, with no entity of its own and nothing from outside."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from lxml import etree
 
-from hf_mlmt.data.files import plain
-from hf_mlmt.data.lines import read_chunks
+from hf_mlmt.data.files import file_text, plain
+from hf_mlmt.data.lines import BLOCK_BYTES, undecodable
 from hf_mlmt.errors import UserError
 
 MAX_DEPTH = 100
-_DECLARATION = re.compile(rb"""\s*<\?xml[^>]*encoding=["']([\w-]+)""")
-# Exported translation memories have both, though XML allows neither.
-_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]|&#(?:x0*1?[0-9a-fA-F]|0*(?:[12]?\d|3[01]));")
-_BARE_AMPERSAND = re.compile(r"<!\[CDATA\[.*?(?:\]\]>|\Z)|&(?!#?\w{1,30};)", re.DOTALL)
-_INLINE_CODES = {"bpt", "ept", "it", "ph", "ut"}  # they hold the original document's markup, not text
+# These hold the original document's markup, not text. One that stands alone, such as a line break, parts two words.
+_PAIRED_CODES, _LONE_CODES = {"bpt", "ept", "bx", "ex", "sc", "ec"}, {"ph", "it", "ut", "x"}
+_LONE_CODE = "\0"  # XML cannot have this character
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u9fff\uff00-\uffef"  # scripts without spaces
+_BETWEEN_WORDS = re.compile(rf"(?<=[^\s\0(\[{{'\"„“«¿¡/{_UNSPACED}-])\0+(?=[^\W{_UNSPACED}])")
 
 
-def root_name(path: Path, encoding: str | None) -> str | None:
-    """None if the file does not start as XML."""
-    try:
-        return next((name_of(element) for _, element in _events(path, encoding)), None)
-    except UserError:
-        return None
+def root_name(path: Path, encoding: str | None) -> str:
+    """The name of the outermost element."""
+    return next(name_of(element) for _, element in _events(path, encoding))
 
 
-def elements(path: Path, name: str, encoding: str | None) -> Iterator[Any]:
-    """Each element of this name, which is forgotten once the next is asked for."""
+def elements(path: Path, names: Collection[str], encoding: str | None) -> Iterator[Any]:
+    """Each element with one of these names, which is forgotten once the next is asked for."""
     depth = inside = 0
     for event, element in _events(path, encoding):
-        step, is_wanted = 1 if event == "start" else -1, name_of(element) == name
+        step, is_wanted = 1 if event == "start" else -1, name_of(element) in names
+        if depth == 0 and (definitions := element.getroottree().docinfo.internalDTD) and definitions.entities():
+            raise UserError(f"{path} defines XML entities, which are not read. Write their text in their place.")
         depth, inside = depth + step, inside + step * is_wanted
         if depth > MAX_DEPTH:
             raise UserError(f"{path}, line {element.sourceline} is nested more than {MAX_DEPTH} deep.")
@@ -47,48 +47,46 @@ def name_of(element: Any) -> str:
     return element.tag.rpartition("}")[2].lower() if isinstance(element.tag, str) else ""
 
 
+def children(element: Any, name: str) -> list[Any]:
+    return [child for child in element if name_of(child) == name]
+
+
 def text_of(element: Any, path: Path) -> str:
+    """The text in an element, without the inline codes of TMX and XLIFF."""
+    text = _marked_text(element, path)
+    return _BETWEEN_WORDS.sub(" ", text).replace(_LONE_CODE, "") if _LONE_CODE in text else text
+
+
+def _marked_text(element: Any, path: Path) -> str:
     parts = [element.text]
     for child in element:
         if child.tag is etree.Entity:
             raise UserError(f"{path}, line {element.sourceline} has the entity {child.text}. Write its character.")
-        parts += [None if name_of(child) in _INLINE_CODES else text_of(child, path), child.tail]
+        name = name_of(child)
+        parts += [_LONE_CODE if name in _LONE_CODES else None if name in _PAIRED_CODES else _marked_text(child, path)]
+        parts += [child.tail]
     return "".join(filter(None, parts))
 
 
 def _events(path: Path, encoding: str | None) -> Iterator[tuple[str, Any]]:
     safe = {"resolve_entities": False, "load_dtd": False, "no_network": True}
-    parser = etree.XMLPullParser(("start", "end"), encoding="utf-8", remove_comments=True, remove_pis=True, **safe)
+    parser = etree.XMLPullParser(
+        ("start", "end"), encoding=encoding and "utf-8", remove_comments=True, remove_pis=True, **safe
+    )
     try:
-        for text in _mended(path, encoding):
-            parser.feed(text.encode())
-            yield from parser.read_events()
+        with plain(path).open("rb") as stream:
+            # Unless the user names an encoding, the parser goes by the file's mark or declaration.
+            raw = iter(partial(stream.read, BLOCK_BYTES), b"")
+            for block in map(str.encode, file_text(path, encoding)) if encoding else raw:
+                parser.feed(block)
+                yield from parser.read_events()
         parser.close()
     except etree.XMLSyntaxError as error:
+        yield from parser.read_events()
+        if "ncoding" in error.msg:
+            raise undecodable(str(path), error.lineno or 1, encoding) from None
         reason = re.sub(r",? line \d+, column \d+$", "", error.msg).strip()
-        raise UserError(f"{path}, line {error.lineno or 1} is not valid XML: {reason}.") from None
-
-
-def _mended(path: Path, encoding: str | None) -> Iterator[str]:
-    with plain(path).open("rb") as stream:
-        declared = _DECLARATION.match(stream.peek(200))
-        # A declaration that can be read byte by byte is not in UTF-16, whatever it says.
-        if declared and not declared[1].lower().startswith(b"utf"):
-            encoding = declared[1].decode()
-        held, in_cdata, is_first = "", False, True
-        for chunk in read_chunks(stream, str(path), encoding):
-            text = held + (chunk.lstrip() if is_first else chunk)
-            if "<!ENTITY" in text:
-                raise UserError(f"{path} defines XML entities, which are not read. Write their text in their place.")
-            # What may be the start of a reference or a mark waits for its end.
-            end = open_end.start() if (open_end := re.search(r"[&<\]][^&<>]{0,40}\Z", text)) else len(text)
-            text, held, is_first = text[:end], text[end:], False
-            opening = "<![CDATA[" if in_cdata else ""
-            text = opening + _CONTROL.sub(" ", text)
-            in_cdata = text.rfind("<![CDATA[") > text.rfind("]]>")
-            yield _escaped(text).removeprefix(opening)
-        yield held
-
-
-def _escaped(text: str) -> str:
-    return _BARE_AMPERSAND.sub(lambda found: "&amp;" if found[0] == "&" else found[0], text)
+        raise UserError(
+            f"{path}, line {error.lineno or 1} is not valid XML: {reason}. Mend it there, or set data.encoding if the "
+            "file is not in the encoding that it declares."
+        ) from None

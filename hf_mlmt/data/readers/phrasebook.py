@@ -4,7 +4,6 @@ import random
 from collections.abc import Callable, Sequence
 from datetime import date, timedelta
 from functools import cache, partial
-from pathlib import Path
 from typing import Any
 
 import babel
@@ -12,11 +11,13 @@ from babel.dates import format_date, format_timedelta, get_day_names, get_month_
 from babel.lists import format_list
 from babel.units import format_unit
 
-from hf_mlmt.data.readers.table import SPLITS, Rows, Table
-from hf_mlmt.storage import file_digest
+from hf_mlmt.data.readers.table import Rows, Table
+from hf_mlmt.settings.sources import SPLITS
 
 LANGUAGES = ("en", "de", "nl", "sv", "es", "pt", "it", "ru", "uk", "pl", "tr", "el", "ja")
 SIZES = {"train": 2700, "dev": 150, "test": 150}
+# Stored runs know the phrasebook by this. Change it when the phrases change, and only then.
+_EDITION = "36fbb923bc068a241c6e2eb6b01ccffc151a50247b730d64898d1e247441defc"
 _UNITS = (
     *("length-meter", "length-kilometer", "length-centimeter", "length-mile", "mass-gram", "mass-kilogram"),
     *("volume-liter", "duration-hour", "duration-minute", "duration-day", "power-watt", "digital-megabyte"),
@@ -75,12 +76,12 @@ def _rows(split: str, languages: Sequence[str]) -> Rows:
 
 
 def read_phrasebook() -> list[Table]:
-    version = [babel.__version__, file_digest(Path(__file__))]
+    origins = dict.fromkeys(LANGUAGES, "CLDR")
     return [
-        Table(f"phrasebook ({split})", split, LANGUAGES, partial(_rows, split), partial(_fingerprint, version, split))
+        Table(f"phrasebook ({split})", origins, partial(_rows, split), partial(_fingerprint, split), split=split)
         for split in SPLITS
     ]
 
 
-def _fingerprint(version: list[str], split: str, _: Sequence[str]) -> object:
-    return [*version, split]
+def _fingerprint(split: str, _: Sequence[str]) -> object:
+    return [babel.__version__, _EDITION, split]

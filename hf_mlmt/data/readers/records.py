@@ -1,139 +1,98 @@
-"""Records as Datasets has them: a `translation` column, TED's parallel lists, or a column a language."""
+"""Records as Datasets has them: a `translation` column, TED's parallel lists, or a column for each language."""
 
-import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-
-from hf_mlmt.data.cache import cache_path
-from hf_mlmt.data.files import Allowance, file_lines, plain
-from hf_mlmt.data.readers.table import ReadOptions, Rows, Table, doubtful_columns, language_columns, whole_file
+from hf_mlmt.data.cache import remembered
+from hf_mlmt.data.readers.cells import Records, cell_text, fields_of, translations_of
+from hf_mlmt.data.readers.columns import NO_LANGUAGE, doubtful_columns, is_label, language_columns, position_of
+from hf_mlmt.data.readers.directed import directed_fields, read_directed
+from hf_mlmt.data.readers.table import NotParallel, ReadOptions, Rows, Table, Unread
 from hf_mlmt.errors import UserError
-from hf_mlmt.storage import digest, read_json, write_json
 
-Records = Callable[[], Iterable[tuple[int, Any]]]  # each record with its number
-
-
-def read_jsonl(path: Path, split: str, options: ReadOptions) -> list[Table]:
-    def records() -> Iterator[tuple[int, Any]]:
-        for number, line in enumerate(file_lines(path, options.encoding), 1):
-            try:
-                if line.strip():
-                    yield number, json.loads(line, strict=False, parse_int=str, parse_float=str)
-            except (ValueError, RecursionError) as error:
-                reason = getattr(error, "msg", "nested too deeply")
-                raise UserError(f"{path}, line {number} is not valid JSON ({reason}). Put one object a line.") from None
-
-    return [read_records(str(path), records, split, whole_file(path, "jsonl", options.encoding), "line")]
-
-
-def read_json_file(path: Path, split: str, options: ReadOptions) -> list[Table]:
-    """JSON Lines often go by this name. Any other JSON file is not a corpus."""
-    try:
-        first = next(line for line in file_lines(path, options.encoding) if line.strip())
-        is_corpus = len(_cells(json.loads(first), str(path))) >= 2
-    except (StopIteration, ValueError, RecursionError):
-        return []
-    return read_jsonl(path, split, options) if is_corpus else []
-
-
-def read_parquet(path: Path, split: str, _: ReadOptions) -> list[Table]:
-    def batches() -> Iterable[pa.RecordBatch]:
-        file = pq.ParquetFile(plain(path))
-        Allowance(path).spend(sum(file.metadata.row_group(n).total_byte_size for n in range(file.num_row_groups)))
-        return file.iter_batches(500)
-
-    return [_read_batches(path, split, batches)]
-
-
-def read_arrow(path: Path, split: str, _: ReadOptions) -> list[Table]:
-    """A file that `save_to_disk` wrote."""
-    return [_read_batches(path, split, lambda: pa.ipc.open_stream(pa.memory_map(str(plain(path)))))]
-
-
-def _read_batches(path: Path, split: str, batches: Callable[[], Iterable[pa.RecordBatch]]) -> Table:
-    def records() -> Iterator[tuple[int, Any]]:
-        try:
-            yield from enumerate((record for batch in batches() for record in batch.to_pylist()), 1)
-        except (pa.ArrowException, OSError) as error:
-            raise UserError(f"Cannot read {path}: {error}") from None
-
-    return read_records(str(path), records, split, whole_file(path), "row")
+Fingerprint = Callable[[Sequence[str]], object]
 
 
 def read_records(
     place: str,
     records: Records,
-    split: str,
-    fingerprint: Callable[[Sequence[str]], object],
+    options: ReadOptions,
+    fingerprint: Fingerprint,
     unit: str,
-    languages: Sequence[str] | None = None,
-) -> Table:
-    """Without `languages`, they are found by reading all records once, since any record may add one."""
+    fields: Sequence[str] | None = None,
+) -> list[Table]:
+    """Without `fields`, their names are found by reading all records once, since any record may add one."""
+    survey: dict[str, Any] = {"fields": fields, "beside": [], "doubtful": []}
+    if fields is None:
+        key = [fingerprint(()), options.named, options.takes_roles]
+        survey = remembered(key, lambda: _survey(place, records, options, unit))
+    names = survey["fields"]
+    if not options.named and directed_fields(names):
+        return read_directed(place, records, fingerprint, unit)
+    origins = _named(names, options.named, place) if options.named else _languages(names, options, place)
+    if len(origins) < 2:
+        labels = [name for name in names if is_label(name)]
+        if options.forces_columns and options.columns and len(options.columns) == len(labels):
+            named = {language: labels[at] for language, at in language_columns(options.columns, place).items()}
+            return read_records(place, records, replace(options, named=named), fingerprint, unit, fields)
+        reason = "has neither a `translation` column with two languages, nor a column for each"
+        raise NotParallel(place, reason, labels if len(labels) >= 2 else names[:2] if len(names) == 2 else ())
 
     def rows(wanted: Sequence[str]) -> Rows:
         for number, record in records():
-            cells = _cells(record, here := f"{place}, {unit} {number}")
-            yield number, [_text(cells.get(language), language, here) for language in wanted]
+            own, texts = fields_of(record, here := f"{place}, {unit} {number}")
+            if options.named:
+                found = {language: own.index(name) for language, name in origins.items() if name in own}
+            else:  # records may spell one language in different ways
+                found = language_columns(own, here, options.takes_roles)
+            yield number, [cell_text(texts[found[name]], name, here) if name in found else None for name in wanted]
 
-    if languages is not None:
-        return Table(place, split, tuple(languages), rows, fingerprint, unit=unit)
-    memo = cache_path(f"{digest(fingerprint(()))}.json")
-    if not memo.exists():
-        write_json(memo, _survey(place, records, unit))
-    found = read_json(memo)
-    return Table(place, split, tuple(found["languages"]), rows, fingerprint, frozenset(found["doubtful"]), unit)
+    taken = origins.values() if options.named else [name for name in names if _languages([name], options, place)]
+    reason = "is not among the columns named" if options.named else NO_LANGUAGE
+    unread = [Unread(f"{place}, column '{name}'", reason, bool(options.named)) for name in names if name not in taken]
+    unread += [Unread(f"{place}, column '{name}'", "is beside the translations", True) for name in survey["beside"]]
+    identity = (lambda languages: [fingerprint(languages), origins]) if options.named else fingerprint
+    titles = {language: f"column '{name}'" for language, name in origins.items()}
+    return [Table(place, titles, rows, identity, frozenset(survey["doubtful"]), unit, tuple(unread))]
 
 
-def _survey(place: str, records: Records, unit: str) -> dict[str, list[str]]:
-    seen: dict[str, None] = {}
-    number, nested = 0, False
-    for number, record in records():
-        seen |= dict.fromkeys(_cells(record, f"{place}, {unit} {number}"))
-        nested = nested or _translations(record) is not record
+def _survey(place: str, records: Records, options: ReadOptions, unit: str) -> dict[str, Any]:
+    names: dict[Any, None] = {}
+    beside: dict[Any, None] = {}
+    number, is_nested = 0, False
+    for count, (number, record) in enumerate(records()):
+        if count == 0 and not isinstance(record, dict):
+            raise NotParallel(place, "holds no objects with named fields")
+        names |= dict.fromkeys(fields_of(record, f"{place}, {unit} {number}")[0])
+        if (nested := translations_of(record)) is not record:
+            is_nested, beside = True, beside | {name: None for name, value in record.items() if value is not nested}
     if number == 0:
-        raise UserError(f"{place} is empty.")
-    if len(seen) < 2 and nested:
-        raise UserError(f"{place} has sentences in fewer than two languages.")
-    if len(seen) < 2:
-        raise UserError(f"{place} has neither a `translation` column nor a column for each language.")
-    top = [_cells(record, place) for _, record in islice(records(), 200)]
-    sample = [[str(cells.get(language) or "") for language in seen] for cells in top]
-    return {"languages": list(seen), "doubtful": [] if nested else sorted(doubtful_columns(list(seen), sample))}
+        raise NotParallel(place, "is empty")
+    fields = [name for name in names if isinstance(name, str)]
+    doubtful: frozenset[str] = frozenset()
+    if not is_nested and not options.named:
+        origins = _languages(fields, options, place)
+        sample = [[str(record.get(name) or "") for name in origins.values()] for _, record in islice(records(), 200)]
+        doubtful = doubtful_columns(list(origins), sample)
+    return {"fields": fields, "beside": list(beside), "doubtful": sorted(doubtful)}
 
 
-def _translations(record: dict[str, Any]) -> Any:
-    nested = record.get("translation", record.get("translations"))
-    return nested if isinstance(nested, dict | list) else record
+def _languages(names: Sequence[str], options: ReadOptions, place: str) -> dict[str, str]:
+    """The first field that stands for each language."""
+    origins: dict[str, str] = {}
+    for name in names:
+        for language in language_columns([name], place, options.takes_roles):
+            origins.setdefault(language, name)
+    return origins
 
 
-def _cells(record: Any, place: str) -> dict[str, Any]:
-    if not isinstance(record, dict):
-        raise UserError(f"{place} is not an object with named fields.")
-    cells = _translations(record)
-    if isinstance(cells, list):
-        if not all(isinstance(entry, dict) for entry in cells):
-            raise UserError(f"{place} holds a list of translations that does not name their languages.")
-        names, texts = [entry.get("language") for entry in cells], [entry.get("translation") for entry in cells]
-    elif isinstance(cells.get("language"), list):
-        names, texts = cells["language"], cells.get("translation") or []
-    else:
-        names, texts = list(cells), list(cells.values())
-    if len(names) != len(texts):
-        raise UserError(f"{place} lists {len(names)} languages but {len(texts)} translations.")
-    return {language: texts[position] for language, position in language_columns(names, place).items()}
-
-
-def _text(cell: Any, language: str, place: str) -> str | None:
-    if isinstance(cell, dict | list | bytes):
-        raise UserError(f"{place}: '{language}' holds a {type(cell).__name__}, not a sentence.")
-    if cell is None or cell != cell:  # NaN is how pandas writes a missing cell
-        return None
-    try:
-        return str(cell).encode().decode()
-    except UnicodeError:
-        raise UserError(f"{place}: '{language}' holds half of a surrogate pair.") from None
+def _named(names: Sequence[str], named: Mapping[str, int | str], place: str) -> dict[str, str]:
+    origins = {}
+    for language, column in named.items():
+        position = column - 1 if isinstance(column, int) else position_of(column, names)
+        if position is None or position >= len(names):
+            raise UserError(f"{place} has no column '{column}'. It has: {', '.join(names)}.")
+        origins[language] = names[position]
+    return origins

@@ -1,98 +1,95 @@
-"""What every reader produces, and the naming rules that they share."""
+"""What every reader takes and produces."""
 
-import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hf_mlmt.errors import UserError
-from hf_mlmt.settings.languages import is_known, language_code
+from hf_mlmt.settings.pairs import Pair
+from hf_mlmt.settings.sources import Source
 from hf_mlmt.storage import file_digest
-
-SPLITS = ("train", "dev", "test")
-_SPLIT_NAMES = {
-    "train": "train",
-    "training": "train",
-    "dev": "dev",
-    "val": "dev",
-    "valid": "dev",
-    "validation": "dev",
-    "test": "test",
-    "tst": "test",
-    "devtest": "test",
-    "newsdev": "dev",
-    "newstest": "test",
-}
 
 Row = Sequence[str | None]  # None is a language that the row does not have
 Rows = Iterator[tuple[int, Row]]  # each with its number in the file
 
 
 @dataclass(frozen=True)
+class Unread:
+    """A file, sheet or column that is left out."""
+
+    place: str
+    reason: str  # completes a sentence that starts with the place
+    is_routine: bool = False  # such as a README, which is listed but needs no warning
+    proposal: Source | None = None  # an entry that may read it, for the user to confirm
+
+    def __str__(self) -> str:
+        return f"{self.place} {self.reason}"
+
+
+class NotParallel(UserError):
+    """A file that is not damaged, but in which no two languages can be told."""
+
+    def __init__(self, place: str, reason: str, columns: Sequence[str | int] = ()) -> None:
+        super().__init__(f"{place} {reason}.")
+        self.place, self.reason, self.columns = place, reason, columns  # the columns are those that may hold text
+
+
+@dataclass(frozen=True, eq=False)
 class Table:
     """Rows of sentences that translate each other, read only when asked for."""
 
     name: str  # the place, for messages
-    split: str
-    languages: tuple[str, ...]
+    origins: Mapping[str, str]  # the file or column that each language is taken from
     rows: Callable[[Sequence[str]], Rows]  # the cells of these languages
     fingerprint: Callable[[Sequence[str]], object]  # changes when their content does
     doubtful: frozenset[str] = frozenset()  # may be no language at all, so `all` leaves them out
     unit: str = "line"  # what the numbers count
+    unread: tuple[Unread, ...] = ()
+    sheet: str | None = None
+    direction: Pair | None = None  # set where the file has other rows for the opposite direction
+    split: str = "train"
+    entry: Source | None = None  # the table as it would be spelled out
+    labels: tuple[str, ...] = ()  # the names that may give its split, from the outermost folder to the sheet
+    encoding: str | None = None
 
-    def renamed(self, names: dict[str, str]) -> "Table":
+    @property
+    def languages(self) -> tuple[str, ...]:
+        return tuple(self.origins)
+
+    def serves(self, pair: Pair) -> bool:
+        return set(pair) <= self.origins.keys() and self.direction in (None, pair)
+
+    def renamed(self, names: Mapping[str, str]) -> "Table":
+        """The same table under other language codes."""
         own = {names.get(language, language): language for language in self.languages}
         return replace(
             self,
-            languages=tuple(own),
+            origins={name: self.origins[own[name]] for name in own},
             rows=lambda languages: self.rows([own[name] for name in languages]),
             fingerprint=lambda languages: self.fingerprint([own[name] for name in languages]),
             doubtful=frozenset(name for name in own if own[name] in self.doubtful),
+            direction=self.direction and Pair(*(names.get(side, side) for side in self.direction)),
         )
 
 
 @dataclass(frozen=True)
 class ReadOptions:
+    pairs: Sequence[Pair] = ()  # as they were asked for, with wildcards
     encoding: str | None = None
-    columns: tuple[str, ...] | None = None  # for tables with no header
+    columns: tuple[str, ...] | None = None  # the languages of a table with no header, in order
+    forces_columns: bool = False  # whether `columns` also goes for a wider table, a text file or named fields
+    named: Mapping[str, int | str] | None = None  # the columns that an entry spells out
+    header: bool | None = None
+    sheet: str | None = None
+    spelled_out: frozenset[Path] = frozenset()  # files that another entry names, and discovery passes over
+    is_version_1: bool = False
 
-
-def split_named(word: str) -> str | None:
-    return _SPLIT_NAMES.get(word.lower().rstrip("0123456789"))
-
-
-def split_of(relative: Path, otherwise: str = "train") -> str:
-    """From the file's name, else from the nearest folder that names one."""
-    for part in reversed(relative.parts):
-        for word in reversed(re.split(r"[\W_]+", part)):
-            if split := split_named(word):
-                return split
-    return otherwise
-
-
-def language_columns(headers: Iterable[object], place: str) -> dict[str, int]:
-    """Language -> position, for the headers that can name one."""
-    columns: dict[str, int] = {}
-    for position, header in enumerate(headers):
-        code = language_code(header) if isinstance(header, str) and len(header) < 50 else None
-        if code in columns:
-            raise UserError(f"{place} has two columns for the language '{code}'. Rename or remove one.")
-        if code is not None:
-            columns[code] = position
-    return columns
-
-
-def doubtful_columns(languages: Sequence[str], sample: Iterable[Row]) -> frozenset[str]:
-    """Columns such as `url`, which names no known language, and `id` or `no` when they hold no sentences."""
-    cells = dict(zip(languages, zip(*sample, strict=True), strict=False))
-
-    def holds_keys(language: str) -> bool:
-        filled = [cell for cell in cells.get(language, ()) if cell]
-        return bool(filled) and all(re.fullmatch(r"(?=.*\d)[!-~]+", cell.strip()) for cell in filled)
-
-    return frozenset(language for language in languages if not is_known(language) or holds_keys(language))
+    @property
+    def takes_roles(self) -> bool:
+        """Whether `src` and `tgt` stand for languages, as they do with `--pairs src:tgt`."""
+        return any({"tgt", "trg"} & set(pair) for pair in self.pairs)
 
 
 def whole_file(path: Path, *reading: object) -> Callable[[Sequence[str]], object]:
-    """`reading` is whatever else decides which rows the same bytes give."""
+    """A fingerprint of the file. `reading` is whatever else decides which rows the same bytes give."""
     return lambda _: [file_digest(path), *reading]

@@ -1,10 +1,10 @@
 """Excel workbooks. Each sheet with a header is a table, and its name may give its split."""
 
-import logging
 import re
 import warnings
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from datetime import datetime, time
 from functools import partial
 from pathlib import Path
@@ -13,25 +13,27 @@ from typing import Any
 from hf_mlmt.data.files import plain
 from hf_mlmt.data.readers.archive import open_zip
 from hf_mlmt.data.readers.grid import Grid, find_header, read_grid, top_of
-from hf_mlmt.data.readers.table import ReadOptions, Table, split_of
-from hf_mlmt.errors import UserError
-
-log = logging.getLogger(__name__)
+from hf_mlmt.data.readers.table import NotParallel, ReadOptions, Table, Unread
+from hf_mlmt.errors import UserError, unknown
 
 MAX_ROWS = 2**20  # Excel's own
 _ESCAPE = re.compile("_x(00[01][0-9A-Fa-f])_")  # how Excel stores a control character
 
 
-def read_xlsx(path: Path, split: str, options: ReadOptions) -> list[Table]:
+def read_xlsx(path: Path, options: ReadOptions) -> list[Table]:
     with _workbook(path) as book:
         grids: dict[str, Grid] = {sheet.title: partial(_rows, path, sheet.title) for sheet in book.worksheets}
+    if options.sheet not in (None, *grids):
+        raise unknown("sheet", options.sheet, grids, f"in {path}")
     tops = {name: top for name, grid in grids.items() if any(map(any, top := top_of(grid)))}
     if not tops:
-        raise UserError(f"{path} is empty.")
-    chosen = [name for name, top in tops.items() if options.columns or find_header(top) is not None] or list(tops)
-    if others := [name for name in tops if name not in chosen]:
-        log.warning(f"Not read, for lack of a header that names two languages: the sheets {others} of {path}")
-    return [read_grid(path, grids[name], split_of(Path(name), split), options, "xlsx", sheet=name) for name in chosen]
+        raise NotParallel(str(path), "is empty")
+    headed = [name for name, top in tops.items() if options.columns or find_header(top, options) is not None]
+    chosen = [options.sheet] if options.sheet else headed or list(tops)
+    reason = "is not the sheet named" if options.sheet else "has no header that names two languages"
+    unread = tuple(Unread(f"{path}, sheet '{name}'", reason) for name in tops if name not in chosen)
+    first, *rest = (table for name in chosen for table in read_grid(path, grids[name], options, "xlsx", name))
+    return [replace(first, unread=first.unread + unread), *rest]
 
 
 @contextmanager

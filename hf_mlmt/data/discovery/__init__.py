@@ -1,0 +1,1 @@
+"""Proposing what the files of a source are: their languages, their other sides and their splits."""

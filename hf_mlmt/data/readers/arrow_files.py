@@ -1,0 +1,36 @@
+"""Parquet files, and the Arrow files that `save_to_disk` writes."""
+
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from hf_mlmt.data.files import Allowance, plain
+from hf_mlmt.data.readers.records import read_records
+from hf_mlmt.data.readers.table import ReadOptions, Table, whole_file
+from hf_mlmt.errors import UserError
+
+
+def read_parquet(path: Path, options: ReadOptions) -> list[Table]:
+    def batches() -> Iterable[pa.RecordBatch]:
+        file = pq.ParquetFile(plain(path))
+        Allowance(path).spend(sum(file.metadata.row_group(n).total_byte_size for n in range(file.num_row_groups)))
+        return file.iter_batches(500)
+
+    return _read_batches(path, options, batches)
+
+
+def read_arrow(path: Path, options: ReadOptions) -> list[Table]:
+    return _read_batches(path, options, lambda: pa.ipc.open_stream(pa.memory_map(str(plain(path)))))
+
+
+def _read_batches(path: Path, options: ReadOptions, batches: Callable[[], Iterable[pa.RecordBatch]]) -> list[Table]:
+    def records() -> Iterator[tuple[int, Any]]:
+        try:
+            yield from enumerate((record for batch in batches() for record in batch.to_pylist()), 1)
+        except (pa.ArrowException, OSError) as error:
+            raise UserError(f"Cannot read {path}: {error}") from None
+
+    return read_records(str(path), records, options, whole_file(path), "row")

@@ -1,0 +1,44 @@
+"""A record's fields, and the text in them."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from hf_mlmt.errors import UserError
+
+Records = Callable[[], Iterable[tuple[int, Any]]]  # each record with its number
+
+
+def translations_of(record: dict[str, Any]) -> Any:
+    """The part of a record that holds the sentences: its `translation` column, or else the record itself."""
+    nested = record.get("translation", record.get("translations"))
+    return nested if isinstance(nested, dict | list) else record
+
+
+def fields_of(record: Any, place: str) -> tuple[list[Any], list[Any]]:
+    """The names and the values of the fields that may hold sentences."""
+    if not isinstance(record, dict):
+        raise UserError(f"{place} is not an object with named fields.")
+    cells = translations_of(record)
+    if isinstance(cells, list):
+        if not all(isinstance(entry, dict) for entry in cells):
+            raise UserError(f"{place} holds a list of translations that does not name their languages.")
+        names, texts = [entry.get("language") for entry in cells], [entry.get("translation") for entry in cells]
+    elif isinstance(cells.get("language"), list):
+        names, texts = cells["language"], cells.get("translation") or []
+    else:
+        names, texts = list(cells), list(cells.values())
+    if len(names) != len(texts):
+        raise UserError(f"{place} lists {len(names)} languages but {len(texts)} translations.")
+    return names, texts
+
+
+def cell_text(cell: Any, name: str, place: str) -> str | None:
+    """The sentence in a cell, or None if it is missing."""
+    if isinstance(cell, dict | list | bytes):
+        raise UserError(f"{place}: '{name}' holds a {type(cell).__name__}, not a sentence.")
+    if cell is None or cell != cell:  # NaN is how pandas writes a missing cell
+        return None
+    try:
+        return str(cell).encode().decode()
+    except UnicodeError:
+        raise UserError(f"{place}: '{name}' holds half of a surrogate pair.") from None

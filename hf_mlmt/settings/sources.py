@@ -1,0 +1,104 @@
+"""A source of parallel text that is spelled out, so that nothing about it is guessed."""
+
+import shlex
+from collections.abc import Iterable
+from os import PathLike, fspath
+from typing import Any
+
+import yaml
+from pydantic import BaseModel, ConfigDict, field_validator, model_validator
+
+from hf_mlmt.errors import unknown
+from hf_mlmt.settings.pairs import parse_language
+
+SPLITS = ("train", "dev", "test")
+_SPLIT_NAMES = {
+    "training": "train",
+    "val": "dev",
+    "valid": "dev",
+    "validation": "dev",
+    "tst": "test",
+    "devtest": "test",
+}
+
+
+def parse_split(name: str) -> str:
+    """`train`, `dev` or `test`, also for their other usual names."""
+    split = _SPLIT_NAMES.get(name.lower(), name.lower())
+    if split not in SPLITS:
+        raise unknown("split", name, SPLITS)
+    return split
+
+
+class Source(BaseModel):
+    """One entry of `data.source`. What it leaves out is discovered."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    path: str | None = None  # a file, a folder, an archive or a Hub dataset
+    files: dict[str, str] | None = None  # the file of each language, aligned line for line
+    columns: dict[str, int | str] | None = None  # the name of each language's column, or its number from 1
+    header: bool | None = None  # whether to skip the first row, when columns are given by number
+    sheet: str | None = None
+    split: str | None = None
+    encoding: str | None = None
+    revision: str | None = None  # of a Hub dataset
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, value: Any) -> Any:
+        for key in value if isinstance(value, dict) else ():
+            if key not in cls.model_fields:
+                raise unknown("key", key, cls.model_fields, "in a source")
+        return value
+
+    @field_validator("path", mode="before")
+    @classmethod
+    def _path(cls, value: Any) -> Any:
+        return fspath(value) if isinstance(value, PathLike) else value
+
+    @field_validator("files", "columns", mode="before")
+    @classmethod
+    def _by_language(cls, value: Any) -> Any:
+        if value is None:
+            return None
+        if not isinstance(value, dict) or len(value) < 2:
+            raise ValueError("`files` and `columns` each name two languages or more, as in {en: a.txt, de: b.txt}")
+        named = {parse_language(str(language)): cls._path(place) for language, place in value.items()}
+        if len({str(place) for place in named.values()}) < len(value):
+            raise ValueError(f"each language needs a file or a column of its own, and is named once; got {value}")
+        return named
+
+    @field_validator("split")
+    @classmethod
+    def _split(cls, value: str | None) -> str | None:
+        return value and parse_split(value)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "Source":
+        if (self.path is None) == (self.files is None):
+            raise ValueError("a source needs either `path` or `files`")
+        if self.files and (self.columns or self.sheet or self.revision):
+            raise ValueError("`columns`, `sheet` and `revision` go with `path`, not with `files`")
+        if any(isinstance(column, int) and column < 1 for column in (self.columns or {}).values()):
+            raise ValueError("columns are counted from 1")
+        return self
+
+    def paths(self) -> list[str]:
+        """The one path, or each language's file."""
+        return list(self.files.values()) if self.files else [str(self.path)]
+
+    def __str__(self) -> str:
+        """The entry on one line, as `--data` and a recipe take it."""
+        entry = self.model_dump(exclude_none=True)
+        return yaml.safe_dump(entry, default_flow_style=True, sort_keys=False, allow_unicode=True, width=2**20).strip()
+
+
+def as_source(source: str | Source) -> Source:
+    """A bare name is an entry with only a path."""
+    return Source(path=source) if isinstance(source, str) else source
+
+
+def as_options(sources: Iterable[Source]) -> str:
+    """The entries as options to paste into a command, one on each line."""
+    return " \\".join(f"\n    --data {shlex.quote(str(source))}" for source in sources)
