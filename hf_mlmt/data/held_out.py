@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from hf_mlmt.data import version_1
+from hf_mlmt.data.cache import remembered
 from hf_mlmt.data.content_keys import column_keys, side_keys
 from hf_mlmt.data.sentences import prepare
 from hf_mlmt.data.split import Bitext, Split
@@ -55,15 +56,11 @@ def without_leaks_into(train: Sequence[Bitext], given: Sequence[Bitext]) -> list
 
     A table that mostly consists of them is the same text given twice on purpose, and stays.
     """
-    long = [_long_keys(bitext) for bitext in given]
-    if not len(known := np.unique(np.concatenate([np.empty(0, np.uint64), *long]))):
+    key = [[(one.sentences.key, one.identity()) for one in side] for side in (train, given)]
+    leaking = np.array(remembered([key, "leaks"], lambda: {"keys": _leaking_keys(train, given)})["keys"], np.uint64)
+    if not len(leaking):
         return list(train)
-    found = [keys[:, _among(keys, known)].ravel() for keys in map(side_keys, train)]
-    trained = np.concatenate([known[:0], *found])
-    leaking = [keys for keys in long if np.isin(keys, trained).sum() > STRAY_SHARE * len(keys)]
-    if not leaking:
-        return list(train)
-    masks = [_among(side_keys(bitext), np.unique(np.concatenate(leaking))) for bitext in train]
+    masks = [_among(side_keys(bitext), leaking) for bitext in train]
     return [b if 2 * mask.sum() > len(mask) else b.without(mask, OVERLAP) for b, mask in zip(train, masks, strict=True)]
 
 
@@ -80,6 +77,16 @@ def was_trained_on(dev: Bitext, recorded: Sequence[int]) -> bool:
 
 def _as_dev(bitext: Bitext) -> Bitext:
     return replace(bitext, dropped=Counter(), is_held_out=True)
+
+
+def _leaking_keys(train: Sequence[Bitext], given: Sequence[Bitext]) -> list[int]:
+    """The sorted keys of the long sentences in each held-out table that has more than a few of them in train."""
+    long = [_long_keys(bitext) for bitext in given]
+    if not len(known := np.unique(np.concatenate([np.empty(0, np.uint64), *long]))):
+        return []
+    trained = np.concatenate([known[:0], *(keys[:, _among(keys, known)].ravel() for keys in map(side_keys, train))])
+    leaking = [keys for keys in long if np.isin(keys, trained).sum() > STRAY_SHARE * len(keys)]
+    return np.unique(np.concatenate([known[:0], *leaking])).tolist()
 
 
 def _long_keys(bitext: Bitext) -> np.ndarray:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from datasets import Dataset, Features, Value
 
 from hf_mlmt.data import version_1
-from hf_mlmt.data.cache import BATCH_ROWS, cached
+from hf_mlmt.data.cache import BATCH_ROWS, cached, remembered
 from hf_mlmt.data.lines import MAX_LINE
 from hf_mlmt.data.readers.table import Row, Table
 from hf_mlmt.data.text import clean, detokenize, is_missing
@@ -72,7 +72,7 @@ def prepare(table: Table, languages: Sequence[str], mode: Detokenize, is_version
 
     key = identity = digest(fingerprint, languages, table.encoding)
     dataset = cached(key, features, cleaned)
-    undo = {name: way for name in languages if (way := _detokenizer(dataset, name, mode, is_version_1))}
+    undo = {name: way for name in languages if (way := _detokenizer(dataset, key, name, mode, is_version_1))}
     if undo:
         identity = digest(identity, list(undo))
         dataset = cached(key := digest(identity, mode, is_version_1), features, natural)
@@ -99,16 +99,22 @@ def _batches(table: Table, languages: Sequence[str]) -> Iterator[tuple[list[int]
     yield numbers, rows
 
 
-def _detokenizer(dataset: Dataset, language: str, mode: Detokenize, is_version_1: bool) -> Callable[[str], str] | None:
+def _detokenizer(
+    dataset: Dataset, key: str, language: str, mode: Detokenize, is_version_1: bool
+) -> Callable[[str], str] | None:
     """What turns a line of this column into natural text, or None if it stays as it is."""
+
+    def sample() -> list[str]:
+        column = dataset.data.column(language)
+        rows = np.flatnonzero(column.is_valid().to_numpy())
+        return _take(column, rows[:: len(rows) // _SAMPLE + 1])
+
     if mode != "auto":
         return partial(detokenize if is_version_1 else from_tokens, language=language) if mode else None
-    column = dataset.data.column(language)
-    rows = np.flatnonzero(column.is_valid().to_numpy())
-    sample = _take(column, rows[:: len(rows) // _SAMPLE + 1])
     if is_version_1:
-        return partial(detokenize, language=language) if version_1.is_tokenized(sample) else None
-    return None if (style := style_of(sample)) == "natural" else partial(to_natural, language=language, style=style)
+        return partial(detokenize, language=language) if version_1.is_tokenized(sample()) else None
+    style = remembered([key, language, "style"], lambda: {"style": style_of(sample())})["style"]
+    return None if style == "natural" else partial(to_natural, language=language, style=style)
 
 
 def _take(column: pa.ChunkedArray, rows: np.ndarray) -> list[str]:

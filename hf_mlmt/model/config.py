@@ -118,7 +118,8 @@ class MlmtConfig(PreTrainedConfig):
         return tagged or list(filter(None, [self.untagged_language]))
 
     def added_languages(self) -> list[str]:
-        return [name for name in self.target_languages() if self.tag_ids(name)[0] >= self.vocab_size]
+        tags = self.language_tags or {}
+        return [name for name in self.target_languages() if tags[name] >= self.vocab_size]
 
     def sharing_plan(self) -> SharingPlan:
         return plan_sharing(self.sharing, self.target_languages(), self.language_groups)
