@@ -13,13 +13,15 @@ from benchmarks.measuring import Options, hardware
 from benchmarks.plot import draw_quality
 from hf_mlmt.allocator import keep_freed_memory
 from hf_mlmt.model.decoding import LengthWarning
-from hf_mlmt.storage import write_json
+from hf_mlmt.storage.versions import write_json
 
-NAMES = ("training", "memory", "routing", "quality", "importance", "decoding", "scale")
+NAMES = ("training", "memory", "routing", "quality", "importance", "decoding", "scale", "fine_tuning", "large_model")
 
 
 def main(
-    data: Annotated[Path, typer.Option(help="Holds the corpora ted/ and ntrex/.", exists=True, file_okay=False)],
+    data: Annotated[
+        Path, typer.Option(help="Holds the corpora ted/, ntrex/ and multi30k/.", exists=True, file_okay=False)
+    ],
     names: Annotated[list[str] | None, typer.Argument(help=f"By default all: {', '.join(NAMES)}.")] = None,
     out: Annotated[Path, typer.Option(help="Gets NAME.json, and the plot.")] = Path("runs/benchmarks/results"),
     runs: Annotated[Path, typer.Option(help="Keeps the trained models and the toolkits.")] = Path("runs/benchmarks"),

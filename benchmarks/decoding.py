@@ -1,4 +1,4 @@
-"""Sentences a second at beam 5: plain `generate`, the torch engine, and CTranslate2."""
+"""Sentences per second at beam 5: plain `generate`, the torch engine, and CTranslate2."""
 
 from collections.abc import Callable
 from functools import partial
@@ -10,13 +10,14 @@ from benchmarks.measuring import DEVICE, Options, rates, ratio, spread
 from benchmarks.quality import Contest
 from benchmarks.stock import translate_sorted
 from benchmarks.workload import SCORED
-from hf_mlmt.evaluation.exported import QUANTIZATIONS, Exported
+from hf_mlmt.checkpoints.checkpoint import Checkpoint
+from hf_mlmt.checkpoints.conversion import from_stock
+from hf_mlmt.checkpoints.opening import open_model
 from hf_mlmt.evaluation.metric import score
-from hf_mlmt.model.loading import load_checkpoint
 from hf_mlmt.model.sentences import Segment
-from hf_mlmt.publish.export import write_export
-from hf_mlmt.surgery.marian import from_marian
-from hf_mlmt.workflows.translate import pipeline
+from hf_mlmt.translation.ctranslate2_engine import Exported
+from hf_mlmt.translation.ctranslate2_format import QUANTIZATIONS, write_export
+from hf_mlmt.translation.torch_engine import pipeline
 
 Engine = Callable[[list[str], int], list[str]]  # sources, beams
 BATCH_SIZES = (16, 32, 64, 128)  # plain generate gets the quickest
@@ -26,8 +27,8 @@ def run(options: Options) -> dict[str, Any]:
     """Stock Marian's trained weights in both classes compare like with like; our model is what users run."""
     contest = Contest(options)
     stock, tokenizer = contest.stock_best(), contest.workload.tokenizer
-    twin = from_marian(stock, contest.workload.config().language_tags)
-    ours, own_tokenizer = load_checkpoint(contest.our_model(4))  # about as good as that stock Marian
+    twin = from_stock(stock, tokenizer)
+    ours, own_tokenizer = open_model(contest.our_model(4))  # about as good as that stock Marian
     with TemporaryDirectory() as folder:
         engines = {"stock generate": _quickest_generate(stock, tokenizer, contest.workload.texts("dev")[0][:256])}
         engines |= _engines(twin, tokenizer, Path(folder, "stock"))
@@ -51,7 +52,7 @@ def _engines(model: Any, tokenizer: Any, folder: Path) -> dict[str, Engine]:
         ]
     }
     for name in QUANTIZATIONS:
-        write_export(model, tokenizer, folder / name, name, "benchmark")
+        write_export(Checkpoint(model, tokenizer), folder / name, name, "benchmark")
         engines[f"ctranslate2 {name}"] = partial(_exported, Exported(folder / name))
     return engines
 
@@ -71,7 +72,7 @@ def _compare(engines: dict[str, Engine], contest: Contest, repeats: int) -> dict
     found = rates({name: partial(turn, name) for name in engines}, repeats)
     first, *others = engines
     return {
-        "sentences a second": {name: spread(values) for name, values in found.items()},
+        "sentences per second": {name: spread(values) for name, values in found.items()},
         f"over {first}": {name: ratio(found[name], found[first]) for name in others},
         "BLEU": {name: round(score(lines, references, SCORED.tgt)["bleu"], 2) for name, lines in outputs.items()},
         "greedy lines that float32 shares with torch": sum(a == b for a, b in zip(*greedy, strict=True)) / len(sources),

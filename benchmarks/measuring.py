@@ -32,7 +32,7 @@ def clock() -> float:
 
 
 def rates(turns: dict[str, Turn], repeats: int) -> dict[str, list[float]]:
-    """Each contestant's work a second, in each round."""
+    """Each contestant's work per second, in each round."""
     found: dict[str, list[float]] = {name: [] for name in turns}
     for _ in range(repeats):
         for name, turn in turns.items():

@@ -5,7 +5,7 @@ from typing import Any
 
 import vl_convert
 
-from hf_mlmt.storage import write_text
+from hf_mlmt.storage.atomic import write_text
 
 LABELS = {
     "hf_mlmt": ("hf_mlmt: a run for each budget", "#0072b2"),

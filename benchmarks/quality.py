@@ -22,11 +22,11 @@ from benchmarks.toolkits.joeynmt import JoeyNmt
 from benchmarks.toolkits.toolkit import Setup
 from benchmarks.training import stepping
 from benchmarks.workload import ROMANCE, SCORED, Workload, target_tokens
+from hf_mlmt.commands.train import train
 from hf_mlmt.evaluation.metric import score
-from hf_mlmt.evaluation.system import System
 from hf_mlmt.settings.loading import load_recipe
-from hf_mlmt.storage import write_text
-from hf_mlmt.workflows.train import train
+from hf_mlmt.storage.atomic import write_text
+from hf_mlmt.translation.translator import Translator
 
 MINUTES, SNAPSHOTS = 20, 4
 OUR_RUNS = [(2, 42), (4, 42), (4, 43), (6, 42), (20, 42)]  # minutes, seed
@@ -74,7 +74,7 @@ class Contest:
 
     def ours(self) -> list[dict[str, Any]]:
         def translate(name: str, texts: list[str]) -> list[str]:
-            return System.load(str(self.folder / name), DEVICE).translate(SCORED, texts, beams=5)
+            return Translator.load(str(self.folder / name), DEVICE).translate(SCORED, texts, beams=5)
 
         runs = [self.our_run(*run) for run in OUR_RUNS]
         return [run | self.scored(run["name"], partial(translate, run["name"])) for run in runs]
@@ -83,7 +83,7 @@ class Contest:
 
     @cached_property
     def stock_probes(self) -> dict[str, int]:
-        """Tokens a second in each precision. In a narrow model, bfloat16 can be the slower."""
+        """Tokens per second in each precision. In a narrow model, bfloat16 can be the slower."""
 
         def measure() -> dict[str, int]:
             batches = partial(self.workload.bucketed, STOCK.batch_tokens)
@@ -120,21 +120,21 @@ class Contest:
             toolkit.prepare()
             setup = replace(TOOLKIT, bfloat16=PRECISIONS[precision])
             first, *rest = toolkit.train(setup, PROBE_STEPS, 1, self.folder / f"{toolkit.name}-{precision}")
-            speed = round(fmean(report.tokens_a_second for report in rest))
+            speed = round(fmean(report.tokens_per_second for report in rest))
             return {
-                "tokens a second": speed,
-                "a step": (rest[-1].seconds - first.seconds) / (rest[-1].step - first.step),
+                "tokens per second": speed,
+                "seconds per step": (rest[-1].seconds - first.seconds) / (rest[-1].step - first.step),
             }
 
         entries = [(self.joeynmt, "float32"), *((self.eole, name) for name in PRECISIONS)]  # JoeyNMT has no bfloat16
         return {f"{kit.name} {p}": self.kept(f"{kit.name}-{p}", partial(probe, kit, p)) for kit, p in entries}
 
     def toolkit_run(self) -> list[dict[str, Any]]:
-        quickest = max(self.probes, key=lambda name: self.probes[name]["tokens a second"])
+        quickest = max(self.probes, key=lambda name: self.probes[name]["tokens per second"])
         name, precision = quickest.split()
         if name != self.eole.name:
             raise RuntimeError(f"The long run is written for eole, and here it is not the quicker: {self.probes}.")
-        every = round(60 * MINUTES / SNAPSHOTS / self.probes[quickest]["a step"] / 10) * 10
+        every = round(60 * MINUTES / SNAPSHOTS / self.probes[quickest]["seconds per step"] / 10) * 10
         setup = replace(TOOLKIT, bfloat16=PRECISIONS[precision])
 
         def measure() -> list[dict[str, Any]]:
@@ -186,7 +186,7 @@ def run(options: Options) -> dict[str, Any]:
             point["minutes"] = round(point["minutes"], 2)
     return {
         "set-ups": {"stock Marian": _tuned(STOCK), "eole": _tuned(TOOLKIT)},
-        "tokens a second": {f"stock Marian {name}": speed for name, speed in contest.stock_probes.items()}
-        | {name: probe["tokens a second"] for name, probe in contest.probes.items()},
+        "tokens per second": {f"stock Marian {name}": speed for name, speed in contest.stock_probes.items()}
+        | {name: probe["tokens per second"] for name, probe in contest.probes.items()},
         "curves": curves,
     }

@@ -31,7 +31,7 @@ def _compare(workload: Workload, groupings: dict[str, Any], repeats: int) -> dic
             turns[f"{name}, {stage}"] = stepping(learner, workload.bucketed(TOKENS), update)
     found = rates(turns, repeats)
     return {
-        "tokens a second": {name: spread(values) for name, values in found.items()},
+        "tokens per second": {name: spread(values) for name, values in found.items()},
         "share of full": {
             f"{name}, {stage}": ratio(found[f"{name}, {stage}"], found[f"full, {stage}"])
             for name in groupings

@@ -23,7 +23,7 @@ def run(options: Options) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for name, share in SHARES.items():
         with TemporaryDirectory(dir=options.runs) as folder:
-            found[name] = {"pairs a direction": write_corpus(Path(folder, "corpus"), share)}
+            found[name] = {"pairs per direction": write_corpus(Path(folder, "corpus"), share)}
             found[name] |= {start: _start(Path(folder), start) for start in ("first start", "second start")}
     with TemporaryDirectory(dir=options.runs) as folder:
         return found | {"translate": _translate(Path(folder))}

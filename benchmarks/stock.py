@@ -13,7 +13,7 @@ from benchmarks.workload import SCORED, Batch, target_tokens
 from hf_mlmt.data.vocabulary import tag
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.modeling import MlmtForConditionalGeneration
-from hf_mlmt.model.translation import one_line
+from hf_mlmt.model.text import one_line
 from hf_mlmt.training import shards
 from hf_mlmt.training.optimizer import build_optimizer
 
@@ -32,7 +32,7 @@ class Learner:
 
     def __init__(self, model: Any, bfloat16: bool, muon: bool = False) -> None:
         self.model, self.bfloat16 = model.to(DEVICE).train(), bfloat16
-        self.optimizer = build_optimizer(model, muon, bfloat16, 0.1, lr=1e-3, betas=(0.9, 0.98))
+        self.optimizer = build_optimizer(model, "muon" if muon else "adamw", bfloat16, 0.1, lr=1e-3, betas=(0.9, 0.98))
 
     def backward(self, batch: Batch) -> None:
         self.model.zero_grad()
@@ -44,8 +44,10 @@ class Learner:
     def _loss(self, batch: Batch, tokens: int | None = None) -> torch.Tensor:
         with torch.autocast(DEVICE.type, torch.bfloat16, enabled=self.bfloat16):
             if isinstance(self.model, MlmtForConditionalGeneration):
-                return self.model(**self.model._training_inputs(**batch), num_items_in_batch=tokens).loss
-            inputs = {name: tensor.to(DEVICE) for name, tensor in batch.items()}
+                return self.model(
+                    **self.model.packed_inputs(**batch), num_items_in_batch=tokens, label_smoothing=0.1
+                ).loss
+            inputs = {name: tensor.to(DEVICE) for name, tensor in batch.items() if name != "language_ids"}
             labels = inputs.pop("labels")  # given to the model, they would cost a second, unsmoothed loss
             shifted = self.model.prepare_decoder_input_ids_from_labels(labels)
             logits = self.model(**inputs, decoder_input_ids=shifted, use_cache=False).logits

@@ -1,4 +1,4 @@
-"""Training tokens a second, against stock Marian and against the machine's peak."""
+"""Training tokens per second, against stock Marian and against the machine's peak."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -43,14 +43,14 @@ def run(options: Options) -> dict[str, Any]:
         turns[f"peak {name}"] = matrix_product(getattr(torch, name))
     turns["loading alone"] = _loading(MlmtForConditionalGeneration(config).to(DEVICE), workload.bucketed(TOKENS))
     found, quickest = rates(turns, options.repeats), list(PRECISIONS)[-1]
-    a_token = _gigaflops_a_token(config, list(islice(workload.bucketed(TOKENS), 100)))
+    per_token = _gigaflops_per_token(config, list(islice(workload.bucketed(TOKENS), 100)))
     return {
-        "tokens a second": {name: spread(values) for name, values in found.items() if "peak" not in name},
+        "tokens per second": {name: spread(values) for name, values in found.items() if "peak" not in name},
         "peak GFLOP/s": {name: spread(found[f"peak {name}"]) for name in PRECISIONS},
         "ours over the usual set-up": ratio(found[f"ours {quickest}"], found["usual"]),
         "ours over stock at its best": {n: ratio(found[f"ours {n}"], found[f"stock {n}"]) for n in PRECISIONS},
         "our share of the peak": {
-            name: ratio([a_token * rate for rate in found[f"ours {name}"]], found[f"peak {name}"])
+            name: ratio([per_token * rate for rate in found[f"ours {name}"]], found[f"peak {name}"])
             for name in PRECISIONS
         },
     }
@@ -60,14 +60,14 @@ def _loading(model: Any, batches: Iterator[Batch]) -> Turn:
     def turn() -> float:
         tokens = 0
         for batch in islice(batches, 100):
-            model._training_inputs(**batch)
+            model.packed_inputs(**batch)
             tokens += target_tokens(batch)
         return tokens
 
     return turn
 
 
-def _gigaflops_a_token(config: MlmtConfig, batches: list[Batch]) -> float:
+def _gigaflops_per_token(config: MlmtConfig, batches: list[Batch]) -> float:
     """Forward and backward through the weight matrices, for real tokens: no padding, and no attention scores."""
     width = config.d_model
     sources = sum(int(batch["attention_mask"].sum()) for batch in batches) / sum(map(target_tokens, batches))

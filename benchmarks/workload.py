@@ -48,7 +48,7 @@ class Workload:
     def random(self, tokens: int) -> Iterator[Batch]:
         """A fixed number of random sentences, with as many target tokens on average."""
         examples = [bitext.example(position) for bitext in self.encoded for position in range(len(bitext))]
-        size, rng = round(tokens / np.mean([len(target) for _, target in examples])), np.random.RandomState(0)
+        size, rng = round(tokens / np.mean([len(example.target) for example in examples])), np.random.RandomState(0)
         while True:
             yield collate([examples[index] for index in rng.choice(len(examples), size, replace=False)], 0)
 

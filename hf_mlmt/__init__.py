@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hf_mlmt.analysis.importance import head_importance
+    from hf_mlmt.checkpoints.specialize import specialize
+    from hf_mlmt.checkpoints.transfer import load_model
     from hf_mlmt.data.corpus import load_corpus
     from hf_mlmt.model.config import MlmtConfig
     from hf_mlmt.model.modeling import MlmtForConditionalGeneration
-    from hf_mlmt.surgery.specialize import specialize
+    from hf_mlmt.publish.trainer import MlmtTrainer
     from hf_mlmt.training.arguments import MlmtTrainingArguments
-    from hf_mlmt.training.trainer import MlmtTrainer
-    from hf_mlmt.workflows.translate import pipeline
+    from hf_mlmt.translation.torch_engine import pipeline
 
 __version__ = "0.1.0"
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "MlmtTrainingArguments",
     "head_importance",
     "load_corpus",
+    "load_model",
     "pipeline",
     "specialize",
 ]
@@ -28,12 +30,13 @@ __all__ = [
 _HOMES = {
     "MlmtConfig": "model.config",
     "MlmtForConditionalGeneration": "model.modeling",
-    "MlmtTrainer": "training.trainer",
+    "MlmtTrainer": "publish.trainer",
     "MlmtTrainingArguments": "training.arguments",
     "head_importance": "analysis.importance",
     "load_corpus": "data.corpus",
-    "pipeline": "workflows.translate",
-    "specialize": "surgery.specialize",
+    "load_model": "checkpoints.transfer",
+    "pipeline": "translation.torch_engine",
+    "specialize": "checkpoints.specialize",
 }
 
 
@@ -41,7 +44,7 @@ def __getattr__(name: str) -> Any:
     # Lazy, so that `mlmt --help` loads no torch.
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    import_module("hf_mlmt.model.loading").register_auto_classes()
+    import_module("hf_mlmt.checkpoints.opening").register_auto_classes()
     return getattr(import_module(f"hf_mlmt.{_HOMES[name]}"), name)
 
 

@@ -4,10 +4,11 @@ import os
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
+import psutil
 import torch
 from accelerate import PartialState
 
-from hf_mlmt.storage import claim
+from hf_mlmt.storage.locks import claim
 
 
 def has_accelerator() -> bool:
@@ -30,3 +31,22 @@ def has_fast_bfloat16(device: torch.device) -> bool:
         return torch.cuda.is_bf16_supported(including_emulation=False)
     capabilities = torch.cpu.get_capabilities() if device.type == "cpu" else {}
     return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+
+
+def free_memory(device: torch.device) -> int:
+    """Return the bytes that this process can still take on a device, within the limit of its container."""
+    if device.type == "cuda":
+        return (
+            torch.cuda.mem_get_info(device)[0]
+            + torch.cuda.memory_reserved(device)
+            - torch.cuda.memory_allocated(device)
+        )
+    free, limit = psutil.virtual_memory().available, Path("/sys/fs/cgroup/memory.max")
+    if limit.exists() and (text := limit.read_text().strip()).isdigit():
+        free = min(free, int(text) - psutil.Process().memory_info().rss)
+    return free
+
+
+def gibibytes(size: float) -> str:
+    """Return a number of bytes as text."""
+    return f"{size / 2**30:.1f} GiB"

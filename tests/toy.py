@@ -53,6 +53,11 @@ def random_batch(tags=(6, 4, 5, 4, 6), seed=0):
     return {"input_ids": pad(sources, 0), "attention_mask": (pad(sources, 0) != 0).long(), "labels": pad(targets, -100)}
 
 
+def training_batch(tags=(6, 4, 5, 4, 6)):
+    """As the trainer has it, with each row's position among the targets."""
+    return random_batch(tags) | {"language_ids": torch.tensor(tags) - min(TAGS.values())}
+
+
 def row_alone(batch, row):
     source, target = batch["input_ids"][row], batch["labels"][row]
     return {"input_ids": source[source != 0][None], "labels": target[target != -100][None]}

@@ -35,7 +35,7 @@ class Report:
 
     step: int
     seconds: float  # since training began
-    tokens_a_second: float
+    tokens_per_second: float
 
 
 class Toolkit(ABC):
@@ -81,7 +81,7 @@ class Toolkit(ABC):
 
 
 def read_reports(log: str, start_line: re.Pattern[str], step_line: re.Pattern[str]) -> list[Report]:
-    """`start_line` captures a time, and `step_line` a time, a step and tokens a second."""
+    """`start_line` captures a time, and `step_line` a time, a step and tokens per second."""
     start = datetime.fromisoformat(start_line.findall(log)[0])
     return [
         Report(int(step), (datetime.fromisoformat(time) - start).total_seconds(), float(speed))

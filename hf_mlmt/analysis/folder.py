@@ -11,15 +11,16 @@ from hf_mlmt.analysis.findings import Criteria, Findings, find
 from hf_mlmt.analysis.importance import Scores
 from hf_mlmt.analysis.measurement import Measurement, load_measurement, save_measurement
 from hf_mlmt.errors import UserError
-from hf_mlmt.evaluation.families import KINDS
 from hf_mlmt.settings.pairs import Pair, parse_pair
-from hf_mlmt.storage import digest, read_json, write_json
+from hf_mlmt.storage.digests import digest
+from hf_mlmt.storage.versions import read_json, write_json
+from hf_mlmt.translation.translator import KINDS
 
 MARKER = "analysis.json"
 
 
 @dataclass(frozen=True)
-class Subject:
+class AnalysisScope:
     """What was analysed, as the report needs it."""
 
     model: str
@@ -28,7 +29,6 @@ class Subject:
     reading: list[str]  # the other data settings, as key=value
     split: str
     reliability_target: float
-    is_ours: bool
     groups: list[list[str]]  # of target languages that have modules of their own
     unshared: list[str]  # the kinds of attention in which those groups have different weights
 
@@ -37,18 +37,18 @@ class Subject:
 class AnalysisFolder:
     path: Path
 
-    def begin(self, weights: str, subject: Subject, criteria: Criteria, keys: dict[Pair, str]) -> None:
+    def begin(self, weights: str, scope: AnalysisScope, criteria: Criteria, keys: dict[Pair, str]) -> None:
         """`keys` identify each pair's request: a stored measurement with another key is made again."""
         if (self.path / MARKER).exists() and self.weights() != weights:
             raise UserError(f"{self.path} holds the analysis of another model. Use a new folder.")
-        facts = {"weights": weights, "subject": asdict(subject), "criteria": asdict(criteria)}
+        facts = {"weights": weights, "scope": asdict(scope), "criteria": asdict(criteria)}
         write_json(self.path / MARKER, facts | {"pairs": {str(pair): key for pair, key in keys.items()}})
 
     def weights(self) -> str:
         return self._read(MARKER)["weights"]
 
-    def subject(self) -> Subject:
-        return Subject(**self._read(MARKER)["subject"])
+    def scope(self) -> AnalysisScope:
+        return AnalysisScope(**self._read(MARKER)["scope"])
 
     def measurement(self, pair: Pair, key: str) -> Measurement | None:
         return load_measurement(self._pair_file(pair), key)

@@ -14,10 +14,9 @@ from hf_mlmt.analysis.agreement import flattened, spearman
 from hf_mlmt.analysis.importance import Scores, normalized, sentence_gradients
 from hf_mlmt.data.split import Split
 from hf_mlmt.errors import UserError
-from hf_mlmt.evaluation.families import KINDS
-from hf_mlmt.evaluation.system import System
-from hf_mlmt.model.decoding import position_limit
-from hf_mlmt.storage import FORMAT_VERSION, atomic
+from hf_mlmt.storage.atomic import atomic
+from hf_mlmt.storage.versions import FORMAT_VERSION
+from hf_mlmt.translation.translator import KINDS, Translator
 
 log = logging.getLogger(__name__)
 
@@ -67,24 +66,23 @@ class Measurement:
         return normalized({kind: np.tensordot(weights, sums, 1) for kind, sums in self.blocks.items()})
 
 
-def measure(system: System, split: Split, sampling: Sampling) -> Measurement:
-    """`split` holds one pair."""
+def measure(translator: Translator, split: Split, sampling: Sampling) -> Measurement:
+    """Measure the one pair that a split holds."""
     (pair,) = split.pairs
     # Seeded by the pair, so that pairs of a multi-way corpus do not agree through having the same sentences.
     left = np.random.RandomState([sampling.seed, zlib.crc32(str(pair).encode())]).permutation(len(split))
-    sums = {kind: np.zeros((BLOCKS, *shape)) for kind, shape in system.heads.items()}
-    most, limit = sampling.sentences or MOST_SENTENCES, position_limit(system.model)
+    sums = {kind: np.zeros((BLOCKS, *shape)) for kind, shape in translator.head_shapes().items()}
+    most, limit = sampling.sentences or MOST_SENTENCES, translator.checkpoint.config.max_position_embeddings
     done, too_long, result = 0, 0, None
     while len(left) and done < most:
         size = LARGEST_ROUND if sampling.sentences else min(LARGEST_ROUND, max(FIRST_ROUND, round(done * GROWTH)))
         positions, left = np.split(left, [min(size, most - done)])
         sources, targets = split.texts(positions)
-        encoded = zip(system.sources(pair, sources), system.targets(pair, targets), strict=True)
-        examples = [example for example in encoded if max(map(len, example)) <= limit]
+        examples = [example for example in translator.examples(pair, sources, targets) if example.length <= limit]
         too_long += len(positions) - len(examples)
         if not examples:
             continue
-        for kind, gradients in sentence_gradients(system, examples, sampling.label_smoothing).items():
+        for kind, gradients in sentence_gradients(translator, examples, sampling.label_smoothing).items():
             np.add.at(sums[kind], (done + np.arange(len(examples))) % BLOCKS, gradients)
         done += len(examples)
         result = Measurement({kind: blocks[:done].copy() for kind, blocks in sums.items()}, done)

@@ -1,4 +1,4 @@
-"""The commands. Each imports its workflow when it runs, so that `--help` is quick."""
+"""The commands. Each imports its code when it runs, so that `--help` is quick."""
 
 import json
 import sys
@@ -47,11 +47,11 @@ def _data_settings(
     return load_recipe(find_recipe(config) if config else None, settings or [], source=data, pairs=pairs).data
 
 
-def _interruptible(workflow: Callable[..., Any], *arguments: Any) -> Any:
+def _interruptible(command: Callable[..., Any], *arguments: Any) -> Any:
     from hf_mlmt.training.interruption import Interrupted
 
     try:
-        return workflow(*arguments)
+        return command(*arguments)
     except Interrupted as stop:
         printing.notice(str(stop))
         raise typer.Exit(stop.exit_code) from None
@@ -71,17 +71,17 @@ def run(
         from hf_mlmt.studies.running import plan_study, run_study
 
         if dry_run:
-            printing.table(["run", "pairs", "starts from", "settings"], plan_study(loaded))
+            printing.table(["run", "pairs", "starts from", "settings"], plan_study(loaded).rows())
         else:
             printing.say(f"{_interruptible(run_study, loaded, out)}\nThe results are in {out}")
         return
     if dry_run:
-        from hf_mlmt.workflows.checks import check_recipe
+        from hf_mlmt.training.recipes import check_recipe
 
         check_recipe(loaded)
         printing.say(f"# Would train into {out}, then score and analyze.\n{dump_recipe(loaded).rstrip()}")
         return
-    from hf_mlmt.workflows.run import run
+    from hf_mlmt.commands.run import run
 
     if outcome := _interruptible(run, loaded, out):
         printing.outcome(outcome, out, demonstration=loaded.data.source == ["phrasebook"])
@@ -97,7 +97,7 @@ def train(
 ) -> None:
     """Train a model. The same command again resumes."""
     recipe = load_recipe(find_recipe(config) if config else None, settings or [], source=data, pairs=pairs)
-    from hf_mlmt.workflows.train import train
+    from hf_mlmt.commands.train import train
 
     printing.training_summary(_interruptible(train, recipe, out), out)
 
@@ -112,8 +112,8 @@ def data(
     settings: options.DataSettings = None,
 ) -> None:
     """Check a corpus: what each file and column is taken for, what is dropped, duplicates and overlap with train."""
+    from hf_mlmt.commands.data import examples, profile
     from hf_mlmt.data.corpus import Corpus
-    from hf_mlmt.workflows.data import examples, profile
 
     corpus = Corpus(_data_settings(data, pairs, settings, config))
     if dump:
@@ -130,7 +130,9 @@ def data(
 def translate(
     model: options.Model,
     to: Annotated[str | None, Option(metavar="LANG", help="The target language, if the model has several.")] = None,
-    source: Annotated[str | None, Option("--from", metavar="LANG", help="Picks the rules for splitting.")] = None,
+    source: Annotated[
+        str | None, Option("--from", metavar="LANG", help="The source language, if the model needs it.")
+    ] = None,
     beams: options.Beams = 5,
     split_sentences: Annotated[bool, Option(help="Translate a line sentence by sentence.")] = True,
     encoding: Annotated[str | None, Option(help="Of the input, if it is not UTF-8 and has no byte-order mark.")] = None,
@@ -138,7 +140,7 @@ def translate(
     quantization: Annotated[str | None, Option(help="For ctranslate2: float32 or int8.")] = None,
 ) -> None:
     """Translate standard input to standard output, line for line."""
-    from hf_mlmt.workflows.translate import Translating, translate
+    from hf_mlmt.commands.translate import Translating, translate
 
     how = Translating(to, source, beams, split_sentences, engine, quantization)
     for line in translate(model, cast(BufferedIOBase, sys.stdin.buffer), encoding, how):
@@ -176,7 +178,8 @@ def evaluate(
     if card and (analysis or not Path(model).is_dir()):
         raise UserError("--card needs a model in a folder, with no heads masked.")
     reading = _data_settings(data, pairs, settings, config)
-    from hf_mlmt.workflows.evaluate import Masking, Scoring, add_to_card, evaluate, masking_curve
+    from hf_mlmt.commands.evaluate import Masking, add_to_card, evaluate, masking_curve
+    from hf_mlmt.evaluation.scored_set import Scoring
 
     scoring = Scoring(split, beams, sentences, tokenize, prefix)
     if analysis and mask_curve:
@@ -225,7 +228,7 @@ def analyze(
     reading = _data_settings(data, pairs, settings, config)
     from hf_mlmt.analysis.findings import Criteria
     from hf_mlmt.analysis.measurement import Sampling
-    from hf_mlmt.workflows.analyze import analyze
+    from hf_mlmt.commands.analyze import analyze
 
     sampling = Sampling(sentences, reliability, label_smoothing, seed)
     criteria = Criteria(k, related_threshold, closest_threshold, top, seed)
@@ -248,7 +251,7 @@ def specialize(
     recipe = load_recipe(None, settings or [], source=data, pairs=pairs)
     split = {"sharing": parse_sharing(sharing)} | ({"groups": parse_groups(groups)} if groups else {})
     recipe = recipe.updated(model=split | recipe.model.model_dump(exclude_unset=True), training={"init_from": model})
-    from hf_mlmt.workflows.specialize import specialize
+    from hf_mlmt.commands.specialize import specialize
 
     if summary := _interruptible(specialize, recipe, out, analysis):
         printing.training_summary(summary, out)
@@ -259,18 +262,16 @@ def specialize(
 @app.command()
 def export(
     model: options.Model,
-    to: Annotated[str, Option(metavar="FORMAT", help="The only format is ctranslate2.")] = "ctranslate2",
-    out: Annotated[Path | None, Option(help="The folder to write; by default MODEL/ctranslate2.")] = None,
-    quantization: Annotated[str, Option(help="float32 or int8.")] = "float32",
+    to: Annotated[str, Option(metavar="FORMAT", help="ctranslate2 or transformers.")] = "ctranslate2",
+    out: Annotated[Path | None, Option(help="The folder to write; by default one inside MODEL.")] = None,
+    language: Annotated[str | None, Option(metavar="LANG", help="For transformers: whose weights.")] = None,
+    quantization: Annotated[str | None, Option(help="For ctranslate2: float32 (the default) or int8.")] = None,
 ) -> None:
-    """Convert a model for quick translation with CTranslate2."""
-    from hf_mlmt.workflows.export import export
+    """Convert a model for quick translation with CTranslate2, or back into a stock Transformers checkpoint."""
+    from hf_mlmt.commands.export import export
 
-    exported = export(model, to, out, quantization)
-    for name, languages in exported.facts["models"].items():
-        offered = [language for language in languages if language in exported.config.offered_targets()]
-        if offered or not languages:
-            printing.say(f"{exported.folder / name}: {', '.join(offered) or 'the whole model'}")
+    for folder, languages in export(model, to, out, quantization, language).items():
+        printing.say(f"{folder}: {', '.join(languages) or 'the whole model'}")
 
 
 @app.command("add-language")
@@ -288,7 +289,7 @@ def add_language(
     given = [f"training.init_from={model}", f"training.freeze={'none' if train_all else 'old'}", *(settings or [])]
     recipe = load_recipe(None, given, source=data, pairs=pairs)
     recipe = recipe.updated(model={"new_language": parse_language(language), "like": parse_language(like)})
-    from hf_mlmt.workflows.add_language import add_language
+    from hf_mlmt.commands.add_language import add_language
 
     summary, others = _interruptible(add_language, recipe, out)
     printing.training_summary(summary, out)
@@ -298,13 +299,23 @@ def add_language(
 
 
 @app.command("import")
-def import_(model: options.Model, out: options.Out) -> None:
-    """Turn a Marian (OPUS-MT) checkpoint into one of hf_mlmt's own, with the same output."""
-    from hf_mlmt.workflows.importing import import_marian
+def import_(
+    model: options.Model,
+    out: options.Out,
+    languages: Annotated[str | None, Option(help="Keep only these, as in en,de,fr, and add any that are new.")] = None,
+    data: options.Data = None,
+    pairs: options.Pairs = None,
+    config: options.DataConfig = None,
+    settings: options.DataSettings = None,
+) -> None:
+    """Convert a pretrained model. With --data, trim and grow its vocabulary to fit that text."""
+    reading = _data_settings(data, pairs, settings, config)
+    kept = list(dict.fromkeys(map(parse_language, languages.split(",")))) if languages else []
+    from hf_mlmt.commands.importing import import_model
 
-    config = import_marian(model, out)
-    targets = ", ".join(config.offered_targets()) or "one language"
-    printing.say(f"The model is in {out}. It translates into {targets}.")
+    targets = import_model(model, out, kept, reading).offered_targets()
+    named = ", ".join(targets) if len(targets) <= 20 else f"{len(targets)} languages"
+    printing.say(f"The model is in {out}. It translates into {named or 'one language'}.")
 
 
 @app.command()
@@ -315,8 +326,6 @@ def push(
     private: Annotated[bool, Option("--private", help="Stop if the repository exists and is public.")] = False,
 ) -> None:
     """Upload a model to the Hub, with its tokenizer, its code and its card."""
-    if public and private:
-        raise UserError("Give --public or --private, not both.")
-    from hf_mlmt.publish.hub import push_folder
+    from hf_mlmt.commands.push import push
 
-    printing.say(push_folder(model, repo_id, private=False if public else private or None).repo_url)
+    printing.say(push(model, repo_id, public, private))

@@ -29,7 +29,9 @@ Split = Annotated[str, Option("--split", help="train, dev or test.")]
 Beams = Annotated[int, Option("--beams", callback=in_range, help="1 is greedy decoding.")]
 Prefix = Annotated[
     str | None,
-    Option("--prefix", help="For other models: text before each source, as in 'translate English to {language}: '."),
+    Option(
+        "--prefix", help="For a pretrained model: text before each source, as in 'translate English to {language}: '."
+    ),
 ]
 Settings = Annotated[
     list[str] | None,

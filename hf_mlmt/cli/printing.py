@@ -17,10 +17,10 @@ from hf_mlmt.settings.languages import language_name
 
 if TYPE_CHECKING:
     from hf_mlmt.analysis.findings import Findings
-    from hf_mlmt.analysis.folder import Subject
+    from hf_mlmt.analysis.folder import AnalysisScope
+    from hf_mlmt.commands.run import Outcome
     from hf_mlmt.data.inspection import Profile
     from hf_mlmt.data.inventory import Inventory
-    from hf_mlmt.workflows.run import Outcome
 
 
 def is_first_process() -> bool:
@@ -86,7 +86,7 @@ def training_summary(summary: dict[str, Any], out: Path) -> None:
     best = (
         f" The best dev loss was {summary['dev_loss']:.3f}, at step {summary['best_step']}." if summary["dev"] else ""
     )
-    say(f"Trained for {summary['steps']:,} steps at {speed:,.0f} target tokens a second.{best} The model is in {out}")
+    say(f"Trained for {summary['steps']:,} steps at {speed:,.0f} target tokens per second.{best} The model is in {out}")
 
 
 def scores(pairs: dict[str, dict[str, Any]]) -> None:
@@ -119,7 +119,7 @@ def curve(rows: list[dict[str, Any]], folder: Path) -> None:
     say(f"The curve is in {folder / 'report.html'}")
 
 
-def analysis(findings: "Findings", subject: "Subject", folder: Path) -> None:
+def analysis(findings: "Findings", analyzed: "AnalysisScope", folder: Path) -> None:
     from hf_mlmt.analysis.report import wording
 
     components, rows = list(findings.agreement), []
@@ -131,9 +131,9 @@ def analysis(findings: "Findings", subject: "Subject", folder: Path) -> None:
         say("Agreement between pairs: mean (standard deviation)")
         table(["pairs", "", *components], rows, components)
         say()
-    for sentence in filter(None, [*wording.sentences(findings, subject), wording.caveat(findings, subject)]):
+    for sentence in filter(None, [*wording.sentences(findings, analyzed), wording.caveat(findings, analyzed)]):
         say(sentence)
-    if action := wording.action(findings, subject):
+    if action := wording.action(findings, analyzed):
         say("{}\n    {}".format(*action))
     say(f"The report is {folder / 'report.html'}")
 

@@ -1,44 +1,57 @@
-"""Length-bucketed token batches. Batch n depends only on the seed and n, so ranks and resumed runs agree on it."""
+"""Length-bucketed token batches. Batch n depends only on the seed and n, so ranks and resumed runs agree on it.
+
+Sentences are drawn in windows of about 100 batches. A window is sorted by length and cut into batches, which are then
+shuffled.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count, islice
+from typing import NamedTuple
 
 import numpy as np
 
 from hf_mlmt.data.encoded import EncodedBitext, Example
 from hf_mlmt.data.sampling import Passes, apportion, shares
 
-WINDOW_BATCHES, FEWEST_BATCHES = 100, 4  # sorted by length together
-MOST_COUNTED = 30_000
+MOST_BATCHES_PER_WINDOW, FEWEST_BATCHES_PER_WINDOW = 100, 4
+MOST_COUNTED_BATCHES = 30_000
+# The columns that describe a window's sentences, after the first, which has the bitext's number.
+_POSITION, _SOURCE_LENGTH, _TARGET_LENGTH = 1, 2, 3
+
+
+class _Stratum(NamedTuple):
+    """Bitexts that are sampled together. A batch takes equally many sentences from each stratum."""
+
+    members: list[int]  # positions in `BatchPlan.bitexts`
+    shares: np.ndarray  # each member's share of the stratum's sentences
 
 
 def cut(costs: np.ndarray, budget: int) -> list[slice]:
-    """Consecutive runs of about equal cost within the budget. An item above the budget stands alone."""
+    """Cut items into consecutive runs of about equal cost within the budget. An item above it stands alone."""
     ends, runs, start = np.cumsum(costs, dtype=np.int64), [], 0
     while start < len(ends):
         spent = ends[start - 1] if start else 0
         left = ends[-1] - spent
-        even = left / max(1, -(-left // budget))
-        stop = min(np.searchsorted(ends, spent + even) + 1, np.searchsorted(ends, spent + budget, side="right"))
+        even_cost = left / max(1, -(-left // budget))
+        stop = min(np.searchsorted(ends, spent + even_cost) + 1, np.searchsorted(ends, spent + budget, side="right"))
         runs.append(slice(start, start := max(int(stop), start + 1)))
     return runs
 
 
 def by_length(examples: Sequence[Example], budget: int) -> list[np.ndarray]:
-    """The positions of all examples, once each, in batches of similar length."""
-    lengths = np.array([max(map(len, example)) for example in examples])
+    """Return the positions of all examples, once each, in batches of similar length."""
+    lengths = np.array([example.length for example in examples])
     order = np.argsort(lengths, kind="stable")
     return [order[run] for run in cut(lengths[order], budget)]
 
 
 @dataclass(frozen=True)
 class BatchPlan:
-    """Iterates for ever over `[rows, 2]` arrays: which text, and which position in it.
+    """An endless series of batches, each a `[rows, 2]` array of a bitext's number and a position in that bitext.
 
-    Sentences are drawn in lanes, and a batch takes equally many from each. There is one lane, or with
-    `balanced` one for each target language.
+    All bitexts form one stratum, or with `balanced` those of each target language do.
     """
 
     bitexts: Sequence[EncodedBitext]
@@ -48,35 +61,14 @@ class BatchPlan:
     seed: int
 
     def __iter__(self) -> Iterator[np.ndarray]:
-        for number, grid in enumerate(self._windows()):
+        for number, window in enumerate(self._windows()):
             rng = np.random.RandomState([self.seed, 1, number])
-            lanes = [rng.permutation(lane) for lane in grid]
-            ordered = np.stack([lane[np.argsort(lane[:, 2:].max(1), kind="stable")] for lane in lanes], axis=1)
-            runs = cut(ordered[:, :, 3].sum(1), self.batch_tokens)
-            for index in rng.permutation(len(runs)):
-                yield ordered[runs[index], :, :2].reshape(-1, 2)
-
-    def _windows(self) -> Iterator[list[np.ndarray]]:
-        """Each lane's next sentences. A window is shuffled, so it must not reach into a text's next pass."""
-        lanes, sizes, total = self._lanes(), np.array([len(bitext) for bitext in self.bitexts]), self.sentences
-        passes = [Passes(size, (self.seed, 0, index)) for index, size in enumerate(sizes.tolist())]
-        a_batch = self.batch_tokens * total / self.tokens
-        quickest_pass = len(lanes) * min((sizes[members] / parts).min() for members, parts in lanes)
-        window = min(WINDOW_BATCHES * a_batch, max(FEWEST_BATCHES * a_batch, quickest_pass))
-        an_epoch = len(lanes) * -(-total // max(1, round(window)))  # evenly, so that an epoch ends with a window
-        drawn = np.zeros_like(sizes)
-        for number in count():
-            size, wanted = max(1, (number + 1) * total // an_epoch - number * total // an_epoch), []
-            for members, parts in lanes:
-                left, too_short = sizes[members] - drawn[members] % sizes[members], sizes[members] + 1 < parts * size
-                wanted.append(np.minimum(apportion(size, parts, drawn[members]), np.where(too_short, size, left)))
-            size, grid = min(counts.sum() for counts in wanted), []
-            for (members, _), most in zip(lanes, wanted, strict=True):
-                counts = apportion(size, most / most.sum(), np.zeros_like(most))
-                drawn[members] += counts
-                draws = [self._draw(index, passes[index].take(n)) for index, n in zip(members, counts, strict=True)]
-                grid.append(np.concatenate(draws))
-            yield grid
+            shuffled = [rng.permutation(stratum) for stratum in window]
+            by_size = [one[np.argsort(one[:, _SOURCE_LENGTH:].max(1), kind="stable")] for one in shuffled]
+            ordered = np.stack(by_size, axis=1)  # [sentences per stratum, strata, 4]
+            batches = cut(ordered[:, :, _TARGET_LENGTH].sum(1), self.batch_tokens)
+            for index in rng.permutation(len(batches)):
+                yield ordered[batches[index], :, : _POSITION + 1].reshape(-1, 2)
 
     @property
     def sentences(self) -> int:
@@ -84,31 +76,66 @@ class BatchPlan:
 
     @property
     def tokens(self) -> int:
+        """The number of target tokens."""
         return sum(int(bitext.target_lengths.sum(dtype=np.int64)) for bitext in self.bitexts)
 
     def batches_in(self, epochs: float) -> int:
-        """How many batches hold `epochs` times as many sentences as the corpus. Very many are estimated."""
+        """Return how many batches hold `epochs` times as many sentences as the corpus. Very many are estimated."""
         wanted, seen = epochs * self.sentences, 0
-        for number, batch in enumerate(islice(self, MOST_COUNTED), 1):
+        for number, batch in enumerate(islice(self, MOST_COUNTED_BATCHES), 1):
             if (seen := seen + len(batch)) >= wanted:
                 return number
-        return math.ceil(MOST_COUNTED * wanted / seen)
+        return math.ceil(MOST_COUNTED_BATCHES * wanted / seen)
 
     def examples(self, batch: np.ndarray) -> list[Example]:
+        """Return the sentences of a batch."""
         return [self.bitexts[index].example(position) for index, position in batch.tolist()]
 
-    def _lanes(self) -> list[tuple[list[int], np.ndarray]]:
-        lanes: dict[str, list[int]] = {}
+    def _windows(self) -> Iterator[list[np.ndarray]]:
+        """Yield each window as one `[sentences, 4]` array per stratum.
+
+        A window is shuffled, so it ends where a bitext's pass does. Otherwise a sentence could come twice before
+        another has come once. Only a bitext too small to fill its share of one window is exempt.
+        """
+        strata, sizes, total = self._strata(), np.array([len(bitext) for bitext in self.bitexts]), self.sentences
+        passes = [Passes(size, (self.seed, 0, index)) for index, size in enumerate(sizes.tolist())]
+        windows_per_epoch = len(strata) * -(-total // max(1, round(self._window_size(strata, sizes))))
+        drawn = np.zeros_like(sizes)
+        for number in count():
+            # Sizes are rounded so that an epoch ends with a window.
+            size = max(1, (number + 1) * total // windows_per_epoch - number * total // windows_per_epoch)
+            allowed = []
+            for members, member_shares in strata:
+                left_in_pass = sizes[members] - drawn[members] % sizes[members]
+                is_too_small = sizes[members] + 1 < member_shares * size
+                due = apportion(size, member_shares, drawn[members])
+                allowed.append(np.minimum(due, np.where(is_too_small, size, left_in_pass)))
+            size, window = min(counts.sum() for counts in allowed), []
+            for stratum, most in zip(strata, allowed, strict=True):
+                counts = apportion(size, most / most.sum(), np.zeros_like(most))
+                drawn[stratum.members] += counts
+                draws = zip(stratum.members, counts, strict=True)
+                window.append(np.concatenate([self._described(index, passes[index].take(n)) for index, n in draws]))
+            yield window
+
+    def _window_size(self, strata: list[_Stratum], sizes: np.ndarray) -> float:
+        """Return the sentences per window, over all strata: no more than it takes to go through a bitext once."""
+        sentences_per_batch = self.batch_tokens * self.sentences / self.tokens
+        shortest_pass = len(strata) * min((sizes[stratum.members] / stratum.shares).min() for stratum in strata)
+        smallest, largest = (sentences_per_batch * n for n in (FEWEST_BATCHES_PER_WINDOW, MOST_BATCHES_PER_WINDOW))
+        return min(largest, max(smallest, shortest_pass))
+
+    def _strata(self) -> list[_Stratum]:
+        members: dict[str, list[int]] = {}
         for index, bitext in enumerate(self.bitexts):
-            lanes.setdefault(bitext.pair.tgt if self.balanced else "", []).append(index)
+            members.setdefault(bitext.pair.tgt if self.balanced else "", []).append(index)
         pairs, sizes = [b.pair for b in self.bitexts], [b.weight * len(b) for b in self.bitexts]
         return [
-            (lane, shares([pairs[i] for i in lane], [sizes[i] for i in lane], self.temperature))
-            for lane in lanes.values()
+            _Stratum(own, shares([pairs[i] for i in own], [sizes[i] for i in own], self.temperature))
+            for own in members.values()
         ]
 
-    def _draw(self, index: int, positions: np.ndarray) -> np.ndarray:
-        """`[sentences, 4]`: text, position, source length, target length."""
+    def _described(self, index: int, positions: np.ndarray) -> np.ndarray:
         bitext = self.bitexts[index]
         columns = np.full(len(positions), index), positions, bitext.source_lengths[positions]
         return np.stack([*columns, bitext.target_lengths[positions]], axis=1).astype(np.int64)

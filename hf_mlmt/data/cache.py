@@ -11,7 +11,9 @@ import datasets
 from datasets import Dataset, Features
 from datasets.arrow_writer import ArrowWriter
 
-from hf_mlmt.storage import PARTIAL, atomic, digest, read_json, remove, write_json
+from hf_mlmt.storage.atomic import PARTIAL, atomic, remove
+from hf_mlmt.storage.digests import digest
+from hf_mlmt.storage.versions import read_json, write_json
 
 # Part of every path: raise it when reading, cleaning or encoding changes its result.
 VERSION = 3

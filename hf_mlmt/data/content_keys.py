@@ -12,7 +12,7 @@ from datasets import Features, Value
 from hf_mlmt.data.cache import cached
 from hf_mlmt.data.sentences import Sentences
 from hf_mlmt.data.split import Bitext
-from hf_mlmt.storage import digest
+from hf_mlmt.storage.digests import digest
 
 _IGNORED = r"&#?\w+;|-[lr][rs]b-|[\pP\pS\pZ\p{Cf}]"
 

@@ -6,11 +6,12 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from os import PathLike
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
+from datasets import Dataset, DatasetDict
 
-from hf_mlmt.data import held_out
+from hf_mlmt.data import held_out, in_memory
 from hf_mlmt.data.discovery.copies import refuse_copies
 from hf_mlmt.data.inventory import Inventory, no_other_side
 from hf_mlmt.data.sentences import Detokenize, Sentences, prepare
@@ -21,13 +22,14 @@ from hf_mlmt.settings.loading import data_settings
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.settings.recipe import DataSettings
 from hf_mlmt.settings.sources import SPLITS, Source, parse_split
+from hf_mlmt.storage.digests import digest
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
 log = logging.getLogger(__name__)
 
-SourceLike = str | PathLike[str] | Mapping[str, object] | Source
+SourceLike: TypeAlias = str | PathLike[str] | Mapping[str, object] | Source | Dataset | DatasetDict
 
 
 class Corpus:
@@ -72,9 +74,15 @@ class Corpus:
             self._splits[name] = Split(name, tuple(bitexts), partial(self._in_version_1, name))
         return self._splits[name]
 
+    def fingerprint(self) -> str:
+        """Return a hash of the sentences of train and dev, which is the same on any machine."""
+        return digest(self["train"].fingerprint(), self["dev"].fingerprint())
+
     def train_tokenizer(self, vocab_size: int = 8000, temperature: float = 2.0) -> "PreTrainedTokenizerBase":
         """A joint vocabulary from the train split, with a `>>xx<<` tag for each target language."""
-        from hf_mlmt.data.vocabulary import train_tokenizer
+        from hf_mlmt.data.vocabulary import (
+            train_tokenizer,
+        )  # here, since it loads torch, which `mlmt data` does not need
 
         return train_tokenizer(self["train"], vocab_size, temperature)
 
@@ -162,13 +170,15 @@ def load_corpus(
     """Open parallel text. The arguments are the `data` settings of the same names.
 
     Args:
-        source: One or several of: `phrasebook`, `ted`, a Hub dataset id, a folder, an archive, a file, or an entry
-            such as `{"files": {"en": "a.src", "de": "a.trg"}, "split": "train"}`.
+        source: One or several of: `phrasebook`, `ted`, a Hub dataset id, a folder, an archive, a file, a `Dataset`,
+            a `DatasetDict`, or an entry such as `{"files": {"en": "a.src", "de": "a.trg"}, "split": "train"}`.
         pairs: As in `gl:en,en:all`. By default each language into English, or else into the data's last language.
     """
     listed = pairs if pairs is None or isinstance(pairs, str) else list(pairs)
     reading = {"detokenize": detokenize, "encoding": encoding, "columns": columns, "keep_slipped": keep_slipped}
-    corpus = Corpus(data_settings(source=source, pairs=listed, weights=weights and list(weights), **reading))
+    given = source if isinstance(source, list | tuple) else [source]
+    sources = [in_memory.stored(one) if isinstance(one, Dataset | DatasetDict) else one for one in given]
+    corpus = Corpus(data_settings(source=sources, pairs=listed, weights=weights and list(weights), **reading))
     corpus.inventory.report_unread()
     return corpus
 

@@ -5,7 +5,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -19,22 +19,33 @@ from hf_mlmt.data.sentences import Sentences
 from hf_mlmt.data.split import Split, describe_dropped
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.config import MlmtConfig
-from hf_mlmt.model.translation import as_text
+from hf_mlmt.model.languages import Marks
+from hf_mlmt.model.text import encode_texts
 from hf_mlmt.settings.pairs import Pair
-from hf_mlmt.storage import bytes_digest, digest
+from hf_mlmt.storage.digests import bytes_digest, digest
 
 log = logging.getLogger(__name__)
 
 MOST_NOTICES = 8
-Example = tuple[Sequence[int], Sequence[int]]  # source ids, target ids
-Batch = dict[str, torch.Tensor]  # input_ids, attention_mask, labels
+Batch = dict[str, torch.Tensor]  # input_ids, attention_mask, labels, language_ids
+
+
+class Example(NamedTuple):
+    source: Sequence[int]
+    target: Sequence[int]
+    language_id: int = 0  # the target's position in `config.target_languages()`
+
+    @property
+    def length(self) -> int:
+        """The number of tokens on the longer side."""
+        return max(len(self.source), len(self.target))
 
 
 @dataclass(frozen=True, eq=False)
 class EncodedBitext:
     pair: Pair
     weight: float
-    tag: list[int]
+    marks: Marks
     source: pa.ChunkedArray
     target: pa.ChunkedArray
     rows: np.ndarray
@@ -45,47 +56,46 @@ class EncodedBitext:
         return len(self.rows)
 
     def example(self, position: int) -> Example:
-        row = int(self.rows[position])
-        return self.tag + self.source[row].values.to_numpy().tolist(), self.target[row].values.to_numpy().tolist()
+        """Return one pair of sentences, with the marks that name their languages."""
+        row, marks = int(self.rows[position]), self.marks
+        source, target = self.source[row].values.to_numpy().tolist(), self.target[row].values.to_numpy().tolist()
+        return Example(marks.source(source), marks.target(target), marks.language_id)
 
 
 def encode_split(
     split: Split, tokenizer: PreTrainedTokenizerBase, config: MlmtConfig, max_length: int
 ) -> tuple[list[EncodedBitext], dict[Pair, Counter[str]]]:
-    """The pairs with at most `max_length` tokens a side, and what was dropped of each pair, by reason."""
-    vocabulary = tokenizer_fingerprint(tokenizer)
-    # Some tokenizers cut sources and targets differently, or mark each with its language.
-    differ = (
-        hasattr(tokenizer, "spm_target") or tokenizer(text="a")["input_ids"] != tokenizer(text_target="a")["input_ids"]
-    )
-    sides = ("text", "text_target" if differ else "text")
+    """Return the pairs with at most `max_length` tokens per side, and what was dropped of each pair, by reason."""
+    vocabulary = tokenizer_fingerprint(tokenizer, config)
+    # Marian's tokenizer cuts sources and targets differently. For any other, one table of ids serves both.
+    sides = (False, hasattr(tokenizer, "spm_target"))
     wanted = {(bitext.sentences, side) for bitext in split.bitexts for side in sides}
-    tables = {(table, side): _ids(table, tokenizer, vocabulary, side) for table, side in wanted}
+    tables = {(table, side): _ids(table, tokenizer, config, vocabulary, side) for table, side in wanted}
     encoded, dropped = [], {pair: split.of(pair).dropped() for pair in split.pairs}
     for bitext in split.bitexts:
-        tag = config.tag_ids(bitext.pair.tgt)
+        marks = config.marks(*bitext.pair)
         source, target = (
             tables[bitext.sentences, side].data.column(name) for side, name in zip(sides, bitext.pair, strict=True)
         )
         lengths = np.stack([pc.list_value_length(column).to_numpy()[bitext.rows] for column in (source, target)])
-        lengths[0] += len(tag)
+        lengths += np.array([[len(marks.source([]))], [len(marks.target([]))]], lengths.dtype)
         fits = lengths.max(0) <= max_length
         dropped[bitext.pair] += Counter({"too long": int((~fits).sum())})
         if fits.any():
             kept = lengths[:, fits].astype(np.uint16)
-            encoded.append(EncodedBitext(bitext.pair, bitext.weight, tag, source, target, bitext.rows[fits], *kept))
+            encoded.append(EncodedBitext(bitext.pair, bitext.weight, marks, source, target, bitext.rows[fits], *kept))
     return encoded, dropped
 
 
-def tokenizer_fingerprint(tokenizer: Any) -> str:
-    """Changes with anything that changes the ids: the pieces, the rules, and the languages that it is set to."""
+def tokenizer_fingerprint(tokenizer: Any, config: MlmtConfig) -> str:
+    """Return a hash of anything that changes the ids: the pieces, the rules, and the languages that it is set to."""
     if hasattr(tokenizer, "backend_tokenizer"):
         parts = json.loads(tokenizer.backend_tokenizer.to_str())
         rules = [parts[name] for name in ("normalizer", "pre_tokenizer", "model")]
     else:
         models = (getattr(tokenizer, name, None) for name in ("spm_source", "spm_target", "sp_model"))
         rules = [bytes_digest(model.serialized_model_proto()) for model in models if model is not None]
-    marks = [tokenizer(**{side: "</s>"})["input_ids"] for side in ("text", "text_target")]
+    marks = [encode_texts(tokenizer, config, ["</s>"], are_targets) for are_targets in (False, True)]
     return digest(sorted(tokenizer.get_vocab().items()), rules, marks)
 
 
@@ -105,29 +115,30 @@ def report_dropped(split: str, encoded: list[EncodedBitext], dropped: dict[Pair,
         log.warning(f"{name} {split}: kept {count} sentences, dropped {describe_dropped(reasons)}{because}.")
 
 
-def _ids(sentences: Sentences, tokenizer: Any, vocabulary: str, side: str) -> Dataset:
+def _ids(
+    sentences: Sentences, tokenizer: PreTrainedTokenizerBase, config: MlmtConfig, vocabulary: str, are_targets: bool
+) -> Dataset:
     def batches() -> Iterator[dict[str, Any]]:
         for batch in sentences.dataset.iter(BATCH_ROWS):
             yield {language: encode(texts) for language, texts in batch.items()}
 
     def encode(texts: list[str | None]) -> list[list[int]]:
-        present = [as_text(text) for text in texts if text]
-        ids = iter(
-            tokenizer(**{side: present}, return_attention_mask=False, verbose=False)["input_ids"] if present else []
-        )
+        ids = iter(encode_texts(tokenizer, config, list(filter(None, texts)), are_targets))
         return [next(ids) if text else [] for text in texts]
 
     features = Features({language: List(Value("int32")) for language in sentences.dataset.column_names})
-    return cached(digest(sentences.key, vocabulary, side), features, batches)
+    return cached(digest(sentences.key, vocabulary, are_targets), features, batches)
 
 
 def collate(examples: Sequence[Example], pad_id: int) -> Batch:
-    sources, targets = zip(*examples, strict=True)
+    """Pad examples into a batch."""
+    sources, targets, language_ids = zip(*examples, strict=True)
     input_ids = _pad(sources, -1)
     return {
         "input_ids": input_ids.masked_fill(input_ids < 0, pad_id),
         "attention_mask": (input_ids >= 0).long(),
         "labels": _pad(targets, -100),
+        "language_ids": torch.tensor(language_ids),
     }
 
 

@@ -16,7 +16,8 @@ import pyarrow as pa
 from hf_mlmt.data.cache import cache_path
 from hf_mlmt.data.lines import checked_text, read_lines
 from hf_mlmt.errors import UserError
-from hf_mlmt.storage import atomic, file_digest
+from hf_mlmt.storage.atomic import atomic
+from hf_mlmt.storage.digests import file_digest
 
 COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
 MAX_RATIO, ALWAYS_ALLOWED = 200, 2**28

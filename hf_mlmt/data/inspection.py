@@ -1,5 +1,6 @@
 """What to know about a corpus before training on it."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,11 +12,15 @@ from datasets import Dataset, Features, Value
 
 from hf_mlmt.data.cache import BATCH_ROWS, cached
 from hf_mlmt.data.content_keys import text_hash
+from hf_mlmt.data.corpus import Corpus
 from hf_mlmt.data.sentences import Sentences
 from hf_mlmt.data.slipped_rows import SLIPPED, describe_slip, slips_in
 from hf_mlmt.data.split import Bitext, Split
+from hf_mlmt.errors import UserError
 from hf_mlmt.settings.pairs import Pair
-from hf_mlmt.storage import digest
+from hf_mlmt.storage.digests import digest
+
+log = logging.getLogger(__name__)
 
 MOST_SLIPS = 10
 _MIX = np.uint64(0x9E3779B97F4A7C15)  # makes a pair's hash depend on which side is which
@@ -149,3 +154,18 @@ def _place(part: Split, position: int) -> str:
             break
         position -= len(bitext.rows)
     return bitext.sentences.place(bitext.rows[position])
+
+
+def warn_before_training(corpus: Corpus) -> None:
+    """Log what is unread, and what looks wrong in the rest."""
+    corpus.inventory.report_unread()
+    if unused := [table.name for _, table in corpus.inventory.tables if not corpus.inventory.served(table)]:
+        more = f" and {len(unused) - 3} more" if len(unused) > 3 else ""
+        log.info(f"Not read, as they have none of the pairs asked for: {', '.join(unused[:3])}{more}.")
+    splits = [corpus["train"], corpus["dev"]]
+    try:
+        splits.append(corpus.available("test"))
+    except UserError as error:
+        log.warning(f"Training needs no test split, but scoring will fail: {error}")
+    for warning in Inspector(splits).warnings():
+        log.warning(warning)

@@ -9,7 +9,7 @@ import numpy as np
 from hf_mlmt.data.cache import BATCH_ROWS
 from hf_mlmt.data.sentences import Sentences
 from hf_mlmt.settings.pairs import Pair
-from hf_mlmt.storage import bytes_digest, digest
+from hf_mlmt.storage.digests import bytes_digest, digest
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +87,16 @@ class Split:
                 size = len(bitext.sentences.dataset)
                 used.setdefault((language, bitext.sentences), np.zeros(size, dtype=bool))[bitext.rows] = True
         return used
+
+    def by_language(self, most: int | None = None) -> dict[str, list[str]]:
+        """Return the sentences in each language: all, or up to `most` of each table, spread evenly."""
+        texts: dict[str, list[str]] = {}
+        for (language, sentences), mask in self.used_rows().items():
+            rows = np.flatnonzero(mask)
+            texts.setdefault(language, []).extend(
+                sentences.take(language, rows[:: len(rows) // most + 1] if most else rows)
+            )
+        return texts
 
     def dropped(self) -> Counter[str]:
         return sum((bitext.dropped for bitext in self.bitexts), Counter())

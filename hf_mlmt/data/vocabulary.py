@@ -7,12 +7,14 @@ import numpy as np
 import sentencepiece
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 from transformers import PreTrainedTokenizerBase, TokenizersBackend
+from transformers.tokenization_utils_base import generate_merges
 
 from hf_mlmt.data.cache import cache_path
 from hf_mlmt.data.split import Split
 from hf_mlmt.errors import UserError
 from hf_mlmt.settings.ranges import check_range
-from hf_mlmt.storage import digest, write_text
+from hf_mlmt.storage.atomic import write_text
+from hf_mlmt.storage.digests import digest
 
 PAD, UNK, BOS, EOS = SPECIAL = ("<pad>", "<unk>", "<s>", "</s>")
 MAX_SENTENCES, MAX_CHARACTERS = 500_000, 2000
@@ -87,18 +89,10 @@ def train_pieces(sentences: list[str], vocab_size: int, tags: list[str]) -> sent
 def to_tokenizer(pieces: sentencepiece.SentencePieceProcessor, tags: list[str]) -> PreTrainedTokenizerBase:
     """The same ids as SentencePiece gives, from a `tokenizer.json` that needs no SentencePiece."""
     vocabulary = {pieces.id_to_piece(index): index for index in range(len(pieces))}
-    learned = {
-        piece
-        for piece, index in vocabulary.items()
-        if not (pieces.is_control(index) or pieces.is_byte(index) or pieces.is_unknown(index))
-    }
+    is_unlearned = (pieces.is_control, pieces.is_byte, pieces.is_unknown)
+    reserved = [piece for piece, index in vocabulary.items() if any(test(index) for test in is_unlearned)]
     # SentencePiece joins any two neighbours that spell a piece, the earliest piece first.
-    merges = [
-        (piece[:cut], piece[cut:])
-        for piece in vocabulary
-        for cut in range(1, len(piece))
-        if {piece, piece[:cut], piece[cut:]} <= learned
-    ]
+    merges = generate_merges(vocabulary, skip_tokens=reserved)
     backend = Tokenizer(models.BPE(vocabulary, merges, unk_token=UNK, byte_fallback=True))
     backend.normalizer = normalizers.Sequence(
         [

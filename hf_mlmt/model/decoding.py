@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import LogitsProcessor, LogitsProcessorList
 
+from .config import MlmtConfig
 from .errors import UserError
 
 DEFAULT_BEAMS = 5
@@ -16,22 +18,21 @@ CPU_BATCH_TOKENS, GPU_BATCH_TOKENS = 8000, 40000  # source tokens times beams
 _LENGTH_ARGUMENTS = {"max_length", "max_new_tokens", "generation_config"}
 
 
-def position_limit(model: Any) -> int:
-    """T5 has no limit of its own, but memory has."""
-    return getattr(model.config, "max_position_embeddings", 4096)
+@dataclass(frozen=True)
+class Source:
+    ids: Sequence[int]  # with the marks that name the languages
+    language_id: int = 0  # the target's position in `config.target_languages()`
 
 
-def length_limit(model: Any, source_length: int) -> int:
-    """The most tokens of a translation, with its end."""
-    return min(3 * source_length + 20, position_limit(model) - 1)
+def length_limit(config: MlmtConfig, source_length: int) -> int:
+    """Return the most tokens that a translation may have, with its end."""
+    return min(3 * source_length + 20, config.max_position_embeddings - 1)
 
 
-def check_length(model: Any, ids: Sequence[int], place: str) -> None:
-    if len(ids) > position_limit(model):
-        raise UserError(
-            f"{place} has {len(ids)} tokens, and the model takes {position_limit(model)}. Split it into shorter "
-            "sentences."
-        )
+def check_length(config: MlmtConfig, ids: Sequence[int], place: str) -> None:
+    """Refuse a sentence that is too long for the model."""
+    if len(ids) > (limit := config.max_position_embeddings):
+        raise UserError(f"{place} has {len(ids)} tokens, and the model takes {limit}. Split it into shorter sentences.")
 
 
 class _EndAt(LogitsProcessor):
@@ -44,14 +45,15 @@ class _EndAt(LogitsProcessor):
         if input_ids.shape[1] < self.first:
             return scores
         due = (self.limits <= input_ids.shape[1]).repeat_interleave(len(scores) // len(self.limits))
-        others = torch.arange(scores.shape[1], device=scores.device) != self.eos
-        return scores.masked_fill(due[:, None] & others, -torch.inf)
+        ended = torch.full_like(scores, -torch.inf)
+        ended[:, self.eos] = scores[:, self.eos].clamp(min=-1e4)  # a minimum length may have ruled it out
+        return ended.where(due[:, None], scores)
 
 
 def decode(
-    model: Any, sources: Sequence[Sequence[int]], batch_size: int | None = None, **generate: Any
+    model: Any, sources: Sequence[Source], batch_size: int | None = None, **generate: Any
 ) -> list[list[list[int]]]:
-    """For each source, in the order given, its `num_return_sequences` outputs."""
+    """Return each source's `num_return_sequences` outputs, in the order given."""
     if "generation_config" not in generate:
         generate.setdefault("num_beams", model.generation_config.num_beams or DEFAULT_BEAMS)
     if "max_new_tokens" in generate:
@@ -61,15 +63,16 @@ def decode(
     pad, eos = model.config.pad_token_id, model.config.eos_token_id
     outputs: list[list[list[int]]] = [[] for _ in sources]
     stopped = 0
-    for batch in length_batches([len(source) for source in sources], budget, batch_size):
-        ids = pad_sequence([torch.tensor(sources[index]) for index in batch], True, -1).to(model.device)
+    for batch in length_batches([len(source.ids) for source in sources], budget, batch_size):
+        ids = pad_sequence([torch.tensor(sources[index].ids) for index in batch], True, -1).to(model.device)
         mask = ids >= 0
-        limits = ids.new_tensor([length_limit(model, len(sources[index])) for index in batch])
-        options, limited = dict(generate), not _LENGTH_ARGUMENTS & generate.keys()
+        limits = ids.new_tensor([length_limit(model.config, len(sources[index].ids)) for index in batch])
+        options = {"language_ids": ids.new_tensor([sources[index].language_id for index in batch]), **generate}
+        limited = not _LENGTH_ARGUMENTS & generate.keys()
         if limited:
             processors = LogitsProcessorList([*options.get("logits_processor", ()), _EndAt(limits, eos)])
             options |= {"max_length": int(limits.max()) + 1, "logits_processor": processors}
-        found = model.generate(ids.masked_fill(~mask, pad), attention_mask=mask.long(), **options)
+        found = model.generate(input_ids=ids.masked_fill(~mask, pad), attention_mask=mask.long(), **options)
         for index, limit, rows in zip(batch, limits.tolist(), found.unflatten(0, (len(batch), -1)), strict=True):
             outputs[index] = [row[: row.index(eos, 2)] if eos in row[2:] else row for row in rows.tolist()]
             stopped += limited and len(outputs[index][0]) >= limit
@@ -82,6 +85,7 @@ class LengthWarning(UserWarning):
 
 
 def warn_of_stopped(stopped: int, total: int) -> None:
+    """Warn of the translations that ran into the length limit, if any did."""
     if stopped:
         warnings.warn(
             f"{stopped} of {total} translations did not end by themselves, and were stopped at three times the "
@@ -92,6 +96,7 @@ def warn_of_stopped(stopped: int, total: int) -> None:
 
 
 def length_batches(lengths: list[int], budget: int, size: int | None = None) -> Iterator[list[int]]:
+    """Yield batches of positions, longest first, of `size` rows or else within a budget of tokens."""
     order = sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True)
     while order:
         longest = lengths[order[0]]

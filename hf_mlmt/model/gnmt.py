@@ -14,14 +14,17 @@ from transformers import DynamicCache, EncoderDecoderCache
 from transformers import initialization as init
 from transformers.modeling_outputs import Seq2SeqLMOutput
 
-from .base import IGNORE, TaggedModel
+from .base import IGNORE, MlmtPreTrainedModel
 from .config import MlmtConfig
 from .dropout import dropout
 from .errors import UserError
+from .generation import MlmtGenerationMixin
 from .loss import summed_loss
+from .modules import OutputBias
 from .packing import upload
 from .routed import Routed
-from .stacks import EncoderOutput, OutputBias, row_groups
+from .routing import groups_by_source
+from .stacks import EncoderOutput
 
 States = list[tuple[Tensor, Tensor]]  # each decoder layer's h and c, as [1, rows, d]
 
@@ -87,7 +90,7 @@ class Networks(nn.Module):
         self.config, self.copies = config, Routed(config.sharing_plan().copies("output"), partial(Network, config))
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor | None = None, **_: Any) -> EncoderOutput:
-        groups, keep = row_groups(self.config, input_ids), _keep(attention_mask, input_ids)
+        groups, keep = groups_by_source(self.config, input_ids, None), _keep(attention_mask, input_ids)
         parts = [(rows, network.encode(input_ids[rows], keep[rows])) for network, rows in self.users(groups)]
         return EncoderOutput(last_hidden_state=_in_order(parts), row_groups=groups)
 
@@ -99,7 +102,7 @@ class Networks(nn.Module):
             yield from ((self.copies[group], (groups == group).nonzero()[:, 0]) for group in groups.unique().tolist())
 
 
-class GnmtForConditionalGeneration(TaggedModel):
+class GnmtForConditionalGeneration(MlmtPreTrainedModel, MlmtGenerationMixin):
     config_class = GnmtConfig
 
     def __init__(self, config: GnmtConfig) -> None:
@@ -114,10 +117,15 @@ class GnmtForConditionalGeneration(TaggedModel):
             else:
                 init.normal_(weight, std=weight.shape[1] ** -0.5)
 
-    def _output_biases(self) -> list[Tensor]:
+    def resize_token_embeddings(self, *args: Any, **kwargs: Any) -> nn.Embedding:
+        raise UserError("The vocabulary of the GNMT baseline cannot be resized.")
+
+    def output_biases(self) -> list[Tensor]:
+        """List each group's output bias."""
         return [self.encoder.copies.of(group).output.bias for group in range(len(self.encoder.copies))]
 
-    def _training_inputs(self, **batch: Tensor) -> dict[str, Any]:
+    def packed_inputs(self, **batch: Tensor) -> dict[str, Any]:
+        """Turn a batch on the host into arguments with which `forward` gives the loss."""
         return {**{name: upload(tensor, self.device) for name, tensor in batch.items()}, "loss_only": True}
 
     def forward(
@@ -131,9 +139,11 @@ class GnmtForConditionalGeneration(TaggedModel):
         use_cache: bool | None = None,
         num_items_in_batch: Tensor | int | None = None,
         loss_only: bool = False,
+        language_ids: Tensor | None = None,
         return_dict: bool | None = None,
-        **_: Any,
+        **options: Any,
     ) -> Any:
+        label_smoothing = options.get("label_smoothing", 0.0)
         encoded = self.encoder(input_ids, attention_mask) if encoder_outputs is None else encoder_outputs
         source = encoded[0]
         ids = self.prepare_decoder_input_ids_from_labels(labels) if decoder_input_ids is None else decoder_input_ids
@@ -147,9 +157,7 @@ class GnmtForConditionalGeneration(TaggedModel):
             if not loss_only:
                 logits.append((rows, F.linear(hidden, *output)))
             if labels is not None:
-                losses.append(
-                    summed_loss(hidden.flatten(0, 1), *output, labels[rows].flatten(), self.config.label_smoothing)
-                )
+                losses.append(summed_loss(hidden.flatten(0, 1), *output, labels[rows].flatten(), label_smoothing))
         if cache is not None:
             _remember(cache, _in_order(states), ids.shape[1])
         loss = None

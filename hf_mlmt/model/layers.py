@@ -3,15 +3,18 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from transformers import Cache
 from transformers.activations import ACT2FN
+from transformers.modeling_layers import GradientCheckpointingLayer
 
 from .config import MlmtConfig
 from .dropout import dropout
+from .modules import Projection, ResidualProjection, norms
 from .packing import Layout
 from .positions import rotate
 from .routed import Routed
@@ -23,78 +26,100 @@ class Keys:
 
     packed: Tensor | None  # [tokens, d]; None when the cache holds the keys and values already
     layout: Layout | None
-    mask: Tensor | None  # broadcasts to [rows, heads, queries, keys]; true where a query may look
-    cache: Any = None  # a `Cache` of this kind of attention
+    mask: Tensor | None  # broadcasts to [rows, heads, queries, keys]; true where a query may look, or a bias
+    cache: Cache | None = None  # of this kind of attention
+    length: int | None = None  # the number of keys; a static cache has room for more
     causal: bool = False  # in place of a mask, which the quickest kernels do not take
-    turns: Tensor | None = None  # each token's rotary position, in self-attention
+    rotation: Tensor | None = None  # each token's rotary position, in self-attention
+    weights: list[Tensor] | None = None  # collects each layer's attention weights, if they are wanted
 
-
-class Writer(nn.Linear):
-    """The last projection of a block, which writes to the residual stream. It starts small."""
+    def to(self, device: torch.device, non_blocking: bool = False) -> "Keys":
+        """Return the keys on another device. Accelerate calls this for a model that spans several."""
+        parts = {name: getattr(self, name) for name in ("packed", "layout", "mask", "rotation")}
+        return replace(self, **{name: part.to(device) for name, part in parts.items() if part is not None})
 
 
 class Attention(nn.Module):
     def __init__(self, config: MlmtConfig, heads: int, layer: int, copies: Callable[[str], int]) -> None:
         super().__init__()
         self.heads, self.layer, self.dropout = heads, layer, config.attention_dropout
-        linear = partial(nn.Linear, config.d_model, config.d_model, bias=config.attention_bias)
-        self.q = Routed(copies("q"), linear)
-        self.k = Routed(copies("k"), linear)
-        self.v = Routed(copies("v"), linear)
-        self.out = Routed(copies("out"), partial(Writer, config.d_model, config.d_model, bias=config.attention_bias))
+        self.scale = config.head_width(heads) ** -0.5 if config.scale_attention else 1.0
+        width, bias = heads * config.head_width(heads), config.attention_bias
+        self.q = Routed(copies("q"), partial(Projection, config.d_model, width, bias))
+        self.k = Routed(copies("k"), partial(Projection, config.d_model, width, bias))
+        self.v = Routed(copies("v"), partial(Projection, config.d_model, width, bias))
+        self.out = Routed(copies("out"), partial(ResidualProjection, width, config.d_model, bias))
 
     def forward(self, x: Tensor, layout: Layout, keys: Keys, gates: Tensor | None) -> Tensor:
         """`gates` is `[rows, heads]`, and multiplies each head's output."""
-        if keys.packed is None or keys.layout is None:
-            key, value = keys.cache.layers[self.layer].keys, keys.cache.layers[self.layer].values
-        else:
-            key = self._heads(_turned(self.k(keys.packed, keys.layout), keys), keys.layout)
-            value = self._heads(self.v(keys.packed, keys.layout), keys.layout)
-            if keys.cache is not None:
-                key, value = keys.cache.update(key, value, self.layer)
+        key, value = self._keys_and_values(keys)
         # The beams of a sentence have one source between them, and go in as further queries of its row.
-        query = (
-            layout.pad(_turned(self.q(x, layout), keys)).view(len(key), -1, self.heads, key.shape[3]).transpose(1, 2)
-        )
-        mixed = _attend(query, key, value, keys, self.dropout if self.training else 0.0)
+        query = layout.pad(_rotated(self.q(x, layout), keys)).view(len(key), -1, self.heads, key.shape[3])
+        if keys.weights is None:
+            mixed = self._attend(query.transpose(1, 2), key, value, keys)
+        else:
+            weights = self._weights(query.transpose(1, 2), key, keys)
+            keys.weights.append(weights.unflatten(2, (-1, layout.length)).transpose(1, 2).flatten(0, 1))
+            mixed = weights @ value
         mixed = mixed.transpose(1, 2).reshape(layout.rows, layout.length, self.heads, -1)
         if gates is not None:
             mixed = mixed * gates[:, None, :, None].to(mixed.dtype)
         return self.out(layout.pack(mixed.flatten(2)), layout)
 
+    def _keys_and_values(self, keys: Keys) -> tuple[Tensor, Tensor]:
+        if keys.packed is None or keys.layout is None:
+            stored: Any = cast(Cache, keys.cache).layers[self.layer]
+            key, value = stored.keys, stored.values
+        else:
+            key = self._heads(_rotated(self.k(keys.packed, keys.layout), keys), keys.layout)
+            value = self._heads(self.v(keys.packed, keys.layout), keys.layout)
+            if keys.cache is not None:
+                key, value = keys.cache.update(key, value, self.layer)
+        if keys.length in (None, key.shape[2]):
+            return key, value
+        return key[:, :, : keys.length], value[:, :, : keys.length]
+
     def _heads(self, x: Tensor, layout: Layout) -> Tensor:
-        """`[tokens, d]` -> `[rows, heads, length, d / heads]`"""
+        """Turn `[tokens, d]` into `[rows, heads, length, d / heads]`."""
         return layout.pad(x).unflatten(2, (self.heads, -1)).transpose(1, 2)
 
+    def _attend(self, query: Tensor, key: Tensor, value: Tensor, keys: Keys) -> Tensor:
+        if query.device.type == "cpu" and torch.is_autocast_enabled("cpu"):
+            # A CPU's bfloat16 attention is slower than its float32 one.
+            with torch.autocast("cpu", enabled=False):
+                return self._attend(query.float(), key.float(), value.float(), keys)
+        rate = self.dropout if self.training else 0.0
+        return F.scaled_dot_product_attention(query, key, value, keys.mask, rate, keys.causal, scale=self.scale)
 
-def _turned(x: Tensor, keys: Keys) -> Tensor:
-    return x if keys.turns is None else rotate(x, keys.turns)
+    def _weights(self, query: Tensor, key: Tensor, keys: Keys) -> Tensor:
+        scores = query @ key.mT * self.scale
+        mask = torch.ones_like(scores[0, 0], dtype=torch.bool).tril() if keys.causal else keys.mask
+        if mask is not None:
+            scores = scores + mask if mask.is_floating_point() else scores.where(mask, torch.finfo(scores.dtype).min)
+        return F.dropout(scores.softmax(3).to(key.dtype), self.dropout, self.training)
 
 
-def _attend(query: Tensor, key: Tensor, value: Tensor, keys: Keys, rate: float) -> Tensor:
-    if query.device.type == "cpu" and torch.is_autocast_enabled("cpu"):
-        # A CPU's bfloat16 attention is slower than its float32 one.
-        with torch.autocast("cpu", enabled=False):
-            return _attend(query.float(), key.float(), value.float(), keys, rate)
-    return F.scaled_dot_product_attention(query, key, value, keys.mask, rate, keys.causal)
+def _rotated(x: Tensor, keys: Keys) -> Tensor:
+    return x if keys.rotation is None else rotate(x, keys.rotation)
 
 
 class FeedForward(nn.Module):
     def __init__(self, config: MlmtConfig, width: int) -> None:
         super().__init__()
-        self.fc1 = nn.Linear(config.d_model, width)
-        self.fc2 = Writer(width, config.d_model)
+        self.is_gated, widening = config.gated_ffn, partial(Projection, config.d_model, width, config.ffn_bias)
+        if self.is_gated:
+            self.gate, self.gated = widening(), widening()
+        else:
+            self.fc1 = widening()
+        self.fc2 = ResidualProjection(width, config.d_model, config.ffn_bias)
         self.activation, self.dropout = ACT2FN[config.activation_function], config.activation_dropout
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.fc2(dropout(self.activation(self.fc1(x)), self.dropout, self.training))
+        hidden = self.activation(self.gate(x)) * self.gated(x) if self.is_gated else self.activation(self.fc1(x))
+        return self.fc2(dropout(hidden, self.dropout, self.training))
 
 
-def norms(config: MlmtConfig, copies: int) -> Routed:
-    return Routed(copies, partial(nn.LayerNorm, config.d_model))
-
-
-class _Layer(nn.Module):
+class _Layer(GradientCheckpointingLayer):
     def __init__(self, config: MlmtConfig) -> None:
         super().__init__()
         self.normalize_before, self.dropout = config.normalize_before, config.dropout

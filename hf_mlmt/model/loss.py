@@ -10,12 +10,13 @@ from torch import Tensor
 CPU_CHUNK, GPU_CHUNK = 256, 4096
 
 
-def summed_loss(hidden: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, smoothing: float) -> Tensor:
-    """`F.cross_entropy(F.linear(hidden, weight, bias), labels, reduction="sum", label_smoothing=smoothing)`"""
+def summed_loss(hidden: Tensor, weight: Tensor, bias: Tensor | None, labels: Tensor, smoothing: float) -> Tensor:
+    """Return the cross-entropy of `F.linear(hidden, weight, bias)` with this label smoothing, summed over tokens."""
+    bias = hidden.new_zeros(len(weight)) if bias is None else bias
     wanted = [torch.is_grad_enabled() and tensor.requires_grad for tensor in (hidden, weight, bias)]
     device = hidden.device.type
     autocast = torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
-    dtype = torch.get_autocast_dtype(device) if autocast else weight.dtype
+    dtype = torch.get_autocast_dtype(device) if autocast else hidden.dtype
     with torch.autocast(device, enabled=False) if autocast else nullcontext():
         return _FusedLoss.apply(hidden, weight, bias, labels, smoothing, dtype, wanted)
 

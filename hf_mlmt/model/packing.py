@@ -20,17 +20,19 @@ class Layout:
     sizes: tuple[int, ...]  # and their numbers of tokens
 
     def pack(self, padded: Tensor) -> Tensor:
-        """`[rows, length, ...]` -> `[tokens, ...]`"""
+        """Turn `[rows, length, ...]` into `[tokens, ...]`."""
         flat = padded.flatten(0, 1)
         return flat if self.index is None else flat.index_select(0, self.index)
 
     def pad(self, packed: Tensor) -> Tensor:
-        """`[tokens, d]` -> `[rows, length, d]`, with zeros as padding."""
+        """Turn `[tokens, d]` into `[rows, length, d]`, with zeros as padding."""
         if self.index is not None:
             packed = packed.new_zeros(self.rows * self.length, packed.shape[1]).index_copy_(0, self.index, packed)
         return packed.view(self.rows, self.length, -1)
 
-    def to(self, device: torch.device) -> "Layout":
+    def to(self, device: torch.device, non_blocking: bool = False) -> "Layout":
+        """Return the layout on another device. Accelerate calls this for a model that spans several."""
+        device = torch.device(device)
         return self if self.index is None else replace(self, index=upload(self.index, device))
 
 
@@ -43,12 +45,16 @@ class Packing:
 
 
 def upload(tensor: Tensor, device: torch.device) -> Tensor:
-    """From the host to the device, without waiting for what the device is still doing."""
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+    """Copy a tensor from the host to the device, without waiting for what the device is still doing."""
+    return (
+        tensor.pin_memory().to(device, non_blocking=True)
+        if (tensor.device.type, device.type) == ("cpu", "cuda")
+        else tensor.to(device)
+    )
 
 
 def rounded_up(keep: Tensor, row_groups: Tensor | None) -> Tensor:
-    """`keep` with some padding too, so that each group's tokens come to a round number if its rows have room.
+    """Return `keep` with some padding too, so that each group's tokens come to a round number if its rows have room.
 
     A CPU compiles its bfloat16 products for each new shape, which would take a fifth of a small model's step.
     """

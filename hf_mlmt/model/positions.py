@@ -1,11 +1,13 @@
-"""The two ways of telling the model where a token stands."""
+"""The ways of telling the model where a token stands."""
 
+import math
 from functools import lru_cache
 
 import torch
 from torch import Tensor
 
-KINDS = ("rotary", "sinusoids")
+POSITION_KINDS = ("rotary", "sinusoids", "fairseq_sinusoids", "learned", "relative")
+LEARNED_OFFSET = 2  # BART leaves the first rows of its table unused
 ROTARY_BASE = 1000.0  # sentences are short, and so are heads
 
 
@@ -19,22 +21,40 @@ def _angles(length: int, width: int, base: float) -> Tensor:
 
 @lru_cache(maxsize=8)
 def sinusoids(length: int, width: int, device: torch.device) -> Tensor:
-    """Marian's table, which is added to the embeddings: all sines, then all cosines."""
+    """Return Marian's table, which is added to the embeddings: all sines, then all cosines."""
     angles = _angles(length, width, 10000.0)
     return torch.cat([angles.sin(), angles[:, : width // 2].cos()], dim=1).float().to(device)
 
 
 @lru_cache(maxsize=8)
+def fairseq_sinusoids(length: int, width: int, pad_id: int, device: torch.device) -> Tensor:
+    """Return M2M-100's table, which counts from the id after the padding's, and is computed in float32."""
+    rates = torch.exp(torch.arange(width // 2, device="cpu").float() * -(math.log(10000) / (width // 2 - 1)))
+    angles = torch.arange(pad_id + 1, pad_id + 1 + length, device="cpu").float()[:, None] * rates
+    return torch.cat([angles.sin(), angles.cos(), angles.new_zeros(length, width % 2)], dim=1).to(device)
+
+
+def relative_buckets(distances: Tensor, buckets: int, max_distance: int, both_ways: bool) -> Tensor:
+    """Return T5's bucket for each key's position minus its query's: exact nearby, and logarithmic further off."""
+    if both_ways:
+        buckets //= 2
+    ahead, size = (buckets * (distances > 0), distances.abs()) if both_ways else (0, (-distances).clamp(min=0))
+    exact = buckets // 2
+    far = exact + (torch.log(size.float() / exact) / math.log(max_distance / exact) * (buckets - exact)).long()
+    return ahead + size.where(size < exact, far.clamp(max=buckets - 1))
+
+
+@lru_cache(maxsize=8)
 @torch.inference_mode(False)  # training may use the table that decoding made
 def rotations(length: int, head_width: int, device: torch.device) -> Tensor:
-    """`[length, head_width / 2]` complex numbers of size 1 (Su et al., 2021)."""
+    """Return `[length, head_width / 2]` complex numbers of size 1 (Su et al., 2021)."""
     angles = _angles(length, head_width, ROTARY_BASE)
     return torch.polar(torch.ones_like(angles), angles).to(torch.complex64).to(device)
 
 
-def rotate(x: Tensor, turns: Tensor) -> Tensor:
-    """Turn each two neighbouring features of every head. `x` is `[tokens, d]`, `turns` each token's `rotations`."""
-    pairs = x.to(torch.promote_types(x.dtype, torch.float32)).view(len(x), -1, turns.shape[1], 2)
-    turned = torch.view_as_real(torch.view_as_complex(pairs) * turns[:, None]).flatten(1)
+def rotate(x: Tensor, rotation: Tensor) -> Tensor:
+    """Rotate each two neighbouring features of every head. `x` is `[tokens, d]`, with a row of `rotations` each."""
+    pairs = x.to(torch.promote_types(x.dtype, torch.float32)).view(len(x), -1, rotation.shape[1], 2)
+    turned = torch.view_as_real(torch.view_as_complex(pairs) * rotation[:, None]).flatten(1)
     # Under autocast, attention picks its own precision.
     return turned if torch.is_autocast_enabled("cpu") else turned.to(x.dtype)

@@ -15,17 +15,17 @@ class Segment(NamedTuple):
     text: str
     language: str | None  # to translate into
     place: str  # for messages
+    source: str | None = None  # the language of the text
 
 
 Translate = Callable[[Iterable[Segment]], Iterator[list[str]]]  # each segment's translations, in order
 
 
-def by_sentence(translate: Translate, source_language: str | None) -> Translate:
-    """A line break always ends a sentence. Line breaks, indents and the space between sentences are kept."""
-    language = (source_language or "en").partition("-")[0]
+def by_sentence(translate: Translate) -> Translate:
+    """Make a translator split its input. A line break always ends a sentence, and all white space is kept."""
 
     def split(document: Segment) -> tuple[Segment, list[str], list[str]]:
-        return document, *_cut(document.text, language)
+        return document, *_cut(document.text, (document.source or "en").partition("-")[0])
 
     def translate_documents(documents: Iterable[Segment]) -> Iterator[list[str]]:
         ahead, behind = tee(map(split, documents))

@@ -39,7 +39,10 @@ class SharingPlan:
         """Whether any part has more than one copy."""
         return self.copies("output") > 1
 
-    def group_of(self, language: str) -> int:
+    def group_of(self, language: str | None) -> int:
+        """Return the number of a target language's group."""
+        if len(self.groups) == 1:
+            return 0
         return next(index for index, group in enumerate(self.groups) if language in group)
 
 

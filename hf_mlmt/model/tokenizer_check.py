@@ -18,7 +18,7 @@ def _misfit(model: Any, tokenizer: Any) -> str | None:
     config = model.config
     if not hasattr(tokenizer, "get_vocab"):
         return f"it is a {type(tokenizer).__name__}, and not a tokenizer of Transformers"
-    if len(tokenizer) > config.vocab_size:
+    if len(tokenizer) > config.vocab_size + 1:  # some stock models have no row for their tokenizer's <mask>
         return f"it has {len(tokenizer):,} pieces, and the model has {config.vocab_size:,}"
     if tokenizer.eos_token_id != config.eos_token_id or config.eos_token_id not in tokenizer("a")["input_ids"]:
         return f"it does not end a sentence with the model's eos_token_id, {config.eos_token_id}"

@@ -4,21 +4,23 @@ import re
 import shutil
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
 
 from huggingface_hub import ModelCardData
 from jinja2 import Environment, StrictUndefined
 
+from hf_mlmt.checkpoints.files import CARD
 from hf_mlmt.data.readers.hub import TED
+from hf_mlmt.model.base import MlmtPreTrainedModel
 from hf_mlmt.model.gnmt import GnmtConfig
 from hf_mlmt.model.sharing import PARTS
-from hf_mlmt.model.uploading import CARD, UNNAMED
 from hf_mlmt.publish.card_scores import record_losses
 from hf_mlmt.publish.provenance import LOCAL_DATA, LOCAL_MODEL, Provenance, public_model, public_recipe, public_source
+from hf_mlmt.publish.uploading import UNNAMED
 from hf_mlmt.settings.languages import language_name
 from hf_mlmt.settings.loading import dump_recipe
 from hf_mlmt.settings.sources import Source, as_source
-from hf_mlmt.storage import file_digest, write_text
+from hf_mlmt.storage.atomic import write_text
+from hf_mlmt.storage.digests import file_digest
 
 _TED = re.compile(r"(?i)(^|[^a-z])ted([^a-z]|$)|all_talks")
 _STAMP = ".mlmt-card"  # holds the digest of the card as it was written
@@ -26,11 +28,13 @@ _TED_TERMS = {"license": "other", "license_name": "non-commercial"}
 
 
 def public_names(sources: list[str | Source]) -> list[str]:
-    """What a card calls these recorded sources."""
+    """Return what a card calls these recorded sources."""
     return list(dict.fromkeys(str(as_source(public_source(source)).path) for source in sources))
 
 
-def renew_card(staging: Path, out: Path, model: Any, provenance: Provenance, losses: dict[str, float]) -> None:
+def renew_card(
+    staging: Path, out: Path, model: MlmtPreTrainedModel, provenance: Provenance, losses: dict[str, float]
+) -> None:
     """Write the card that is to replace the one in `out`. One that the user has edited only gets the new losses."""
     old, stamp = out / CARD, out / _STAMP
     is_edited = old.exists() and not (stamp.exists() and stamp.read_text() == file_digest(old))
@@ -43,8 +47,8 @@ def renew_card(staging: Path, out: Path, model: Any, provenance: Provenance, los
         write_text(staging / _STAMP, file_digest(staging / CARD))
 
 
-def write_card(folder: Path, model: Any, provenance: Provenance) -> None:
-    """A card with everything but the scores, which `card_scores` adds."""
+def write_card(folder: Path, model: MlmtPreTrainedModel, provenance: Provenance) -> None:
+    """Write a card with everything but the scores, which `card_scores` adds."""
     config, recipe, plan = model.config, provenance.recipe, model.config.sharing_plan()
     sources, targets = config.source_languages or [], config.offered_targets()
     base = provenance.parent and public_model(provenance.parent)
@@ -70,6 +74,7 @@ def write_card(folder: Path, model: Any, provenance: Provenance) -> None:
         metadata=metadata.to_yaml(),
         name=UNNAMED,
         config=config,
+        source=next(iter(sources or targets[1:]), None) if config.naming != "tag" else None,
         is_gnmt=isinstance(config, GnmtConfig),
         parameters=model.num_parameters(),
         sources=sources,

@@ -6,9 +6,10 @@ from typing import Any
 
 import yaml
 
+from hf_mlmt.checkpoints.files import CARD
 from hf_mlmt.errors import UserError
-from hf_mlmt.model.uploading import CARD, UNNAMED
-from hf_mlmt.storage import write_text
+from hf_mlmt.publish.uploading import UNNAMED
+from hf_mlmt.storage.atomic import write_text
 
 _HEADING, _HEADER = (
     "## Scores\n",

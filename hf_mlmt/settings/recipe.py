@@ -16,6 +16,8 @@ DESTINATIONS = ("run_name", "push_to_hub", "hub_model_id", "hub_private_repo", "
 _SWITCHES = ("balanced", "detokenize", "comparable", "keep_slipped")
 Language = Annotated[str, AfterValidator(parse_language)]
 Side = Literal["encoder", "decoder"]
+Optimizer = Literal["muon", "adamw", "adafactor"]
+DROPOUTS = ("dropout", "attention_dropout", "activation_dropout")
 
 
 class Section(BaseModel):
@@ -35,20 +37,23 @@ class Section(BaseModel):
         return self.model_dump(exclude_none=True)
 
 
+def _setting(default: Any, text: str) -> Any:
+    return Field(default, description=text)
+
+
 class DataSettings(Section):
-    source: list[str | Source] = []
-    weights: list[float] | None = None
-    pairs: str | None = None
-    temperature: float = 2.0
-    balanced: bool = False
-    max_length: int = 256
-    detokenize: Literal["auto"] | bool = "auto"
-    encoding: str | None = None
-    columns: list[str] | None = None
-    keep_slipped: bool | None = None
-    # These two are set for runs of format version 1, which keep the data that they had.
-    held_out_by: Literal["content", "row"] | None = None
-    reader_version: int | None = None
+    source: list[str | Source] = _setting([], "Where the parallel text is.")
+    weights: list[float] | None = _setting(None, "For each source, how many times a sentence counts in sampling.")
+    pairs: str | None = _setting(None, "The directions, as in gl:en,en:all.")
+    temperature: float = _setting(2.0, "Pairs are drawn in proportion to their size to the power 1 / temperature.")
+    balanced: bool = _setting(False, "Whether every batch has equally many sentences of each target language.")
+    max_length: int = _setting(256, "Pairs with more tokens on a side are dropped, and counted.")
+    detokenize: Literal["auto"] | bool = _setting("auto", "Whether tokenised text is turned into natural text.")
+    encoding: str | None = _setting(None, "Of text files that are not UTF-8 and have no byte-order mark.")
+    columns: list[str] | None = _setting(None, "The languages of a table whose header does not name them.")
+    keep_slipped: bool | None = _setting(None, "Whether lines that seem to have slipped are kept.")
+    held_out_by: Literal["content", "row"] | None = _setting(None, "Runs of format version 1 held out dev by row.")
+    reader_version: int | None = _setting(None, "Is 1 for a run that keeps the sentences of format version 1.")
 
     @field_validator("source", mode="before")
     @classmethod
@@ -71,24 +76,24 @@ class DataSettings(Section):
 
 
 class ModelSettings(Section):
-    architecture: Literal["transformer", "gnmt"] = "transformer"
-    sharing: str | list[str] = "full"
-    groups: list[list[str]] | None = None
-    vocab_size: int | None = None
-    dropout: float | None = None
-    attention_dropout: float | None = None
-    activation_dropout: float | None = None
-    size: Literal["tiny", "small", "base"] | None = None
-    positions: Literal["rotary", "sinusoids"] = "rotary"
-    d_model: int | None = None
-    encoder_layers: int | None = None
-    decoder_layers: int | None = None
-    encoder_ffn_dim: int | None = None
-    decoder_ffn_dim: int | None = None
-    encoder_attention_heads: int | None = None
-    decoder_attention_heads: int | None = None
-    new_language: Language | None = None
-    like: Language | None = None
+    architecture: Literal["transformer", "gnmt"] = _setting("transformer", "GNMT is the studies' baseline.")
+    sharing: str | list[str] = _setting("full", "A strategy, or the parts that all languages share.")
+    groups: list[list[str]] | None = _setting(None, "Targets that share one copy of the other parts.")
+    vocab_size: int | None = _setting(None, "The number of pieces.")
+    dropout: float | None = _setting(None, "On the embeddings and on each block's output.")
+    attention_dropout: float | None = _setting(None, "On the attention weights.")
+    activation_dropout: float | None = _setting(None, "Inside the feed-forward blocks.")
+    size: Literal["tiny", "small", "base"] | None = _setting(None, "Gives the widths and depths that are not set.")
+    positions: Literal["rotary", "sinusoids"] = _setting("rotary", "How a new model is told the order of tokens.")
+    d_model: int | None = _setting(None, "The model's width.")
+    encoder_layers: int | None = _setting(None, "The encoder's depth.")
+    decoder_layers: int | None = _setting(None, "The decoder's depth.")
+    encoder_ffn_dim: int | None = _setting(None, "The width of the encoder's feed-forward blocks.")
+    decoder_ffn_dim: int | None = _setting(None, "The width of the decoder's feed-forward blocks.")
+    encoder_attention_heads: int | None = _setting(None, "Heads per layer of the encoder.")
+    decoder_attention_heads: int | None = _setting(None, "Heads per attention of the decoder.")
+    new_language: Language | None = _setting(None, "The target that mlmt add-language adds.")
+    like: Language | None = _setting(None, "The target whose weights the new one starts from.")
 
     @field_validator("sharing", mode="before")
     @classmethod
@@ -106,25 +111,26 @@ class TrainingSettings(Section):
 
     model_config = ConfigDict(extra="allow")
 
-    max_steps: int | None = None
-    epochs: float | None = None
-    minutes: float | None = None
-    batch_tokens: int | None = None
-    optimizer: Literal["muon", "adamw"] = "muon"
-    learning_rate: float | None = None
-    copy_learning_rate: float | None = None
-    noam_factor: float | None = None
-    label_smoothing: float = 0.1
-    ema_decay: float | None = None
-    patience: int = 5
-    precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    seed: int = 42
-    init_from: str | None = None
-    load: Side | Literal["both", "none"] = "both"
-    freeze: Side | Literal["none", "old"] = "none"
-    save_steps: int | None = None
-    eval_steps: int | None = None
-    eval_sentences: int | None = None
+    max_steps: int | None = _setting(None, "The budget in updates.")
+    epochs: float | None = _setting(None, "The budget, as a multiple of the number of training sentences.")
+    minutes: float | None = _setting(None, "The budget in time, with dev evaluation. It is turned into steps first.")
+    batch_tokens: int | None = _setting(None, "Target tokens in one micro-batch on one process.")
+    optimizer: Optimizer | None = _setting(None, "Muon leaves what is no hidden matrix to AdamW.")
+    learning_rate: float | None = _setting(None, "The peak rate.")
+    copy_learning_rate: float | None = _setting(None, "The peak rate of the per-group modules, if it is another.")
+    noam_factor: float | None = _setting(None, "Use this multiple of the Noam schedule in place of learning_rate.")
+    label_smoothing: float | None = _setting(None, "By default the model's.")
+    ema_decay: float | None = _setting(None, "Evaluate and keep a moving average of the weights.")
+    patience: int = _setting(5, "Stop after this many evaluations with no new best; 0 never stops.")
+    precision: Literal["auto", "float32", "bfloat16"] = _setting("auto", "Is bfloat16 where the hardware has it.")
+    seed: int = _setting(42, "For the weights, the batches and dropout.")
+    init_from: str | None = _setting(None, "A folder or a Hub id to start from.")
+    load: Side | Literal["both", "none"] = _setting("both", "Which side of that model is used.")
+    freeze: Side | Literal["none", "embeddings", "old"] = _setting("none", "What of it is not trained.")
+    frozen_precision: Literal["float32", "bfloat16"] | None = _setting(None, "How frozen matrices are stored.")
+    save_steps: int | None = _setting(None, "Steps between two checkpoints.")
+    eval_steps: int | None = _setting(None, "Steps between two evaluations.")
+    eval_sentences: int | None = _setting(None, "Dev sentences of each pair.")
 
     @model_validator(mode="after")
     def _consistent(self) -> "TrainingSettings":
@@ -132,6 +138,8 @@ class TrainingSettings(Section):
             raise ValueError("training.load and training.freeze need a checkpoint in training.init_from")
         if self.freeze != "none" and self.load not in (self.freeze, "both"):
             raise ValueError(f"training.freeze={self.freeze} would freeze random weights; load that side too")
+        if self.frozen_precision == "bfloat16" and self.freeze == "none":
+            raise ValueError("training.frozen_precision is for what training.freeze names, which is nothing")
         for rate in ("learning_rate", "copy_learning_rate"):
             if self.noam_factor and getattr(self, rate):
                 raise ValueError(f"training.noam_factor sets the rate; leave training.{rate} out")
@@ -191,6 +199,12 @@ class Recipe(Section):
         return Recipe.model_validate(
             merged | {name: merged.get(name, {}) | values for name, values in sections.items()}
         )
+
+
+def without_defaults(flat: dict[str, Any]) -> dict[str, Any]:
+    """Return the settings that were chosen, so that what is recorded does not depend on a release's defaults."""
+    defaults = Recipe().flat()
+    return {key: value for key, value in flat.items() if defaults.get(key) != value}
 
 
 def parse_sharing(text: str) -> str | list[str]:

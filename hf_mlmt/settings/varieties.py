@@ -1,11 +1,12 @@
 """Which of a model's or a corpus's language codes stands for the one that was asked for."""
 
 from collections.abc import Collection
+from functools import cache
 from typing import NamedTuple
 
 from babel.core import get_global
 
-from hf_mlmt.settings.languages import usual_script
+from hf_mlmt.settings.languages import language_code, language_name, usual_script
 
 # Codes that OPUS-MT, NLLB, M2M-100 and mBART use for a language, and that CLDR does not tie to its usual code.
 _ALSO = {"pbt": "ps", "quy": "qu", "fuv": "ff", "no": "nb", "ns": "nso", "pob": "pt_BR", "zhs": "zh", "zht": "zh_Hant"}
@@ -20,6 +21,7 @@ class _Variety(NamedTuple):
     rest: str  # variants and private use, as in de-de-x-formal
 
 
+@cache
 def _variety(code: str) -> _Variety:
     public, _, private = code.partition("-x-")
     first, *subtags = public.split("-")
@@ -53,6 +55,29 @@ def closest_in_model(asked: str, offered: Collection[str]) -> str | None:
     same = [code for code in offered if _variety(code).language == wanted.language]
     # NLLB has some languages only in another script than their usual one.
     return same[0] if len(same) == 1 and "-" not in asked and wanted.language != "zh" else None
+
+
+def spellings_of(offered: Collection[str]) -> dict[str, str]:
+    """Map the usual other ways to write a model's languages, in lower case and with hyphens, to its codes."""
+    aliases = [*_ALSO, *(alias for alias in get_global("language_aliases") if alias.isalpha()), "twi"]
+    forms = set()
+    for code in filter(language_code, offered):
+        language, _, subtags = code.partition("-")
+        own = _variety(code).language
+        names = {language, own, *(alias for alias in aliases if _variety(language_code(alias) or own).language == own)}
+        names = {name for name in names if language_code(name)}
+        endings = {
+            "",
+            subtags,
+            _variety(code).region,
+            usual_script(code),
+            *(("cn", "sg", "tw", "hk", "mo") if own == "zh" else ()),
+        }
+        forms |= {f"{name}-{ending}".rstrip("-") for name in names for ending in endings} | {
+            language_name(code).lower()
+        }
+    found = {form: closest_in_model(one, offered) for form in sorted(forms) if (one := language_code(form))}
+    return {form: code for form, code in found.items() if code and form not in offered}
 
 
 def _closest(asked: str, offered: Collection[str]) -> str | None:

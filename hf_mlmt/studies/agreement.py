@@ -1,17 +1,18 @@
 """How far do pairs rely on the same heads, in each of the three regimes? (Chiang et al., tables 4, 9 and 10)"""
 
-from hf_mlmt.studies.lab import Lab
+from hf_mlmt.studies.study import Study
 
 REGIMES = {"into": ("one_way", "into"), "out_of": ("one_way", "out_of"), "two_way": ("two_way", "into")}
 
 
-def agreement(lab: Lab) -> None:
-    scored = lab.scored_languages()
-    for seed in lab.seeds:
-        for name in lab.conditions(REGIMES):
-            run = lab.parent(*REGIMES[name], seed)
-            lab.agreement(run, run.pairs, name)
+def agreement(study: Study) -> None:
+    """Train a model in each regime, and record its agreement and its scores."""
+    scored = study.scored_languages()
+    for seed in study.seeds:
+        for name in study.conditions(REGIMES):
+            run = study.parent(*REGIMES[name], seed)
+            study.agreement(run, run.pairs, name)
             if name != "out_of":
-                lab.score([run], lab.into(scored), name, f"Into {lab.pivot}", "into")
+                study.score([run], study.into(scored), name, f"Into {study.pivot}", "into")
             if name != "into":
-                lab.score([run], lab.out_of(scored), name, f"Out of {lab.pivot}", "out_of")
+                study.score([run], study.out_of(scored), name, f"Out of {study.pivot}", "out_of")

@@ -3,43 +3,38 @@
 from itertools import product
 
 from hf_mlmt.studies import published
-from hf_mlmt.studies.lab import PARENTS, Groups, Lab, Run
+from hf_mlmt.studies.study import PARENTS, Groups, Run, Study
 
 
-def clusters(lab: Lab) -> None:
-    scored, table, is_fixed = lab.scored_languages(), f"Out of {lab.pivot}", lab.study.groups == "paper"
-    conditions = lab.conditions(["clusters", "random", "closest"])
-    for kind, seed in product(lab.study.parents, lab.seeds):
-        parent, prefix = lab.parent(kind, "out_of"), PARENTS[kind]
-        lab.score([parent], lab.out_of(scored), baseline := f"{prefix}: parent", table, baseline)
-        found = lab.present(published.CLUSTERS[kind]) if is_fixed else lab.clusters(parent)
+def clusters(study: Study) -> None:
+    """Fine-tune a parent on clusters, on random groups and on the closest languages, and score each."""
+    scored, table, is_fixed = study.scored_languages(), f"Out of {study.pivot}", study.settings.groups == "paper"
+    conditions = study.conditions(["clusters", "random", "closest"])
+    for kind, seed in product(study.settings.parents, study.seeds):
+        parent, prefix = study.parent(kind, "out_of"), PARENTS[kind]
+        study.score([parent], study.out_of(scored), baseline := f"{prefix}: parent", table, baseline)
+        found = study.present(published.CLUSTERS[kind]) if is_fixed else study.clusters(parent)
         for name in conditions:
             if name == "clusters":
-                groups = _with_any(found, scored)
+                groups = study.with_scored_language(found)
             elif name == "random":
-                groups = _with_any(
-                    lab.present(published.RANDOM) if is_fixed else lab.random_groups(len(found), seed), scored
-                )
+                groups = study.present(published.RANDOM) if is_fixed else study.random_groups(len(found), seed)
+                groups = study.with_scored_language(groups)
             else:
-                groups = _closest(lab, parent, scored) if kind == "one_way" else []
+                groups = _closest(study, parent, scored) if kind == "one_way" else []
             for group in groups:
-                run = lab.train(Run(name, lab.out_of(sorted(group)), seed, parent))
+                run = study.train(Run(name, study.out_of(sorted(group)), seed, parent))
                 own = [language for language in (group[:1] if name == "closest" else group) if language in scored]
                 if own:
-                    lab.score([run], lab.out_of(own), f"{prefix}: {name}", table, baseline)
+                    study.score([run], study.out_of(own), f"{prefix}: {name}", table, baseline)
                 if name == "clusters":
-                    if seed == lab.seeds[0]:
-                        lab.agreement(parent, run.pairs, f"{prefix}: {'+'.join(group)}, before")
-                    lab.agreement(run, run.pairs, f"{prefix}: {'+'.join(group)}, after")
+                    if seed == study.seeds[0]:
+                        study.agreement(parent, run.pairs, f"{prefix}: {'+'.join(group)}, before")
+                    study.agreement(run, run.pairs, f"{prefix}: {'+'.join(group)}, after")
 
 
-def _with_any(groups: Groups, scored: list[str]) -> Groups:
-    """A group with no language to score need not be trained."""
-    return [group for group in groups if set(group) & set(scored) or "<" in group[0] + scored[0]]
-
-
-def _closest(lab: Lab, parent: Run, scored: list[str]) -> Groups:
-    """Each scored language, followed by those closest to it."""
-    if lab.study.groups == "paper":
-        return lab.present([[name, *published.CLOSEST[name]] for name in scored if name in published.CLOSEST])
-    return [[name, *lab.closest(parent, name)] for name in scored]
+def _closest(study: Study, parent: Run, scored: list[str]) -> Groups:
+    """Return a group for each scored language: itself, followed by those closest to it."""
+    if study.settings.groups == "paper":
+        return study.present([[name, *published.CLOSEST[name]] for name in scored if name in published.CLOSEST])
+    return [[name, *study.closest(parent, name)] for name in scored]

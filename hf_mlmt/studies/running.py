@@ -7,54 +7,55 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from hf_mlmt.checkpoints.recipes import recorded_source
 from hf_mlmt.data.corpus import Corpus
 from hf_mlmt.data.sources import is_on_hub
 from hf_mlmt.errors import UserError
 from hf_mlmt.hardware import claim_for_all, processes
 from hf_mlmt.model.sharing import shared_parts
-from hf_mlmt.publish.provenance import public_recipe, recorded_source
+from hf_mlmt.publish.provenance import public_recipe
 from hf_mlmt.settings.loading import explain
 from hf_mlmt.settings.recipe import DataSettings, Recipe
 from hf_mlmt.settings.sources import as_source
-from hf_mlmt.storage import is_ours, read_json, read_versioned, write_json, write_text
+from hf_mlmt.storage.atomic import write_text
+from hf_mlmt.storage.versions import is_ours, read_json, write_json
 from hf_mlmt.studies import plot, tables
 from hf_mlmt.studies.agreement import agreement
 from hf_mlmt.studies.clusters import clusters
-from hf_mlmt.studies.lab import Lab, Run
-from hf_mlmt.studies.plan import Plan
+from hf_mlmt.studies.dry_run import DryRun
 from hf_mlmt.studies.related import related
+from hf_mlmt.studies.runner import StudyRunner
 from hf_mlmt.studies.sharing import sharing
 from hf_mlmt.studies.specialize import specialize
+from hf_mlmt.studies.study import Run, Study
 from hf_mlmt.studies.transfer import transfer
-from hf_mlmt.studies.workshop import Workshop
-from hf_mlmt.training.run_folder import AS_IN_VERSION_1
-from hf_mlmt.workflows.checks import check_recipe
-from hf_mlmt.workflows.data import read_like
+from hf_mlmt.training.reading import read_like
+from hf_mlmt.training.recipes import check_recipe
 
-STUDIES: dict[str, Callable[[Lab], None]] = {
+STUDIES: dict[str, Callable[[Study], None]] = {
     study.__name__: study for study in (transfer, agreement, related, clusters, sharing, specialize)
 }
 MARKER, STORE = "study.json", "study-runs"
 
 
-def plan_study(recipe: Recipe) -> list[tuple[str, ...]]:
-    """Checks the settings, and lists the runs."""
-    plan = Plan(recipe)
+def plan_study(recipe: Recipe) -> DryRun:
+    """Check the settings, and list the runs without reading any data."""
+    plan = DryRun(recipe)
     if recipe.training.init_from or (recipe.training.model_extra or {}).get("push_to_hub"):
         raise UserError("A study trains its own parents and uploads nothing: leave out init_from and push_to_hub.")
-    shared_parts(plan.study.sharing)
+    shared_parts(plan.settings.sharing)
     parent = Run("", plan.into(), 0)
     for run in (parent, Run("", plan.into(), 0, parent)):
         try:
             check_recipe(Recipe.model_validate({"data": {"source": "any", "pairs": run.pairs}, **plan.sections(run)}))
         except ValidationError as error:
             raise UserError(f"In study.tuning: {explain(error)}") from None
-    STUDIES[plan.study.name](plan)
-    return plan.rows()
+    STUDIES[plan.settings.name](plan)
+    return plan
 
 
 def run_study(recipe: Recipe, out: Path) -> str:
-    """Returns the tables, as Markdown."""
+    """Carry a study out, write its results, and return its tables as Markdown."""
     assert recipe.study is not None
     planned, state = plan_study(recipe), processes()
     if not recipe.data.source:
@@ -62,43 +63,43 @@ def run_study(recipe: Recipe, out: Path) -> str:
     store = Path(recipe.study.store or out.parent / STORE)
     lasting = _lasting_data(out, recipe.data)
     data = read_like(recipe.data, lasting).model_dump(exclude_unset=True) | {"reader_version": lasting.reader_version}
-    lab = Workshop(recipe.updated(data=data), store, None if "<" in str(planned) else len(planned))
+    study = StudyRunner(recipe.updated(data=data), store, len(planned.runs) if planned.is_exact else None)
     with claim_for_all(out, MARKER):
         if state.is_main_process:
-            if (out / MARKER).exists() and (before := read_json(out / MARKER)["name"]) != lab.study.name:
+            if (out / MARKER).exists() and (before := read_json(out / MARKER)["name"]) != study.settings.name:
                 raise UserError(f"{out} holds the study '{before}'. Use a new folder.")
-            write_json(out / MARKER, {"name": lab.study.name, "data": lasting.model_dump(exclude_defaults=True)})
-        lab.scored_languages()  # a wrong one fails before the first run
-        STUDIES[lab.study.name](lab)
-        return _write(lab, recipe, out) if state.is_main_process else ""
+            write_json(out / MARKER, {"name": study.settings.name, "data": lasting.model_dump(exclude_defaults=True)})
+        study.scored_languages()  # a wrong one fails before the first run
+        STUDIES[study.settings.name](study)
+        return _write(study, recipe, out) if state.is_main_process else ""
 
 
 def _lasting_data(out: Path, data: DataSettings) -> DataSettings:
-    """What a study keeps of its data settings, since it finds its finished runs by their sentences.
+    """Return what a study keeps of its data settings, since it finds its finished runs by their sentences.
 
     That is the commit of each dataset on the Hub, and the rules of format version 1 if it began then.
     """
-    version, before = read_versioned(out / MARKER) if is_ours(out / MARKER) else (None, {})
-    if version == 1:
-        return DataSettings.model_validate({key.removeprefix("data."): value for key, value in AS_IN_VERSION_1.items()})
+    before = read_json(out / MARKER) if is_ours(out / MARKER) else {}
     if before or not any(is_on_hub(as_source(source)) for source in data.source):
         return DataSettings.model_validate(before.get("data", {}))
     commits = Corpus(data).inventory.revisions
     return DataSettings(source=[recorded_source(data.source[position], commit) for position, commit in commits.items()])
 
 
-def _write(lab: Workshop, recipe: Recipe, out: Path) -> str:
+def _write(study: StudyRunner, recipe: Recipe, out: Path) -> str:
     recorded = recipe.updated(data={"source": [recorded_source(source) for source in recipe.data.source]})
     settings = public_recipe(recorded).model_dump(exclude_none=True)
-    results: dict[str, Any] = {"study": lab.study.name, "split": lab.study.split, "recipe": settings}
-    results["comparable"] = lab.study.comparable and recipe.data.detokenize is False and lab.study.split == "test"
-    results |= {"rows": lab.rows(), "agreement": lab.agreements, "notes": lab.notes}
+    results: dict[str, Any] = {"study": study.settings.name, "split": study.settings.split, "recipe": settings}
+    results["comparable"] = (
+        study.settings.comparable and recipe.data.detokenize is False and study.settings.split == "test"
+    )
+    results |= {"rows": study.rows(), "agreement": study.agreements, "notes": study.notes}
     found = tables.all_tables(results)
     write_json(out / "results.json", results)
-    write_text(out / "results.md", markdown := tables.to_markdown(found, lab.notes))
+    write_text(out / "results.md", markdown := tables.to_markdown(found, study.notes))
     write_text(out / "results.tex", tables.to_latex(found))
     write_text(out / "results.svg", plot.to_svg(results["rows"]))
-    for condition, folder in lab.reports.items():
+    for condition, folder in study.reports.items():
         name = re.sub(r"[^\w+]+", "-", condition)
         write_text(out / "agreement" / f"{name}.svg", (folder / "figures/agreement.svg").read_bytes())
     return markdown

@@ -9,16 +9,18 @@ from typing import Any
 from hf_mlmt.analysis.findings import Criteria, Findings, find
 from hf_mlmt.analysis.folder import AnalysisFolder
 from hf_mlmt.analysis.measurement import Sampling
+from hf_mlmt.checkpoints.opening import is_whole
+from hf_mlmt.commands.analyze import analyze
+from hf_mlmt.commands.evaluate import evaluate
+from hf_mlmt.commands.train import train
 from hf_mlmt.data.corpus import Corpus
+from hf_mlmt.evaluation.scored_set import Scoring
 from hf_mlmt.hardware import processes
-from hf_mlmt.model.loading import is_whole
 from hf_mlmt.settings.pairs import Pair
-from hf_mlmt.settings.recipe import DataSettings, Recipe
-from hf_mlmt.storage import digest, read_json
-from hf_mlmt.training.run_folder import AS_IN_VERSION_1, FREE, SUMMARY
-from hf_mlmt.workflows.analyze import analyze
-from hf_mlmt.workflows.evaluate import Scoring, evaluate
-from hf_mlmt.workflows.train import train
+from hf_mlmt.settings.recipe import DataSettings, Recipe, without_defaults
+from hf_mlmt.storage.digests import digest
+from hf_mlmt.storage.run_folder import NOT_COMPARED, SUMMARY, RunFolder
+from hf_mlmt.storage.versions import read_json
 
 log = logging.getLogger(__name__)
 
@@ -31,14 +33,19 @@ class Stored:
 
 
 def trained(store: Path, recipe: Recipe) -> Stored:
-    """The name follows the settings, the sentences and the parent, and not where any of them is."""
+    """Return the run for a recipe, and train it unless the store has it.
+
+    A run is known by the settings, the sentences and the parent that it has recorded, and not by its folder's name,
+    which an earlier release may have chosen in another way.
+    """
     with processes().main_process_first():
         corpus = Corpus(recipe.data)
-        sentences = corpus["train"].fingerprint(), corpus["dev"].fingerprint()
-    settings = {key: value for key, value in recipe.flat().items() if key not in {*FREE, *AS_IN_VERSION_1}}
-    key = digest(settings, sentences, Path(recipe.training.init_from or "").name)[:12]
+        sentences = corpus.fingerprint()
     pairs = re.sub(r"\W+", "-", str(corpus.pairs[0])) if len(corpus.pairs) == 1 else f"{len(corpus.pairs)}-pairs"
-    folder = store / f"{pairs}-{key}"
+    settings = {key: value for key, value in without_defaults(recipe.flat()).items() if key not in NOT_COMPARED}
+    named = store / f"{pairs}-{digest(settings, sentences, Path(recipe.training.init_from or '').name)[:12]}"
+    candidates = [named, *sorted(store.glob(f"{pairs}-*"))]
+    folder = next((path for path in candidates if RunFolder(path).answers(recipe, sentences)), named)
     if _exists(folder / SUMMARY) and is_whole(folder):
         log.info(f"Done already, in {folder}")
         return Stored(folder, corpus.pairs, read_json(folder / SUMMARY))
@@ -46,7 +53,7 @@ def trained(store: Path, recipe: Recipe) -> Stored:
 
 
 def translated(model: Path, data: DataSettings, scoring: Scoring) -> dict[Pair, tuple[list[str], list[str]]]:
-    """Each pair's translations and references."""
+    """Return each pair's translations and references, and make them unless they are stored."""
     engine = "" if scoring.engine == "torch" else f"-{scoring.engine}"
     with processes().main_process_first():
         corpus = Corpus(data)
@@ -62,6 +69,7 @@ def translated(model: Path, data: DataSettings, scoring: Scoring) -> dict[Pair, 
 
 
 def analyzed(model: Path, data: DataSettings, sentences: int | None, k: int | None) -> tuple[Findings, Path]:
+    """Return a model's findings and their folder, and measure them unless they are stored."""
     with processes().main_process_first():
         folder = model / f"analysis-{digest(Corpus(data)['train'].fingerprint(), sentences)[:12]}"
     if not _exists(folder / "report.html"):
@@ -71,7 +79,7 @@ def analyzed(model: Path, data: DataSettings, sentences: int | None, k: int | No
 
 
 def _exists(path: Path) -> bool:
-    """All processes look before any writes."""
+    """Return whether a file exists, once every process has looked, so that none sees what another then writes."""
     found = path.exists()
     processes().wait_for_everyone()
     return found

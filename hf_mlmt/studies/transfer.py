@@ -2,7 +2,7 @@
 
 from itertools import product
 
-from hf_mlmt.studies.lab import PARENTS, Lab, Run
+from hf_mlmt.studies.study import PARENTS, Run, Study
 
 CONDITIONS = {
     "scratch": {"load": "none"},
@@ -14,15 +14,16 @@ CONDITIONS = {
 }
 
 
-def transfer(lab: Lab) -> None:
-    for direction, kind in product(lab.study.directions, lab.study.parents):
+def transfer(study: Study) -> None:
+    """Fine-tune each pair from each side of each parent, and score it against training from nothing."""
+    for direction, kind in product(study.settings.directions, study.settings.parents):
         pairs_of, table = (
-            (lab.into, f"Into {lab.pivot}") if direction == "into" else (lab.out_of, f"Out of {lab.pivot}")
+            (study.into, f"Into {study.pivot}") if direction == "into" else (study.out_of, f"Out of {study.pivot}")
         )
-        parent, prefix = lab.parent(kind, direction), PARENTS[kind]
-        for language in lab.scored_languages():
+        parent, prefix = study.parent(kind, direction), PARENTS[kind]
+        for language in study.scored_languages():
             pair, baseline = pairs_of([language]), f"{prefix}: scratch"
-            lab.score([parent], pair, f"{prefix}: parent", table, baseline)
-            for name, seed in product(lab.conditions(CONDITIONS), lab.seeds):
-                run = lab.train(Run(name, pair, seed, parent, training=CONDITIONS[name]))
-                lab.score([run], pair, f"{prefix}: {name}", table, baseline)
+            study.score([parent], pair, f"{prefix}: parent", table, baseline)
+            for name, seed in product(study.conditions(CONDITIONS), study.seeds):
+                run = study.train(Run(name, pair, seed, parent, training=CONDITIONS[name]))
+                study.score([run], pair, f"{prefix}: {name}", table, baseline)

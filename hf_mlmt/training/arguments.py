@@ -3,15 +3,17 @@
 import os
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from transformers import Seq2SeqTrainingArguments
 from transformers.integrations import get_available_reporting_integrations
+from transformers.trainer_utils import HubStrategy
 
+from hf_mlmt.checkpoints.files import check_upload
 from hf_mlmt.errors import UserError, unknown
 from hf_mlmt.hardware import has_accelerator, has_fast_bfloat16, processes
-from hf_mlmt.model.uploading import check_upload
 from hf_mlmt.settings.ranges import check_ranges
+from hf_mlmt.settings.recipe import DataSettings, Optimizer, TrainingSettings
 
 # Inherited arguments that would have no effect, and what to do instead.
 NOT_USED = {
@@ -27,6 +29,7 @@ NOT_USED = {
     "enable_jit_checkpoint": "SIGTERM always saves a checkpoint.",
     "resume_from_checkpoint": "Run the same command again to resume, or use training.init_from.",
     **dict.fromkeys(["hub_strategy", "hub_always_push"], "The best model is uploaded once, when the run ends."),
+    "gradient_checkpointing": "Use training.activation_checkpointing.",
     "fp16": "Use training.precision.",
     **dict.fromkeys(["optim", "optim_args", "optim_target_modules"], "Use training.optimizer."),
     **dict.fromkeys(
@@ -41,14 +44,7 @@ NOT_USED = {
         ["deepspeed", "fsdp", "fsdp_config", "parallelism_config", "save_on_each_node"],
         "Several processes train data-parallel, into one shared folder.",
     ),
-    **dict.fromkeys(
-        ["activation_checkpointing", "gradient_checkpointing"], "To save memory, lower training.batch_tokens."
-    ),
     **dict.fromkeys(["use_liger_kernel", "neftune_noise_alpha"], "The model does not support it."),
-}
-BY_OPTIMIZER = {
-    "muon": {"learning_rate": 4e-3, "warmup_steps": 0.03, "adam_beta1": 0.8},
-    "adamw": {"learning_rate": 1e-3, "warmup_steps": 0.1, "adam_beta1": 0.9},
 }
 
 
@@ -56,37 +52,45 @@ def _field(default: Any, text: str) -> Any:
     return field(default=default, metadata={"help": text})
 
 
+def _setting(name: str) -> Any:
+    """Declare a field with the default and the help of the setting that has its name."""
+    declared = (TrainingSettings.model_fields | DataSettings.model_fields)[name]
+    return _field(declared.default, str(declared.description))
+
+
 @dataclass
 class MlmtTrainingArguments(Seq2SeqTrainingArguments):
     """`Seq2SeqTrainingArguments` with token batches, Muon, and budgets in epochs or minutes.
 
-    The run ends at the first of `max_steps`, `epochs` and `minutes`; at least one must be set.
+    The run ends at the first of `max_steps`, `epochs` and `minutes`. What is left at None is filled in by the trainer,
+    by the same rules as in `mlmt train`.
     """
 
-    epochs: float | None = _field(None, "Budget, as a multiple of the number of training sentences.")
-    minutes: float | None = _field(None, "Budget in time, with dev evaluation. Turned into steps before step 1.")
-    batch_tokens: int = _field(1536, "Target tokens in one micro-batch on one process.")
-    temperature: float = _field(2.0, "Pairs are drawn in proportion to their size to the power 1 / temperature.")
-    balanced: bool = _field(False, "Equally many sentences of each target language in every batch.")
-    max_length: int = _field(256, "Pairs with more tokens on a side are dropped, and counted.")
-    optimizer: str = _field("muon", "muon (with AdamW for what is no hidden matrix) or adamw.")
-    copy_learning_rate: float | None = _field(None, "Peak rate of the per-group modules; by default learning_rate.")
-    noam_factor: float | None = _field(None, "Use this multiple of the Noam schedule in place of learning_rate.")
-    label_smoothing: float | None = _field(None, "By default, the model's.")
-    ema_decay: float | None = _field(None, "Evaluate and keep a moving average of the weights.")
-    patience: int = _field(5, "Stop after this many evaluations with no new best; 0 never stops.")
-    precision: str = _field("auto", "float32, bfloat16, or auto: bfloat16 where the hardware has it.")
-    eval_sentences: int | None = _field(None, "Dev sentences of each pair; by default 4,000 in all, 100 at least.")
+    epochs: float | None = _setting("epochs")
+    minutes: float | None = _setting("minutes")
+    batch_tokens: int = _setting("batch_tokens")
+    temperature: float = _setting("temperature")
+    balanced: bool = _setting("balanced")
+    max_length: int = _setting("max_length")
+    optimizer: str = _setting("optimizer")
+    learning_rate: float = _setting("learning_rate")
+    copy_learning_rate: float | None = _setting("copy_learning_rate")
+    noam_factor: float | None = _setting("noam_factor")
+    label_smoothing: float = _setting("label_smoothing")
+    ema_decay: float | None = _setting("ema_decay")
+    patience: int = _setting("patience")
+    precision: str = _setting("precision")
+    seed: int = _setting("seed")
+    eval_steps: float | None = _setting("eval_steps")
+    save_steps: float = _setting("save_steps")
+    eval_sentences: int | None = _setting("eval_sentences")
 
     output_dir: str = _field("trainer_output", "A new or empty folder. Gets the best model, and checkpoints/.")
-    learning_rate: float = _field(None, "Peak rate; by default it follows the optimizer.")
     warmup_steps: float = _field(None, "Steps, or a fraction of the run; by default it follows the optimizer.")
     lr_scheduler_type: str = _field("warmup_stable_decay", "By default the rate falls over the last 60% of the run.")
     adam_beta1: float = _field(None, "AdamW's first-moment decay; by default it follows the optimizer.")
     weight_decay: float = _field(0.1, "For matrices and embeddings.")
     adam_beta2: float = _field(0.98, "AdamW's second-moment decay.")
-    eval_steps: float | None = _field(None, "By default a tenth of the run, or more if dev is large for the run.")
-    save_steps: float = _field(None, "By default a tenth of the run, between 50 and 1,000 steps.")
     eval_strategy: str = _field(None, "steps or no.")
     eval_on_start: bool = _field(
         None, "Let step 0 compete for the best model; by default if the model was trained before."
@@ -94,7 +98,9 @@ class MlmtTrainingArguments(Seq2SeqTrainingArguments):
     save_total_limit: int | None = _field(2, "Checkpoints to keep.")
     logging_steps: float = _field(20, "Steps between two logs of the training loss.")
     logging_nan_inf_filter: bool = _field(False, "A loss that is not finite must be seen, to stop the run.")
-    metric_for_best_model: str | None = _field("loss", "loss; with predict_with_generate also bleu or chrf.")
+    metric_for_best_model: str | None = _field(
+        "loss", "loss; bleu or chrf with predict_with_generate; or one of compute_metrics."
+    )
     use_cache: bool = _field(True, "Saved in the model's config.")
 
     def __post_init__(self) -> None:
@@ -102,16 +108,14 @@ class MlmtTrainingArguments(Seq2SeqTrainingArguments):
         check_ranges("training", numbers | ({"max_steps": None} if self.max_steps == -1 else {}))  # -1 is for no limit
         check_ranges("data", numbers)
         for inherited in fields(Seq2SeqTrainingArguments):
-            if inherited.name in NOT_USED and getattr(self, inherited.name) != inherited.default:
+            if inherited.name in NOT_USED and getattr(self, inherited.name) not in (inherited.default, HubStrategy.END):
                 raise UserError(f"training.{inherited.name} is not used. {NOT_USED[inherited.name]}")
-        metrics = ["loss", "bleu", "chrf"] if self.predict_with_generate else ["loss"]
         self.metric_for_best_model = (self.metric_for_best_model or "loss").removeprefix("eval_")
         for name, choices in {
-            "optimizer": list(BY_OPTIMIZER),
+            "optimizer": get_args(Optimizer),
             "precision": ["auto", "float32", "bfloat16"],
             "eval_strategy": ["steps", "no"],
             "save_strategy": ["steps", "no"],
-            "metric_for_best_model": metrics,
         }.items():
             if getattr(self, name) not in (None, *choices):
                 raise unknown(f"training.{name}", getattr(self, name), choices)
@@ -121,9 +125,6 @@ class MlmtTrainingArguments(Seq2SeqTrainingArguments):
             )
         if self.noam_factor and self.copy_learning_rate is not None:
             raise UserError("training.noam_factor sets every rate; leave training.copy_learning_rate out.")
-        for name, default in BY_OPTIMIZER[self.optimizer].items():
-            if getattr(self, name) is None:
-                setattr(self, name, default)
         if self.push_to_hub:
             check_upload(self.hub_model_id or Path(self.output_dir).resolve().name, self.hub_token)
         self.use_cpu = self.use_cpu or not has_accelerator()
@@ -132,11 +133,12 @@ class MlmtTrainingArguments(Seq2SeqTrainingArguments):
             self.bf16 = self.bf16 or has_fast_bfloat16(processes(self.use_cpu).device)
         else:
             self.bf16 = self.precision == "bfloat16"
-        # The intervals may follow a number of steps that is not known yet, which the parent class cannot wait for.
-        intervals = self.eval_steps, self.save_steps, self.eval_strategy or "steps"
-        self.eval_steps, self.save_steps, self.eval_strategy = self.eval_steps or 1, self.save_steps or 1, intervals[2]
+        # These may follow what only the trainer knows, and the parent class cannot wait for that.
+        unsettled = [name for name in ("eval_steps", "save_steps", "warmup_steps") if getattr(self, name) is None]
+        vars(self).update(dict.fromkeys(unsettled, 1), eval_strategy=self.eval_strategy or "steps")
         super().__post_init__()
-        self.eval_steps, self.save_steps = intervals[:2]
+        vars(self).update(dict.fromkeys(unsettled))
+        self.hub_strategy = HubStrategy.END  # checkpoints hold the optimizer's state, and are never uploaded
         installed = get_available_reporting_integrations() if self.report_to else []
         for tracker in self.report_to or []:
             if tracker not in installed:

@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import torch
 from safetensors.torch import load_file, save_file
 from torch import nn
-from transformers import TrainerCallback
+from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
 FILE = "average.safetensors"
 
@@ -20,7 +19,7 @@ class WeightAverage(TrainerCallback):
         self.average = {name: weight.detach().clone() for name, weight in self.live.items()}
 
     @torch.no_grad()
-    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+    def on_step_end(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: object) -> None:
         # A shorter memory at first, or the random start would linger.
         decay = min(self.decay, (1 + state.global_step) / (10 + state.global_step))
         torch._foreach_lerp_(list(self.average.values()), list(self.live.values()), 1 - decay)

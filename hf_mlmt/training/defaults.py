@@ -6,20 +6,29 @@ from typing import Any
 import torch
 
 from hf_mlmt.data.split import Split
+from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.settings.recipe import Recipe, TrainingSettings
 
 # width, encoder layers, decoder layers, feed-forward width
 SIZES = {"tiny": (128, 3, 2, 384), "small": (256, 3, 3, 1024), "base": (512, 6, 6, 2048)}
 # A size is used once the corpus has this many target tokens, and the budget passes 3 tokens for each weight.
 SMALLEST_CORPUS = {"tiny": 0, "small": 500_000, "base": 10_000_000}
-TOKENS_A_WEIGHT = 3
-BYTES_A_TOKEN = 3.5
+TOKENS_PER_WEIGHT = 3
+BYTES_PER_TOKEN = 3.5
 # Rough sustained rates in FLOP/s. They choose the size only; the number of steps is timed.
 CPU_THREAD_FLOPS, GPU_FLOPS = 5e10, 3e12
 OVERHEAD_WEIGHTS = 1_200_000  # what is no matrix product costs about as much as these would
 # Shares of the rate from scratch. What stays shared has converged, and a high rate would only shake it loose.
 AFTER_A_SPLIT = {"learning_rate": 0.0375, "copy_learning_rate": 0.3}
 FINE_TUNING_RATE, NEW_LANGUAGE_RATE = 0.125, 0.5
+# Adafactor's rate is a share of each weight's own size, so one value suits models of any family and width.
+ADAFACTOR_RATE = 0.01
+PRETRAINED_EPOCHS = 0.25  # a share of those from scratch
+BY_OPTIMIZER = {
+    "muon": {"warmup_steps": 0.03, "adam_beta1": 0.8},
+    "adamw": {"warmup_steps": 0.1, "adam_beta1": 0.9},
+    "adafactor": {"warmup_steps": 0.03, "adam_beta1": 0.9},
+}
 FINE_TUNING_DROPOUT = 0.1  # at most, unless the parent had more: a sudden 0.3 undoes more than the run gains
 
 
@@ -28,29 +37,45 @@ class Scale:
     tokens: float  # on the target side of the train split, estimated before there is a vocabulary
     languages: int
     flops: float
-    batches_a_step: int
+    batches_per_step: int
 
     @staticmethod
     def of(train: Split, settings: TrainingSettings, device: torch.device, ranks: int) -> "Scale":
+        """Measure a split before there is a vocabulary."""
         size = sum(int(bitext.sentences.lengths(bitext.pair.tgt)[bitext.rows].sum()) for bitext in train.bitexts)
-        flops = CPU_THREAD_FLOPS * min(16, torch.get_num_threads()) if device.type == "cpu" else GPU_FLOPS
         accumulation = int((settings.model_extra or {}).get("gradient_accumulation_steps", 1))
         languages = len({language for pair in train.pairs for language in pair})
-        return Scale(size / BYTES_A_TOKEN + len(train), languages, flops * ranks, accumulation * ranks)
+        return Scale(size / BYTES_PER_TOKEN + len(train), languages, flops_of(device, ranks), accumulation * ranks)
 
 
-def with_defaults(
-    recipe: Recipe, scale: Scale, on_cpu: bool, splits: bool = False, parent_dropout: float = 0.0
-) -> Recipe:
-    """The recipe with a value for every model setting, the batch size, the rate and a budget.
+@dataclass(frozen=True)
+class Parent:
+    """What the defaults need to know of the trained model that a run starts from."""
 
-    Args:
-        splits: Whether the run gives a trained model new copies of some of its parts.
-        parent_dropout: That of the model in `training.init_from`.
-    """
+    config: MlmtConfig
+    is_loaded_whole: bool = True
+    is_split_now: bool = False  # whether the run gives it new copies of some of its parts
+
+    @property
+    def is_pretrained(self) -> bool:
+        """Whether it was trained elsewhere, so that nothing is known of the size of its weights."""
+        return self.is_loaded_whole and self.config.family is not None
+
+
+def flops_of(device: torch.device, ranks: int) -> float:
+    """Return roughly how many operations per second all processes sustain."""
+    return ranks * (CPU_THREAD_FLOPS * min(16, torch.get_num_threads()) if device.type == "cpu" else GPU_FLOPS)
+
+
+def with_defaults(recipe: Recipe, scale: Scale, on_cpu: bool, parent: Parent | None = None) -> Recipe:
+    """Return the recipe with a value for every model setting, the optimizer, its rate, the batch size and a budget."""
     model, training = recipe.model.given(), recipe.training.given()
+    is_pretrained = parent is not None and parent.is_pretrained
+    training.setdefault("optimizer", "adafactor" if is_pretrained else "muon")
+    training.setdefault("label_smoothing", (parent.config if parent else MlmtConfig).label_smoothing)
     if not training.keys() & {"max_steps", "epochs", "minutes"}:
-        training["epochs"] = round(_within(30 * (scale.tokens / 3e5) ** -0.25, 6, 40))
+        epochs = _within(30 * (scale.tokens / 3e5) ** -0.25, 6, 40)
+        training["epochs"] = round(epochs * PRETRAINED_EPOCHS if is_pretrained else epochs)
     model.setdefault("vocab_size", _vocabulary_size(scale))
     batch_is_free = "batch_tokens" not in training
     training.setdefault("batch_tokens", _batch_tokens(scale, on_cpu))
@@ -58,27 +83,30 @@ def with_defaults(
     def tokens_seen(shape: dict[str, Any]) -> float:
         by_budget = {
             "epochs": scale.tokens,
-            "max_steps": training["batch_tokens"] * scale.batches_a_step,
+            "max_steps": training["batch_tokens"] * scale.batches_per_step,
             "minutes": 60 * scale.flops / (6 * (_weights(shape) + OVERHEAD_WEIGHTS)),
         }
         return min(training[name] * tokens for name, tokens in by_budget.items() if name in training)
 
     def affordable(size: str) -> bool:
         shape = shape_of(size) | model
-        return scale.tokens >= SMALLEST_CORPUS[size] and tokens_seen(shape) >= TOKENS_A_WEIGHT * _weights(shape)
+        return scale.tokens >= SMALLEST_CORPUS[size] and tokens_seen(shape) >= TOKENS_PER_WEIGHT * _weights(shape)
 
     model = shape_of(model.get("size") or [size for size in SIZES if size == "tiny" or affordable(size)][-1]) | model
     if batch_is_free and "max_steps" not in training:  # a short run needs the steps too
-        training["batch_tokens"] = min(training["batch_tokens"], _whole_batch(0.85 * tokens_seen(model) ** 0.5))
+        training["batch_tokens"] = min(
+            training["batch_tokens"], _whole_batch(0.85 * tokens_seen(model) ** 0.5, is_pretrained)
+        )
     passes = tokens_seen(model) / scale.tokens
-    most_dropout = max(FINE_TUNING_DROPOUT, parent_dropout) if fine_tunes(recipe) else 1.0
+    most_dropout = max(FINE_TUNING_DROPOUT, parent.config.dropout) if parent and parent.is_loaded_whole else 1.0
     model.setdefault("dropout", min(_dropout(passes, _weights(model) / scale.tokens), most_dropout))
     if not training.keys() & {"noam_factor", "learning_rate"}:
-        training = _rates(recipe, model["d_model"], splits, passes) | training
+        training = _rates(recipe, training["optimizer"], model["d_model"], parent, passes) | training
     return recipe.updated(model=model, training=training)
 
 
 def shape_of(size: str) -> dict[str, int]:
+    """Return the widths and depths that a size stands for."""
     width, encoder_layers, decoder_layers, ffn = SIZES[size]
     return {
         "d_model": width,
@@ -92,7 +120,7 @@ def shape_of(size: str) -> dict[str, int]:
 
 
 def _weights(shape: dict[str, Any]) -> int:
-    """Those that one token passes through."""
+    """Return the number of weights that one token passes through."""
     width = shape["d_model"]
     encoder = shape["encoder_layers"] * (4 * width + 2 * shape["encoder_ffn_dim"])
     decoder = shape["decoder_layers"] * (8 * width + 2 * shape["decoder_ffn_dim"])
@@ -109,25 +137,24 @@ def _batch_tokens(scale: Scale, on_cpu: bool) -> int:
     return min(_whole_batch(scale.tokens / 200), 1536 if on_cpu else 8192)
 
 
-def _whole_batch(tokens: float) -> int:
-    return max(512, round(tokens / 256) * 256)
+def _whole_batch(tokens: float, is_pretrained: bool = False) -> int:
+    """A large model keeps the cores busy with fewer tokens."""
+    return max(256 if is_pretrained else 512, round(tokens / 256) * 256)
 
 
-def _dropout(passes: float, weights_a_token: float) -> float:
+def _dropout(passes: float, weights_per_token: float) -> float:
     """A model with more weights than its corpus has tokens overfits in fewer passes."""
-    risk = passes * max(1, weights_a_token) ** 0.5
+    risk = passes * max(1, weights_per_token) ** 0.5
     return next((rate for most, rate in [(3, 0.0), (6, 0.05), (15, 0.1), (25, 0.2)] if risk < most), 0.3)
 
 
-def fine_tunes(recipe: Recipe) -> bool:
-    return bool(recipe.training.init_from) and recipe.training.load == "both"
-
-
-def _rates(recipe: Recipe, width: int, splits: bool, passes: float) -> dict[str, float]:
-    from_scratch = {"muon": 8e-3, "adamw": 3e-3}[recipe.training.optimizer] * 128 / max(width, 128)
-    if not fine_tunes(recipe):
+def _rates(recipe: Recipe, optimizer: str, width: int, parent: Parent | None, passes: float) -> dict[str, float]:
+    if optimizer == "adafactor":
+        return {"learning_rate": float(f"{ADAFACTOR_RATE / max(1, passes) ** 0.5:.2g}")}
+    from_scratch = {"muon": 8e-3, "adamw": 3e-3}[optimizer] * 128 / max(width, 128)
+    if parent is None or not parent.is_loaded_whole:
         shares = {"learning_rate": 1.0}
-    elif splits:
+    elif parent.is_split_now:
         shares = AFTER_A_SPLIT
     elif recipe.model.new_language:
         shares = {"learning_rate": NEW_LANGUAGE_RATE}

@@ -4,11 +4,10 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import torch
 from accelerate import Accelerator
-from transformers import TrainerCallback
+from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
 GPU_STEPS = 20  # between two agreements on whether to stop, each of which waits for the GPUs
 
@@ -36,10 +35,10 @@ class SaveOnSignal(TrainerCallback):
             for number, handler in before.items():
                 signal.signal(number, handler)
 
-    def _receive(self, number: int, _: Any) -> None:
+    def _receive(self, number: int, _: object) -> None:
         self._received = number
 
-    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+    def on_step_end(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: object) -> None:
         number = self._received
         if args.world_size > 1:  # all processes must stop at the same step
             if args.device.type != "cpu" and state.global_step % GPU_STEPS:

@@ -1,4 +1,4 @@
-"""Muon for the hidden matrices, AdamW for the rest; and the schedules."""
+"""Muon for the hidden matrices with AdamW for the rest, or Adafactor; and the schedules."""
 
 from collections import defaultdict
 from typing import Any
@@ -11,9 +11,9 @@ from hf_mlmt.model.routed import Routed
 MOMENTUM = 0.88
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 NEWTON_SCHULZ_STEPS = 4
-# The copies of a part take turns, so that Muon's cost does not grow with their number: about so many are updated
-# in a step, but none waits longer than its momentum remembers.
-COPIES_A_STEP, LONGEST_WAIT = 3, 8
+# The copies of a part are updated in rotation, so that Muon's cost does not grow with their number: about so many
+# per step, but none waits longer than its momentum remembers.
+COPIES_PER_STEP, LONGEST_WAIT = 3, 8
 FALLING_SHARE = 0.6
 NEGLIGIBLE = 1e-9  # of a matrix's norm
 
@@ -63,7 +63,7 @@ class MuonAdamW(torch.optim.AdamW):
         return super().step(closure)
 
     def _remember(self, parameter: Any) -> tuple[Tensor, int]:
-        """The momentum with this gradient, and the number of gradients before it."""
+        """Return the momentum with this gradient, and the number of gradients before it."""
         state = self.state[parameter]
         if not state:
             # AdamW wants a `step` in every state that it loads, and moves it to the device; `count` stays here.
@@ -73,16 +73,17 @@ class MuonAdamW(torch.optim.AdamW):
 
 
 def build_optimizer(
-    model: nn.Module, muon: bool, bfloat16: bool, weight_decay: float, copy_rate: float | None = None, **adamw: Any
-) -> MuonAdamW:
-    """`copy_rate` takes the place of `lr` for the parts that have several copies."""
+    model: nn.Module, kind: str, bfloat16: bool, weight_decay: float, copy_rate: float | None = None, **adamw: Any
+) -> torch.optim.Optimizer:
+    """Build `muon`, `adamw` or `adafactor`. `copy_rate` replaces `lr` for the parts that have several copies."""
+    muon = kind == "muon"
     layers = [module for module in model.modules() if isinstance(module, nn.Linear | nn.LSTM)]
     hidden = {weight for layer in layers for weight in layer.parameters() if weight.dim() == 2 and len(weight) > 1}
     trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    turns, matrices = _turns(model) if muon else {}, defaultdict(list)
+    slots, matrices = _update_slots(model) if muon else {}, defaultdict(list)
     for parameter in trained:
         if parameter in hidden:
-            matrices[turns.get(parameter, (1, 0))].append(parameter)
+            matrices[slots.get(parameter, (1, 0))].append(parameter)
     groups: list[dict[str, Any]] = [
         {"params": parameters, "muon": muon, "weight_decay": weight_decay, "period": period, "turn": turn}
         for (period, turn), parameters in matrices.items()
@@ -97,6 +98,11 @@ def build_optimizer(
     ]
     if copy_rate is not None:
         groups = _with_copies_apart(groups, model, copy_rate)
+    if kind == "adafactor":
+        # Its rate is relative, so the same decay would be far stronger. A loss per token has gradients below its eps.
+        return torch.optim.Adafactor(
+            [group | {"weight_decay": 0.0} for group in groups], adamw["lr"], eps=(1e-18, 1e-3)
+        )
     return MuonAdamW(groups, torch.bfloat16 if bfloat16 else torch.float32, fused=True, **adamw)
 
 
@@ -109,22 +115,25 @@ def _with_copies_apart(groups: list[dict[str, Any]], model: nn.Module, rate: flo
     return [group for group in shared + own if group["params"]]
 
 
-def _turns(model: nn.Module) -> dict[Tensor, tuple[int, int]]:
-    """The period of each trained copy's weights, and their place in it."""
-    turns: dict[Tensor, tuple[int, int]] = {}
+def _update_slots(model: nn.Module) -> dict[Tensor, tuple[int, int]]:
+    """Return the period of each trained copy's weights, and their place in it."""
+    slots: dict[Tensor, tuple[int, int]] = {}
     for routed in (module for module in model.modules() if isinstance(module, Routed)):
         copies = [copy for copy in routed if any(weight.requires_grad for weight in copy.parameters())]
-        period = min(LONGEST_WAIT, -(-len(copies) // COPIES_A_STEP))
+        period = min(LONGEST_WAIT, -(-len(copies) // COPIES_PER_STEP))
         for number, copy in enumerate(copies):
-            turns |= dict.fromkeys(copy.parameters(), (period, number % period))
-    return turns
+            slots |= dict.fromkeys(copy.parameters(), (period, number % period))
+    return slots
 
 
 def noam(step: int, width: int, warmup: int) -> float:
-    """The rate of Vaswani et al. (2017), from step 1."""
+    """Return the rate of Vaswani et al. (2017), from step 1."""
     return width**-0.5 * min(step**-0.5, step * max(1, warmup) ** -1.5)
 
 
 def plateau(done: int, steps: int, warmup: int) -> float:
-    """Up to 1, level, and down to 0 over the last `FALLING_SHARE` of the steps."""
+    """Return a factor that rises to 1, stays there, and falls to 0 over the last `FALLING_SHARE` of the steps.
+
+    Transformers' own such schedule starts at 0, which would change the rates of a stored run that is resumed.
+    """
     return max(0.0, min((done + 1) / max(1, warmup), 1.0, (1 - done / steps) / FALLING_SHARE))

@@ -4,10 +4,13 @@ import logging
 import sys
 import time
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
 from tqdm.auto import tqdm
-from transformers import TrainerCallback
+from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
+
+from hf_mlmt.training.validation import DevScores
 
 log = logging.getLogger(__name__)
 
@@ -20,8 +23,8 @@ class Tally:
     train_seconds: float = 0.0
 
 
-def reports(control: Any) -> bool:
-    """Whether this step logs, evaluates, saves or stops. The others never wait for a GPU."""
+def reports(control: TrainerControl) -> bool:
+    """Return whether this step logs, evaluates, saves or stops. The others never wait for a GPU."""
     return control.should_log or control.should_evaluate or control.should_save or control.should_training_stop
 
 
@@ -42,7 +45,9 @@ class Progress(TrainerCallback):
     def restart_clock(self) -> None:
         self._since = time.perf_counter()
 
-    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+    def on_train_begin(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: object
+    ) -> None:
         self._bar = tqdm(
             total=state.max_steps,
             initial=state.global_step,
@@ -55,7 +60,7 @@ class Progress(TrainerCallback):
         )
         self.restart_clock()
 
-    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+    def on_step_end(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: object) -> None:
         if waits := reports(control):
             self.tally.target_tokens, self._uncounted = self.tally.target_tokens + int(self._uncounted), 0
         self.tally.train_seconds += time.perf_counter() - self._since
@@ -63,15 +68,24 @@ class Progress(TrainerCallback):
             self._shown["speed"] = f"{self.tally.target_tokens / self.tally.train_seconds:,.0f} tokens/s"
         self._bar.set_postfix_str(", ".join(self._shown.values()), refresh=False)
         self._bar.update()
+        self.restart_clock()
 
-    def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **_: Any) -> None:
+    def on_log(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, logs: Any = None, **_: object
+    ) -> None:
         if "loss" in logs:
             self._shown["loss"] = f"loss {logs['loss']:.2f}"
-        if "eval_loss" in logs and state.is_world_process_zero:
-            pairs = [f"{key.split('_')[1]} {value:.2f}" for key, value in logs.items() if ":" in key and "_loss" in key]
+
+    def on_save(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: object) -> None:
+        self.restart_clock()
+
+    def show_dev(self, state: TrainerState, scores: DevScores) -> None:
+        """Log the dev loss, with each pair's if there are only a few."""
+        if state.is_world_process_zero:
+            pairs = ", ".join(f"{pair} {found['loss']:.2f}" for pair, found in scores.items())
+            mean, detail = fmean(found["loss"] for found in scores.values()), f" ({pairs})" * (1 < len(scores) <= 6)
             with tqdm.external_write_mode(sys.stderr):
-                detail = f" ({', '.join(pairs)})" if 1 < len(pairs) <= 6 else ""
-                log.info(f"step {state.global_step}: dev loss {logs['eval_loss']:.3f}{detail}")
+                log.info(f"step {state.global_step}: dev loss {mean:.3f}{detail}")
 
     def close(self) -> None:
         if self._bar is not None:

@@ -8,74 +8,93 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from threading import Barrier
-from typing import Any
 
 import torch
 from torch import Tensor
+from transformers import TrainingArguments
 
 from hf_mlmt.data.encoded import Batch
+from hf_mlmt.model.base import MlmtPreTrainedModel
+from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.dropout import drawing_from
 
-WIDEST_SIDE_BY_SIDE = 384  # beyond it the cores share one product well, and a gradient for each would be large
-FEWEST_TOKENS, MOST_WORKERS = 250, 8  # past either, Python holds the threads up
-MOST_ACTIVATIONS = 2_000_000  # of a shard: target tokens times width times layers
+WIDEST_PARALLEL_MODEL = 384  # in a wider one the cores share each product well, and a gradient per core would be large
+FEWEST_TOKENS_PER_SHARD = 250  # with fewer, the time goes to Python and to reading the weights
+MOST_THREADS = 8  # with more, they mostly wait for Python's lock
+MOST_ACTIVATIONS_PER_SHARD = 2_000_000  # counted as target tokens times width times layers
 
 
-def suit(args: Any) -> bool:
-    """Several processes exchange gradients during the backward pass, of which there must then be one."""
+def are_used(args: TrainingArguments) -> bool:
+    """Return whether a run's batches are sharded.
+
+    Several processes exchange their gradients during the backward pass, so they must make only one per batch.
+    """
     return args.device.type == "cpu" and args.world_size == 1
 
 
+def tokens_per_shard(config: MlmtConfig) -> int:
+    """Return the most target tokens whose activations are held at once by one thread."""
+    per_token = config.d_model * (config.encoder_layers + config.decoder_layers)
+    return max(256, MOST_ACTIVATIONS_PER_SHARD // per_token)
+
+
 def split(batch: Batch, count: int) -> list[Batch]:
-    """Up to `count` shards of about equal work. Rows of one language stay together, and lose needless padding."""
+    """Cut a batch into up to `count` shards of about equal work, each with only the padding that it needs.
+
+    Rows are ordered by language and then by length, so that a shard has few language groups.
+    """
     lengths = torch.stack([batch["attention_mask"].sum(1), (batch["labels"] >= 0).sum(1)], dim=1)
     work = lengths.sum(1)
-    order = (batch["input_ids"][:, 0] * (work.max() + 1) + work).argsort(stable=True)
-    middles = work[order].cumsum(0) - work[order] / 2
+    order = (batch["language_ids"] * (work.max() + 1) + work).argsort(stable=True)
+    # A row goes to the shard that the middle of its work falls into.
+    shard_of_row = ((work[order].cumsum(0) - work[order] / 2) * count / work.sum()).long()
     shards = []
-    for rows in order.split((middles * count / work.sum()).long().unique_consecutive(return_counts=True)[1].tolist()):
+    for rows in order.split(shard_of_row.unique_consecutive(return_counts=True)[1].tolist()):
         source, target = lengths[rows].amax(0).tolist()
-        shards.append({name: ids[rows, : target if name == "labels" else source] for name, ids in batch.items()})
+        widths = {"input_ids": source, "attention_mask": source, "labels": target}
+        shards.append({name: ids[rows, : widths[name]] if name in widths else ids[rows] for name, ids in batch.items()})
     return shards
 
 
-def backward(model: Any, batch: Batch, loss_of: Callable[[Batch], Tensor]) -> Tensor:
+def backward(model: MlmtPreTrainedModel, batch: Batch, loss_of: Callable[[Batch], Tensor]) -> Tensor:
     """Add the gradient of the shards' summed losses to the model's, and return that sum."""
     config, tokens = model.config, int((batch["labels"] >= 0).sum())
-    workers = _workers(config, tokens)
-    activations = tokens * config.d_model * (config.encoder_layers + config.decoder_layers)
-    shards = split(batch, workers * -(-activations // (MOST_ACTIVATIONS * workers)))
+    workers = _threads(model, tokens)
+    shards = split(batch, workers * -(-tokens // (tokens_per_shard(config) * workers)))
     total = torch.zeros(())
     if workers == 1:
         for shard in shards:
             (loss := loss_of(shard)).backward()
             total += loss.detach()
         return total
-    weights = [weight for weight in model.parameters() if weight.requires_grad]
+    weights: list[Tensor] = [weight for weight in model.parameters() if weight.requires_grad]
     seeds = torch.randint(2**62, [len(shards)]).tolist()
     pool = _pool(workers, torch.get_num_threads())
     # Summed in the shards' order, whichever ends first, so that a run can be repeated exactly.
     for loss, gradients in pool.map(partial(_gradients, loss_of, weights), shards, seeds):
         total += loss
         for weight, gradient in zip(weights, gradients, strict=True):
-            if gradient is not None and weight.grad is None:
+            if gradient is None:
+                continue
+            if weight.grad is None:
                 # A copy, because autograd may hand one tensor to two weights.
                 weight.grad = gradient.clone(memory_format=torch.contiguous_format)
-            elif gradient is not None:
+            else:
                 weight.grad += gradient
     return total
 
 
-def _workers(config: Any, tokens: int) -> int:
-    # Attention's dropout takes no generator, so threads would race for the global one.
-    if config.d_model > WIDEST_SIDE_BY_SIDE or config.attention_dropout:
+def _threads(model: MlmtPreTrainedModel, tokens: int) -> int:
+    # Attention's dropout and activation checkpointing use the global random generator, which threads would race for.
+    config = model.config
+    if config.d_model > WIDEST_PARALLEL_MODEL or config.attention_dropout or model.is_activation_checkpointing:
         return 1
-    return max(1, min(torch.get_num_threads(), tokens // FEWEST_TOKENS, MOST_WORKERS))
+    return max(1, min(torch.get_num_threads(), tokens // FEWEST_TOKENS_PER_SHARD, MOST_THREADS))
 
 
 def _gradients(
     loss_of: Callable[[Batch], Tensor], weights: list[Tensor], shard: Batch, seed: int
-) -> tuple[Tensor, Any]:
+) -> tuple[Tensor, tuple[Tensor | None, ...]]:
     with drawing_from(torch.Generator().manual_seed(seed)):
         loss = loss_of(shard)
     return loss.detach(), torch.autograd.grad(loss, weights, allow_unused=True)
@@ -83,7 +102,7 @@ def _gradients(
 
 @cache
 def _pool(workers: int, threads: int) -> ThreadPoolExecutor:
-    """Workers that share out torch's threads."""
+    """Start the worker threads, and divide torch's own threads between them."""
     pool, all_here = ThreadPoolExecutor(workers), Barrier(workers)
 
     def start(_: int) -> None:

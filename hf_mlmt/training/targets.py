@@ -1,13 +1,13 @@
 """Which target languages a training leaves behind."""
 
 from collections.abc import Collection
-from typing import Any
 
+from hf_mlmt.model.base import MlmtPreTrainedModel
 from hf_mlmt.model.routed import Routed
 
 
-def untrained_targets(model: Any, trained: Collection[str]) -> list[str] | None:
-    """The targets that cannot be relied on afterwards: those left out while weights that they use were moved."""
+def untrained_targets(model: MlmtPreTrainedModel, trained: Collection[str]) -> list[str] | None:
+    """Return the targets that cannot be relied on afterwards: those left out while weights that they use were moved."""
     config, plan = model.config, model.config.sharing_plan()
     copies = [module for module in model.modules() if isinstance(module, Routed) and len(module) > 1]
     per_group = {id(weight) for module in copies for weight in module.parameters()}

@@ -5,7 +5,7 @@ from pathlib import Path
 from hf_mlmt.data.held_out import next_in_line, was_trained_on
 from hf_mlmt.data.split import Split
 from hf_mlmt.errors import UserError
-from hf_mlmt.storage import is_ours, read_json, write_json
+from hf_mlmt.storage.versions import is_ours, read_json, write_json
 
 FILE = "trained.json"
 

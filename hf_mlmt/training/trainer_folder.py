@@ -11,10 +11,11 @@ from transformers import PreTrainedConfig
 
 from hf_mlmt.errors import UserError
 from hf_mlmt.hardware import claim_for_all, processes
-from hf_mlmt.storage import is_ours, read_json, read_versioned, write_json
-from hf_mlmt.training import checkpoints
+from hf_mlmt.model.config import MlmtConfig
+from hf_mlmt.storage.run_folder import REQUEST, SENTENCES, check_same_run, different_run
+from hf_mlmt.storage.versions import is_ours, read_json, read_versioned, write_json
+from hf_mlmt.training import resume_points
 from hf_mlmt.training.arguments import MlmtTrainingArguments
-from hf_mlmt.training.run_folder import REQUEST, check_same_run, different_run
 
 MARKER = "trainer.json"
 # The arguments that decide what is trained.
@@ -24,11 +25,17 @@ _DECISIVE = (
     *("warmup_steps", "lr_scheduler_type", "lr_scheduler_kwargs", "weight_decay", "adam_beta1", "adam_beta2"),
     *("adam_epsilon", "max_grad_norm", "ema_decay", "metric_for_best_model"),
 )
-_DESCRIPTIVE = ("source_languages", "untrained_targets", "format_version", "use_cache")  # of the model's config
+_DESCRIPTIVE = (
+    "source_languages",
+    "untrained_targets",
+    "language_spellings",
+    "format_version",
+    "use_cache",
+)  # of the model's config
 
 
-def decisive_settings(args: MlmtTrainingArguments, config: Any) -> dict[str, Any]:
-    """The arguments and the model's configuration, as they are stored."""
+def decisive_settings(args: MlmtTrainingArguments, config: MlmtConfig) -> dict[str, Any]:
+    """Return the arguments and the model's configuration, as they are stored."""
     own = {field.name for field in fields(config)} - {field.name for field in fields(PreTrainedConfig)}
     model = {f"model.{name}": getattr(config, name) for name in own.difference(_DESCRIPTIVE)}
     return json.loads(json.dumps({f"training.{name}": getattr(args, name) for name in _DECISIVE} | model))
@@ -43,7 +50,7 @@ class TrainerFolder:
         """Hold the folder, which must be new, empty, or that of an earlier run from Python."""
         unmarked = self._unmarked_checkpoint()
         with claim_for_all(
-            self.path, str((unmarked / checkpoints.MANIFEST).relative_to(self.path)) if unmarked else MARKER
+            self.path, str((unmarked / resume_points.MANIFEST).relative_to(self.path)) if unmarked else MARKER
         ):
             processes().wait_for_everyone()
             yield
@@ -59,8 +66,8 @@ class TrainerFolder:
         if is_ours(self.path / MARKER) and "request" in (before := read_json(self.path / MARKER)):
             check_same_run(self.path, before, settings, inputs)
         elif is_ours(self.path / REQUEST):
-            sentences = read_json(self.path / REQUEST)["inputs"]["pairs and sentences"]
-            if sentences != inputs["pairs and sentences"]:
+            sentences = read_json(self.path / REQUEST)["inputs"][SENTENCES]
+            if sentences != inputs[SENTENCES]:
                 raise different_run(self.path, "its pairs and sentences were not the same")
 
     def check_unused(self) -> None:
@@ -85,11 +92,11 @@ class TrainerFolder:
     def has_progress(self) -> bool:
         """Whether a run here got as far as a checkpoint, or to its end."""
         is_finished = is_ours(self.path / MARKER) and read_json(self.path / MARKER).get("finished", False)
-        return is_finished or bool(checkpoints.by_step(self.path / "checkpoints"))
+        return is_finished or bool(resume_points.by_step(self.path / "checkpoints"))
 
     def _unmarked_checkpoint(self) -> Path | None:
         """In format version 1 the trainer left no marker, so its folder is known by a checkpoint."""
         if (self.path / MARKER).exists() or (self.path / REQUEST).exists():
             return None
-        manifests = (path / checkpoints.MANIFEST for path in checkpoints.by_step(self.path / "checkpoints"))
+        manifests = (path / resume_points.MANIFEST for path in resume_points.by_step(self.path / "checkpoints"))
         return next((file.parent for file in manifests if is_ours(file) and read_versioned(file)[0] == 1), None)

@@ -3,12 +3,12 @@
 import numpy as np
 from babel import Locale
 
-from hf_mlmt.analysis.folder import Subject
+from hf_mlmt.analysis.folder import AnalysisScope
 from hf_mlmt.analysis.measurement import Measurement
 from hf_mlmt.settings.pairs import Pair
 
 LANGUAGES = [code for code in Locale("en").languages if len(code) == 2 and code != "en"]
-SUBJECT = Subject("runs/model", ["ted"], "en:all", [], "train", 0.98, True, [], [])
+SUBJECT = AnalysisScope("runs/model", ["ted"], "en:all", [], "train", 0.98, [], [])
 
 
 def measurement(truth, noise, rng):

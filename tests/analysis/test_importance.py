@@ -10,11 +10,8 @@ from torch.nn import functional as F
 
 import hf_mlmt
 from hf_mlmt import head_importance, load_corpus
-from hf_mlmt.evaluation.families import token_for
-from hf_mlmt.evaluation.system import System
-from hf_mlmt.settings.pairs import Pair
-from tests.analysis import families
-from tests.analysis.families import SOURCES, TARGETS
+from tests import families
+from tests.families import SOURCES, TARGETS
 
 
 def one_sentence_loop(model, examples, heads, smoothing=0.1):
@@ -69,34 +66,12 @@ def test_every_family_equals_a_one_sentence_loop(family, tmp_path):
     assert_equal_scores(found, one_sentence_loop(model, examples_for(tokenizer, prefix, SOURCES, TARGETS), 4))
 
 
-@pytest.mark.filterwarnings("ignore::hf_mlmt.model.decoding.LengthWarning")
-@pytest.mark.parametrize(
-    ("family", "token"), [("m2m100", "__de__"), ("nllb", "deu_Latn"), ("mbart", "de_DE"), ("mbart50", "de_DE")]
-)
-def test_decoding_starts_with_the_target_languages_token(family, token, tmp_path):
-    model, tokenizer, *_ = families.build(family, tmp_path)
-    fed = []
-    model.register_forward_pre_hook(
-        lambda _, __, inputs: fed.append(inputs["decoder_input_ids"].item()), with_kwargs=True
-    )
-    assert token not in System(model.eval(), tokenizer).translate(Pair("en", "de"), ["one"], 1)[0][: len(token)]
-    assert fed[0 if family == "mbart" else 1] == tokenizer.convert_tokens_to_ids(token)
-
-
 def test_a_prefix_overrides_the_familys(tmp_path):
     model, tokenizer, *_ = families.build("byt5", tmp_path)
     found = head_importance(model, tokenizer, SOURCES, TARGETS, "en:de", prefix="In {language} ({code}): ")
     assert_equal_scores(
         found, one_sentence_loop(model, examples_for(tokenizer, "In German (de): ", SOURCES, TARGETS), 4)
     )
-
-
-def test_languages_find_their_tokens():
-    tokens = ["zho_Hans", "zho_Hant", "por_Latn", "arb_Arab", "srp_Cyrl", "de_DE"]
-    found = [token_for(language, tokens) for language in ("zh-cn", "zh-tw", "pt-br", "ar", "sr", "de")]
-    assert found == tokens
-    with pytest.raises(ValueError, match="Unknown language 'gl' for this model. The choices are: ar, de-de, pt"):
-        token_for("gl", tokens)
 
 
 @pytest.mark.parametrize("fails", [False, True])
@@ -110,7 +85,7 @@ def test_the_model_is_left_as_it_was_found(fails, tmp_path, monkeypatch):
 
     before, weights = state(), copy.deepcopy(model.state_dict())
     if fails:
-        monkeypatch.setattr(model.lm_head, "forward", lambda _: 1 / 0)
+        monkeypatch.setattr(torch.autograd, "grad", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             head_importance(model, tokenizer, SOURCES, TARGETS, "en:de")
     else:
@@ -122,7 +97,7 @@ def test_the_model_is_left_as_it_was_found(fails, tmp_path, monkeypatch):
 
 def test_what_cannot_be_measured_is_refused(tmp_path, mlmt, corpus):
     model, tokenizer, *_ = families.build("bart", tmp_path)
-    with pytest.raises(ValueError, match="Load the model with AutoModelForSeq2SeqLM"):
+    with pytest.raises(ValueError, match="Load it with AutoModelForSeq2SeqLM"):
         head_importance(model.model, tokenizer, SOURCES, TARGETS, "en:de")
     model.get_decoder().layers[1].encoder_attn.out_proj.weight.data.zero_()
     with pytest.raises(ValueError, match="cross layer 2 are zero"):

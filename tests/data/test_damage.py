@@ -7,8 +7,7 @@ import pytest
 from hf_mlmt import load_corpus
 from hf_mlmt.data.encoded import encode_split
 from hf_mlmt.errors import UserError
-from tests import toy
-from tests.analysis import families
+from tests import families, toy
 from tests.data.layouts import EN, texts, write
 
 NATURAL = {

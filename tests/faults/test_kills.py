@@ -80,7 +80,7 @@ def test_a_signal_during_a_save_saves_the_next_step_too(number, corpus, whole, t
     assert_goes_on(corpus, tmp_path / "run", whole)
 
 
-@pytest.mark.parametrize("too_large", ["modeling.py", "model.safetensors", "optimizer.pt"])
+@pytest.mark.parametrize("too_large", ["modeling_mlmt.py", "model.safetensors", "optimizer.pt"])
 def test_a_full_disk(too_large, corpus, whole, tmp_path, mlmt):
     out, steps = tmp_path / "run", [position for position, moment in enumerate(whole.moments) if moment == "step"]
     child.mlmt(*training(corpus, out), kill_at=steps[7])

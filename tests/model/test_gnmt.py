@@ -18,7 +18,7 @@ def test_a_row_does_not_depend_on_its_batch_and_the_loss_is_the_plain_one(model)
     for row in range(5):
         alone = model(**toy.row_alone(batch, row)).logits[0]
         torch.testing.assert_close(output.logits[row, : len(alone)], alone)
-    plain = F.cross_entropy(output.logits.flatten(0, 1), batch["labels"].flatten(), label_smoothing=0.1)
+    plain = F.cross_entropy(output.logits.flatten(0, 1), batch["labels"].flatten())
     torch.testing.assert_close(model(**batch, loss_only=True).loss, plain)
 
 

@@ -21,10 +21,10 @@ def test_the_packed_loss_and_its_gradients_equal_the_plain_ones(sharing, tied, m
     model, batch = random_model(sharing, share_encoder_decoder_embeddings=tied).double(), random_batch()
     batch["labels"][0, 0] = -100  # ignored, but not padding
     plain = F.cross_entropy(model(**batch).logits.flatten(0, 1), batch["labels"].flatten(), label_smoothing=0.1)
-    packed = model(**batch, loss_only=True)
+    packed = model(**batch, loss_only=True, label_smoothing=0.1)
     assert packed.logits is None
     torch.testing.assert_close(packed.loss, plain)
-    torch.testing.assert_close(model(**batch).loss, plain)
+    torch.testing.assert_close(model(**batch, label_smoothing=0.1).loss, plain)
     torch.testing.assert_close(gradients(model, 3 * packed.loss), gradients(model, 3 * plain))
 
 

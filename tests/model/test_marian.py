@@ -1,8 +1,8 @@
 import pytest
 import torch
-from transformers import MarianConfig, MarianMTModel
+from transformers import ByT5Tokenizer, MarianConfig, MarianMTModel
 
-from hf_mlmt.surgery.marian import from_marian
+from hf_mlmt.checkpoints.conversion import from_stock
 from tests.toy import SHAPE, random_batch
 
 
@@ -16,9 +16,7 @@ def twins(request):
     for name, weight in stock.named_parameters():
         if "embed_positions" not in name:
             weight.data.add_((0.3 if weight.dim() == 2 and "shared" not in name else 0.05) * torch.randn_like(weight))
-    ours = from_marian(stock)
-    ours.config.label_smoothing = 0.0
-    return stock, ours
+    return stock, from_stock(stock, ByT5Tokenizer())  # a tokenizer with no tags
 
 
 def test_logits_and_loss_equal_stock_marian(twins):

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from transformers.pipelines.pt_utils import KeyDataset
 
 import hf_mlmt
-from hf_mlmt.model.decoding import LengthWarning, decode
+from hf_mlmt.model.decoding import LengthWarning, Source, decode
 from hf_mlmt.model.sentences import Segment, by_sentence
 from tests.toy import random_model
 
@@ -30,11 +30,16 @@ def test_strings_lists_generators_and_dataset_columns(translator):
 
 
 def test_a_stream_is_read_one_window_at_a_time_and_keeps_its_order(translator, monkeypatch):
-    monkeypatch.setattr("hf_mlmt.model.translation.WINDOW", 3)
+    monkeypatch.setattr("hf_mlmt.model.pipeline.WINDOW", 3)
     sources = iter(["two six", "five one seven two"] * 4)
     results = translator(sources, tgt_lang="de")
     assert texts(next(results)[0] for _ in range(4)) == ["zwei sechs", "fünf eins sieben zwei"] * 2
     assert len(list(sources)) == 2
+
+
+@pytest.mark.parametrize("spelling", ["DE", "de-DE", "de_AT", "deu", "deu_Latn", "German"])
+def test_a_language_may_be_written_in_any_usual_way(translator, spelling):
+    assert texts(translator("two six", src_lang="eng_Latn", tgt_lang=spelling)) == ["zwei sechs"]
 
 
 def test_each_input_may_have_its_own_target(translator):
@@ -78,13 +83,13 @@ def test_a_stream_gives_its_good_inputs_before_the_error(translator):
     ],
 )
 def test_sentences_are_translated_one_by_one(text, source, target, expected):
-    bracketed = by_sentence(lambda segments: ([f"<{segment.text}>"] for segment in segments), source)
-    assert list(bracketed([Segment(text, target, "")])) == [[expected]]
+    bracketed = by_sentence(lambda segments: ([f"<{segment.text}>"] for segment in segments))
+    assert list(bracketed([Segment(text, target, "", source)])) == [[expected]]
 
 
 @given(st.lists(st.text('Ab. ?\n\r\t\u2028。é"', max_size=30), max_size=4))
 def test_splitting_loses_nothing(documents):
-    copied = by_sentence(lambda segments: ([segment.text] for segment in segments), "en")
+    copied = by_sentence(lambda segments: ([segment.text] for segment in segments))
     assert list(copied(Segment(text, "ja", "") for text in documents)) == [[text] for text in documents]
 
 
@@ -97,6 +102,7 @@ def test_defaults_and_generation_arguments(trained):
 @pytest.mark.parametrize(
     ("inputs", "options", "message"),
     [
+        ("one", {"tgt_lang": "rus_Latn"}, "Unknown target language 'rus_Latn'"),
         ("one", {}, "tgt_lang. The choices are: de, nl, ru, en"),
         ("one", {"tgt_lang": "fr"}, "Unknown target language 'fr'.*de, nl, ru, en"),
         (["one", "one " * 2000], {"tgt_lang": "de"}, "line 2 has 2002 tokens, and the model takes 1024"),
@@ -115,5 +121,5 @@ def test_the_length_limit_follows_each_source_and_is_reported(beams):
     model = random_model()
     model.decoder.output[0].bias.data[3] = -100  # never ends by itself
     with pytest.warns(LengthWarning, match="2 of 2 translations"):
-        short, long = decode(model, [[4, 9, 3], [4, *[9] * 8, 3]], num_beams=beams)
+        short, long = decode(model, [Source([4, 9, 3]), Source([4, *[9] * 8, 3])], num_beams=beams)
     assert (len(short[0]), len(long[0])) == (29, 50)

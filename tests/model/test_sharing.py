@@ -110,7 +110,7 @@ def test_a_first_id_that_is_no_tag_is_refused():
         ({"language_groups": [["de", "fr"]]}, "Unknown target language 'fr'.*nl, de, tr"),
         ({"language_groups": [["de"], ["de"]]}, "'de' twice"),
         ({"d_model": 30}, "multiple of the number of heads"),
-        ({"format_version": 2}, "Upgrade hf_mlmt"),
+        ({"format_version": 3}, "Upgrade hf_mlmt"),
     ],
 )
 def test_a_bad_config_names_its_fault(fields, message):

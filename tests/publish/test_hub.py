@@ -20,7 +20,7 @@ assert not any(map(importlib.util.find_spec, ["hf_mlmt", "sentencepiece", "datas
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, pipeline
 lines, snippet, paragraph = json.loads(sys.argv[2])
 translator = pipeline("translation", model="me/numbers", trust_remote_code=True)
-piped = translator(lines, tgt_lang="ru")
+piped = translator(lines, tgt_lang="rus_Cyrl")
 tokenizer = AutoTokenizer.from_pretrained("me/numbers", trust_remote_code=True)
 model = AutoModelForSeq2SeqLM.from_pretrained("me/numbers", trust_remote_code=True)
 ids = model.generate(**tokenizer(lines, return_tensors="pt", padding=True), tgt_lang="ru")
@@ -37,7 +37,7 @@ COMPLETE |= {"tokenizer_config.json"}
 
 def check_upload(files, *secrets):
     assert {name for name in files if not name.endswith(".py")} - {"recipe.yaml"} == COMPLETE
-    assert {"modeling.py", "translation.py"} <= files.keys()
+    assert [name for name in files if name.endswith(".py")] == ["modeling_mlmt.py"]
     assert [(name, word) for name in files for word in ("hf_test", *secrets) if str(word).encode() in files[name]] == []
 
 
@@ -77,7 +77,7 @@ def test_commands_take_a_hub_id_and_never_run_its_code(mlmt, trained, corpus, hu
     mlmt("specialize", "me/numbers", *data, "--out", "split", "training.max_steps=1")
     assert ModelCard.load("split/README.md").data.base_model == "me/numbers"
     mlmt("push", "me/numbers", "me/copy")
-    assert b"SystemExit(7)" not in hub.repos["me/copy"]["modeling.py"]
+    assert b"SystemExit(7)" not in hub.repos["me/copy"]["modeling_mlmt.py"]
 
 
 def test_a_missing_token_is_found_first_and_a_failed_upload_can_be_repeated(mlmt, corpus, hub, tmp_path, monkeypatch):

@@ -5,7 +5,7 @@ import transformers
 
 from hf_mlmt import MlmtTrainer, MlmtTrainingArguments, load_corpus, pipeline
 from hf_mlmt.settings.loading import SECTIONS
-from tests.analysis import families
+from tests import families
 
 NUMERIC = [
     f"{section}.{name}"

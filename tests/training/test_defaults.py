@@ -1,11 +1,14 @@
 import pytest
 
+from hf_mlmt import MlmtConfig
 from hf_mlmt.settings.loading import load_recipe
-from hf_mlmt.training.defaults import GPU_FLOPS, Scale, with_defaults
+from hf_mlmt.training.defaults import GPU_FLOPS, Parent, Scale, with_defaults
 
 
 def resolved(tokens, *settings, flops=8e10, **parent):
-    return with_defaults(load_recipe(None, settings), Scale(tokens, 4, flops, 1), flops < GPU_FLOPS, **parent)
+    recipe = load_recipe(None, settings)
+    parent = Parent(MlmtConfig(**parent), recipe.training.load == "both") if parent else None
+    return with_defaults(recipe, Scale(tokens, 4, flops, 1), flops < GPU_FLOPS, parent)
 
 
 def test_a_larger_corpus_gets_a_larger_model_and_less_dropout():
@@ -45,5 +48,5 @@ def test_a_short_run_gets_smaller_batches():
     ],
 )
 def test_fine_tuning_on_a_small_corpus_is_gentle(settings, parent_dropout, dropout, rate):
-    recipe = resolved(2e5, "training.init_from=parent", *settings, parent_dropout=parent_dropout)
+    recipe = resolved(2e5, "training.init_from=parent", *settings, dropout=parent_dropout)
     assert (recipe.model.dropout, recipe.training.learning_rate) == (dropout, rate)

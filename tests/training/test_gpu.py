@@ -7,7 +7,7 @@ from transformers import TrainerCallback
 
 from hf_mlmt import MlmtTrainer, MlmtTrainingArguments, load_corpus, pipeline
 from hf_mlmt.training.optimizer import build_optimizer
-from tests.toy import random_batch, random_model
+from tests.toy import random_batch, random_model, training_batch
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
@@ -18,13 +18,13 @@ def test_a_step_reads_no_value_from_the_device(sharing):
     model = random_model(sharing).to("meta").train()
     with pytest.raises((NotImplementedError, RuntimeError)):
         model(**{name: tensor.to("meta") for name, tensor in random_batch().items()}, loss_only=True)
-    model(**model._training_inputs(**random_batch())).loss.backward()
+    model(**model.packed_inputs(**training_batch())).loss.backward()
     torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
     model.requires_grad_(False)
     for module in model.modules():
         if isinstance(module, torch.nn.Linear):  # fused AdamW, which takes the rest, has no meta kernel
             module.weight.requires_grad_(True)
-    optimizer = build_optimizer(model, True, True, 0.1, lr=0.01)
+    optimizer = build_optimizer(model, "muon", True, 0.1, lr=0.01)
     optimizer.step()
     assert len(optimizer.state) == sum(weight.requires_grad for weight in model.parameters())
 
@@ -39,7 +39,7 @@ def test_fused_attention_gives_the_cpus_loss_and_gradients(bfloat16):
             torch.autocast(device, torch.bfloat16, enabled=bfloat16 and device == "cuda"),
             sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION]),
         ):
-            loss = model(**model._training_inputs(**random_batch())).loss
+            loss = model(**model.packed_inputs(**training_batch())).loss
         loss.backward()
         found.append((loss.item(), torch.cat([weight.grad.flatten().cpu() for weight in model.parameters()])))
     assert found[1][0] == pytest.approx(found[0][0], rel=0.02 if bfloat16 else 1e-4)

@@ -38,7 +38,7 @@ def test_steps_equal_torchs_own_optimizers(muon):
         if muon
         else torch.optim.AdamW(theirs.parameters(), **options)
     )
-    optimizer = build_optimizer(ours, muon, False, **options)
+    optimizer = build_optimizer(ours, "muon" if muon else "adamw", False, **options)
     for _ in range(4):
         for mine, other in zip(ours.parameters(), theirs.parameters(), strict=True):
             other.grad = torch.randn_like(other)
@@ -54,7 +54,7 @@ def test_a_copy_that_saw_no_row_gets_no_update_and_no_decay():
     before = copy.deepcopy(model.state_dict())
     model(**random_batch([5, 5])).loss.backward()
     used = {name for name, weight in model.named_parameters() if weight.grad is not None}
-    build_optimizer(model, True, False, 0.1, lr=0.01).step()
+    build_optimizer(model, "muon", False, 0.1, lr=0.01).step()
     assert {name for name, weight in model.state_dict().items() if not torch.equal(weight, before[name])} == used
     assert len(used) == len(before) / 3
 
@@ -63,7 +63,7 @@ def test_many_copies_take_turns_and_move_as_far_as_one():
     torch.manual_seed(0)
     one, many = (Routed(copies, lambda: nn.Linear(16, 16, bias=False)) for copies in (1, 12))
     optimizers, gradient = (
-        [build_optimizer(model, True, False, 0.0, lr=0.01) for model in (one, many)],
+        [build_optimizer(model, "muon", False, 0.0, lr=0.01) for model in (one, many)],
         torch.randn(16, 16),
     )
     for linear in (*one, *many):
@@ -86,7 +86,7 @@ def test_the_copies_move_at_their_rate_and_the_rest_at_the_other(muon):
     def stepped(**rates):
         model = copy.deepcopy(start)
         model(**batch).loss.backward()
-        build_optimizer(model, muon, False, 0.1, **rates).step()
+        build_optimizer(model, "muon" if muon else "adamw", False, 0.1, **rates).step()
         return model.state_dict()
 
     both, slow, quick = stepped(lr=0.001, copy_rate=0.01), stepped(lr=0.001), stepped(lr=0.01)

@@ -5,21 +5,19 @@ from hypothesis import strategies as st
 
 from hf_mlmt.model.gnmt import GnmtConfig, GnmtForConditionalGeneration
 from hf_mlmt.training import shards
-from tests.toy import random_batch, random_model, row_alone
+from tests.toy import random_model, row_alone, training_batch
 
 
 @pytest.fixture
 def threads(monkeypatch):
-    monkeypatch.setattr(shards, "FEWEST_TOKENS", 1)
+    monkeypatch.setattr(shards, "FEWEST_TOKENS_PER_SHARD", 1)
     yield torch.set_num_threads
     torch.set_num_threads(1)
 
 
 def gradients(model, batch):
     model.zero_grad()
-    loss = shards.backward(
-        model, batch, lambda part: model(**model._training_inputs(**part), num_items_in_batch=9).loss
-    )
+    loss = shards.backward(model, batch, lambda part: model(**model.packed_inputs(**part), num_items_in_batch=9).loss)
     return loss, [weight.grad for weight in model.parameters()]
 
 
@@ -28,17 +26,17 @@ def test_each_row_is_in_one_shard_and_whole(tags, count):
     def rows(batch):
         return [[ids.tolist() for ids in row_alone(batch, row).values()] for row in range(len(batch["labels"]))]
 
-    parts = shards.split(batch := random_batch(tags), count)
+    parts = shards.split(batch := training_batch(tags), count)
     assert sorted(row for part in parts for row in rows(part)) == sorted(rows(batch))
     assert len(parts) <= count
 
 
 @pytest.mark.parametrize("is_gnmt", [False, True])
-@pytest.mark.parametrize(("cores", "activations"), [(1, 1000), (2, 10**6), (3, 500)])
-def test_the_shards_gradient_is_the_batchs(threads, monkeypatch, cores, activations, is_gnmt):
+@pytest.mark.parametrize(("cores", "tokens"), [(1, 8), (2, 1000), (3, 4)])
+def test_the_shards_gradient_is_the_batchs(threads, monkeypatch, cores, tokens, is_gnmt):
     threads(cores)
-    monkeypatch.setattr(shards, "MOST_ACTIVATIONS", activations)
-    model, batch = random_model("key_query"), random_batch([6, 4, 4, 6, 4])  # one language has no row
+    monkeypatch.setattr(shards, "tokens_per_shard", lambda _: tokens)
+    model, batch = random_model("key_query"), training_batch([6, 4, 4, 6, 4])  # one language has no row
     if is_gnmt:
         model = GnmtForConditionalGeneration(GnmtConfig(**model.config.to_dict() | {"sharing": "none"})).eval()
     expected = model(**batch, num_items_in_batch=9).loss
@@ -52,6 +50,6 @@ def test_dropout_on_several_threads_follows_the_seed(threads):
     model, found = random_model(dropout=0.3).train(), []
     for seed in (0, 0, 0, 1):
         torch.manual_seed(seed)
-        found.append(gradients(model, random_batch()))
+        found.append(gradients(model, training_batch()))
     torch.testing.assert_close(found[:2], found[1:3], atol=0, rtol=0)
     assert found[0][0] != found[3][0]

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from transformers import Seq2SeqTrainer, TrainerCallback
 
 from hf_mlmt import MlmtConfig, MlmtForConditionalGeneration, MlmtTrainer, MlmtTrainingArguments, load_corpus
+from hf_mlmt.data.encoded import Example
 from hf_mlmt.training import budget
 from hf_mlmt.training.prior import start_from_frequencies
 from tests.toy import SHAPE
@@ -176,13 +177,13 @@ def test_the_default_schedule_rises_stays_level_and_falls(build):
 
 @pytest.mark.parametrize(("steps", "every"), [(30, 50), (1000, 1000), (3000, 1000), (100_000, 10_000)])
 def test_a_short_run_is_evaluated_less_often(tmp_path, steps, every):
-    dev = {"en:de": [([4], [7] * 100)] * 1000}
+    dev = {"en:de": [Example([4], [7] * 100)] * 1000}
     assert budget.intervals(MlmtTrainingArguments(tmp_path, batch_tokens=1000), steps, dev)[0] == every
 
 
 def test_a_new_decoder_expects_each_groups_own_pieces(build, data):
     trainer, (corpus, tokenizer) = build(max_steps=1), data
-    start_from_frequencies(trainer.model, trainer._batch_plan())
+    start_from_frequencies(trainer.model, trainer.batch_plan())
     for output, pair in zip(trainer.model.decoder.output, corpus.pairs, strict=True):
         pieces = [piece for row in corpus["train"].of(pair) for piece in tokenizer.encode(row["tgt"])]
         shares = torch.bincount(torch.tensor(pieces), minlength=len(tokenizer)) / len(pieces)

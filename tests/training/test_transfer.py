@@ -4,7 +4,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from hf_mlmt.training.transfer import start_from
+from hf_mlmt.checkpoints.transfer import start_from
 from tests.toy import random_batch, random_model
 
 
@@ -68,7 +68,7 @@ def test_a_language_gets_its_own_modules_from_a_split_parent(groups):
     ("pairs", "setting", "message"),
     [
         ("en:de", "model.d_model=64", "model.d_model is settled by"),
-        ("en:ja", "model.dropout=0", "Unknown target language 'ja'"),
+        ("en:de", "training.frozen_precision=bfloat16", "what training.freeze names"),
     ],
 )
 def test_what_a_parent_cannot_do_is_refused(pairs, setting, message, trained, mlmt, tmp_path):

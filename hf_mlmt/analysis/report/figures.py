@@ -7,8 +7,8 @@ from hf_mlmt.analysis.masking import ORDERS, mean_curve
 from hf_mlmt.analysis.report.labels import FONT_SIZE, place_labels
 from hf_mlmt.analysis.report.tables import Rows, importance_rows, language_rows, together_rows
 from hf_mlmt.analysis.report.wording import COMPONENT_NAMES, pair_name
-from hf_mlmt.evaluation.families import KINDS
 from hf_mlmt.settings.languages import language_name
+from hf_mlmt.translation.translator import KINDS
 
 Spec = dict[str, Any]
 _CONFIG = {

@@ -8,18 +8,20 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from hf_mlmt.analysis.clusters import FEWEST_FOR_TSNE
 from hf_mlmt.analysis.findings import Findings
-from hf_mlmt.analysis.folder import Subject
+from hf_mlmt.analysis.folder import AnalysisScope
 from hf_mlmt.analysis.report import wording
 from hf_mlmt.analysis.report.figures import all_figures
 from hf_mlmt.analysis.report.svg import draw
 from hf_mlmt.analysis.report.tables import all_tables, to_csv
 from hf_mlmt.settings.languages import language_name
-from hf_mlmt.storage import write_text
+from hf_mlmt.storage.atomic import write_text
 
 _OPTIONAL_FIGURES = ("agreement", "languages", "together", "masking")
 
 
-def write_report(folder: Path, findings: Findings, subject: Subject, curve: dict[str, Any] | None = None) -> None:
+def write_report(
+    folder: Path, findings: Findings, analyzed: AnalysisScope, curve: dict[str, Any] | None = None
+) -> None:
     tables, figures = all_tables(findings, curve), all_figures(findings, curve)
     for name, rows in tables.items():
         path = folder / "tables" / f"{name}.csv"
@@ -39,7 +41,7 @@ def write_report(folder: Path, findings: Findings, subject: Subject, curve: dict
     templates.filters |= {"language": language_name, "pair": wording.pair_name, "listed": wording.listed}
     page = templates.get_template("report.html").render(
         findings=findings,
-        subject=subject,
+        analyzed=analyzed,
         curve=curve,
         tsne=len(findings.languages) >= FEWEST_FOR_TSNE,
         figures=figures,

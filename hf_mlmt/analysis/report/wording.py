@@ -2,10 +2,12 @@
 
 import shlex
 from collections.abc import Sequence
+from pathlib import Path
 
 from hf_mlmt.analysis.clusters import FEWEST_LANGUAGES
 from hf_mlmt.analysis.findings import Findings
-from hf_mlmt.analysis.folder import Subject
+from hf_mlmt.analysis.folder import AnalysisScope
+from hf_mlmt.checkpoints.files import is_local
 from hf_mlmt.settings.languages import language_name
 from hf_mlmt.settings.pairs import Pair, format_groups
 
@@ -33,8 +35,8 @@ def listed(names: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
-def sentences(findings: Findings, subject: Subject) -> list[str]:
-    parts = _groups(findings), _agreement(findings), _extremes(findings), _reliability(findings, subject)
+def sentences(findings: Findings, analyzed: AnalysisScope) -> list[str]:
+    parts = _groups(findings), _agreement(findings), _extremes(findings), _reliability(findings, analyzed)
     return [part for part in parts if part]
 
 
@@ -82,9 +84,9 @@ def _extremes(findings: Findings) -> str:
     return ""
 
 
-def _reliability(findings: Findings, subject: Subject) -> str:
+def _reliability(findings: Findings, analyzed: AnalysisScope) -> str:
     found = {pair: measurement.least_reliability() for pair, measurement in findings.measurements.items()}
-    target, worst = subject.reliability_target, min(found, key=found.__getitem__)
+    target, worst = analyzed.reliability_target, min(found, key=found.__getitem__)
     short = sum(value < target for value in found.values())
     if not short:
         return f"The scores are steady: for every pair, two halves of its sample agree at {found[worst]:.2f} or more."
@@ -95,17 +97,17 @@ def _reliability(findings: Findings, subject: Subject) -> str:
     )
 
 
-def caveat(findings: Findings, subject: Subject) -> str:
+def caveat(findings: Findings, analyzed: AnalysisScope) -> str:
     """Which comparisons are between heads that have the same number but not the same weights."""
-    group_of = {language: index for index, group in enumerate(subject.groups) for language in group}
+    group_of = {language: index for index, group in enumerate(analyzed.groups) for language in group}
     used = sorted({group_of[pair.tgt] for pair in findings.pairs if pair.tgt in group_of})
     if len(used) < 2:
         return ""
-    groups = "; ".join(listed([language_name(language) for language in subject.groups[index]]) for index in used)
-    if not subject.unshared:
+    groups = "; ".join(listed([language_name(language) for language in analyzed.groups[index]]) for index in used)
+    if not analyzed.unshared:
         return f"This model has per-language modules ({groups}), but none in attention: all pairs use the same heads."
-    kinds = listed([COMPONENT_NAMES[kind] for kind in subject.unshared])
-    spared = "" if "encoder" in subject.unshared else ", nor is the encoder"
+    kinds = listed([COMPONENT_NAMES[kind] for kind in analyzed.unshared])
+    spared = "" if "encoder" in analyzed.unshared else ", nor is the encoder"
     return (
         f"This model has separate {kinds} weights for these targets: {groups}. Between two pairs whose targets have "
         "separate weights, heads with the same number are not the same parameters: their agreement there shows a like "
@@ -114,17 +116,21 @@ def caveat(findings: Findings, subject: Subject) -> str:
     )
 
 
-def action(findings: Findings, subject: Subject) -> tuple[str, str] | None:
+def action(findings: Findings, analyzed: AnalysisScope) -> tuple[str, str] | None:
     """What the command does, and the command. None if nothing is recommended."""
     groups = findings.recommended_groups
     if groups is None:
         return None
-    data = [word for source in subject.data for word in ("--data", source)]
-    pairs = ["--pairs", subject.pairs]
-    if subject.is_ours and len(subject.groups) < 2:
-        out = subject.model.rstrip("/") + "-specialized"
-        words = ["mlmt", "specialize", subject.model, "--groups", format_groups(groups), *data, *pairs, "--out", out]
-        return "Give each group its own decoder modules, and fine-tune:", shlex.join([*words, *subject.reading])
+    data = [word for source in analyzed.data for word in ("--data", source)]
+    pairs = ["--pairs", analyzed.pairs]
+    if len(analyzed.groups) < 2:
+        out = (
+            analyzed.model.rstrip("/") + "-specialized"
+            if is_local(analyzed.model)
+            else f"runs/{Path(analyzed.model).name}-specialized"
+        )
+        words = ["mlmt", "specialize", analyzed.model, "--groups", format_groups(groups), *data, *pairs, "--out", out]
+        return "Give each group its own decoder modules, and fine-tune:", shlex.join([*words, *analyzed.reading])
     settings = ["model.sharing=key_query", f"model.groups={format_groups(groups)}"]
     words = ["mlmt", "train", *data, *pairs, "--out", "runs/grouped", *settings]
-    return "Train a model in which each group has its own decoder modules:", shlex.join([*words, *subject.reading])
+    return "Train a model in which each group has its own decoder modules:", shlex.join([*words, *analyzed.reading])

@@ -20,7 +20,7 @@ from hf_mlmt.data.readers.table import NotParallel, ReadOptions, Table, Unread
 from hf_mlmt.errors import UserError
 from hf_mlmt.settings.pairs import ALL
 from hf_mlmt.settings.sources import Source
-from hf_mlmt.storage import is_ours
+from hf_mlmt.storage.versions import is_ours
 
 # A folder with one of these was written by one of our commands.
 _MARKERS = [

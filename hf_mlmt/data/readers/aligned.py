@@ -7,7 +7,7 @@ from pathlib import Path
 from hf_mlmt.data.files import file_lines
 from hf_mlmt.data.readers.table import ReadOptions, Rows, Table
 from hf_mlmt.errors import UserError
-from hf_mlmt.storage import file_digest
+from hf_mlmt.storage.digests import file_digest
 
 Sides = dict[str, Path]  # by language
 

@@ -14,7 +14,8 @@ from hf_mlmt.data.files import COMPRESSIONS, Allowance, Unpacking, unpack_into
 from hf_mlmt.data.readers.table import Rows, Table, Unread
 from hf_mlmt.errors import UserError
 from hf_mlmt.settings.sources import Source
-from hf_mlmt.storage import atomic, file_digest
+from hf_mlmt.storage.atomic import atomic
+from hf_mlmt.storage.digests import file_digest
 
 SUFFIXES = (".zip", ".tar", ".tgz", *(f".tar{suffix}" for suffix in COMPRESSIONS))
 MAX_FILES, MAX_DEPTH = 100_000, 50

@@ -14,7 +14,9 @@ from hf_mlmt.data.readers.table import NotParallel, Rows, Table, Unread
 from hf_mlmt.errors import UserError
 from hf_mlmt.settings.languages import language_code
 from hf_mlmt.settings.pairs import Pair
-from hf_mlmt.storage import atomic, digest, read_json, write_json
+from hf_mlmt.storage.atomic import atomic
+from hf_mlmt.storage.digests import digest
+from hf_mlmt.storage.versions import read_json, write_json
 
 DUMP_FIELDS = ["src_lang", "tgt_lang", "src", "tgt"]
 _LANGUAGE, _TEXT = "(lang|language|locale)(code)?", "(text|string|sentence|segment)?"

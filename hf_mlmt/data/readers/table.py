@@ -7,7 +7,7 @@ from pathlib import Path
 from hf_mlmt.errors import UserError
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.settings.sources import Source
-from hf_mlmt.storage import file_digest
+from hf_mlmt.storage.digests import file_digest
 
 Row = Sequence[str | None]  # None is a language that the row does not have
 Rows = Iterator[tuple[int, Row]]  # each with its number in the file

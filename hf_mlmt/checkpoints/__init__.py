@@ -1,0 +1,1 @@
+"""Opening, building, changing and saving models."""

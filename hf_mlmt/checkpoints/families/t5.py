@@ -1,0 +1,85 @@
+"""T5, Flan-T5 and ByT5, which are told a pair by a sentence before the source."""
+
+import re
+
+from transformers import PreTrainedConfig, PreTrainedTokenizerBase
+
+from hf_mlmt.checkpoints.families.family import Family, Values, same
+from hf_mlmt.checkpoints.prefixes import DEFAULT_TEMPLATE, prefix_ids
+from hf_mlmt.model.config import MlmtConfig
+from hf_mlmt.settings.pairs import parse_language
+
+LONGEST = 4096  # relative positions have no limit of their own, but memory has
+
+
+def _read(config: PreTrainedConfig, tokenizer: PreTrainedTokenizerBase) -> Values:
+    tasks = getattr(config, "task_specific_params", None) or {}
+    named = {name: re.fullmatch("translation_(.+)_to_(.+)", name) for name in tasks if "prefix" in tasks[name]}
+    texts = {
+        ":".join(map(parse_language, found.groups())): tasks[name]["prefix"] for name, found in named.items() if found
+    }
+    return {
+        "activation_function": config.dense_act_fn,
+        "gated_ffn": config.is_gated_act,
+        "scale_output": getattr(config, "scale_decoder_outputs", False),
+        "max_position_embeddings": LONGEST,
+        "bos_token_id": None,
+        "decoder_start_token_id": getattr(config, "decoder_start_token_id", None) or config.pad_token_id,
+        "naming": "prefix",
+        "prefix_template": DEFAULT_TEMPLATE,
+        "prefixes": {pair: prefix_ids(tokenizer, text) for pair, text in texts.items()},
+        "source_languages": sorted({pair.partition(":")[0] for pair in texts}) or None,
+    }
+
+
+def _write(config: MlmtConfig, tokenizer: PreTrainedTokenizerBase, language: str | None) -> Values:
+    activation = (
+        config.activation_function.replace("gelu_new", "gelu") if config.gated_ffn else config.activation_function
+    )
+    prefixes = {
+        pair: ids for pair, ids in (config.prefixes or {}).items() if language in (None, pair.partition(":")[2])
+    }
+    return {
+        "feed_forward_proj": "gated-" * config.gated_ffn + activation,
+        "tie_word_embeddings": config.scale_output,  # which is what T5's config takes this to mean
+        "decoder_start_token_id": config.decoder_start_token_id,
+        "task_specific_params": {
+            f"translation_{pair.replace(':', '_to_')}": {"prefix": f"{str(tokenizer.decode(ids)).rstrip()} "}
+            for pair, ids in prefixes.items()
+        },
+    }
+
+
+FAMILY = Family(
+    model_type="t5",
+    names="T5, Flan-T5, ByT5",
+    fixed={"positions": "relative", "norm": "rms"}
+    | dict.fromkeys(["ffn_bias", "output_bias", "scale_embedding", "scale_attention"], False),
+    fields=same("vocab_size", "d_model", "pad_token_id", "eos_token_id")
+    | {"encoder_layers": "num_layers", "decoder_layers": "num_decoder_layers", "head_dim": "d_kv"}
+    | dict.fromkeys(["encoder_attention_heads", "decoder_attention_heads"], "num_heads")
+    | dict.fromkeys(["encoder_ffn_dim", "decoder_ffn_dim"], "d_ff")
+    | {"position_buckets": "relative_attention_num_buckets", "position_max_distance": "relative_attention_max_distance"}
+    | {"norm_eps": "layer_norm_epsilon", "dropout": "dropout_rate"},
+    weights={
+        r"^decoder\.projection": "lm_head",
+        r"\.embedding\.": ".embed_tokens.",
+        r"\.positions": ".block.0.layer.0.SelfAttention.relative_attention_bias",
+        r"coder\.norm": "coder.final_layer_norm",
+        r"\.layers\.": ".block.",
+        r"\.out\.": ".o.",
+        "self_attention_norm": "layer.0.layer_norm",
+        "cross_attention_norm": "layer.1.layer_norm",
+        "self_attention": "layer.0.SelfAttention",
+        "cross_attention": "layer.1.EncDecAttention",
+        r"^(encoder.*)\.ffn": r"\1.layer.1.ffn",
+        r"^(decoder.*)\.ffn": r"\1.layer.2.ffn",
+        "ffn_norm": "layer_norm",
+        r"ffn\.fc1": "DenseReluDense.wi",
+        r"ffn\.gate\.": "DenseReluDense.wi_0.",
+        r"ffn\.gated": "DenseReluDense.wi_1",
+        r"ffn\.fc2": "DenseReluDense.wo",
+    },
+    read=_read,
+    write=_write,
+)

@@ -1,0 +1,54 @@
+"""The files beside a model, in a folder or on the Hub, and what it takes to write there."""
+
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import ModelCard, get_token
+from huggingface_hub.utils import validate_repo_id
+from transformers.utils import cached_file
+
+from hf_mlmt.errors import UserError
+
+CARD, WEIGHTS = "README.md", "model.safetensors"
+_TERMS = ("license", "license_name", "license_link")
+
+
+def card_metadata(model: str) -> dict[str, Any]:
+    """Return the metadata in the card of a model in a folder or on the Hub. Empty if it has none that can be read."""
+    try:
+        return (
+            ModelCard.load(card, ignore_metadata_errors=True).data.to_dict() if (card := original(model, CARD)) else {}
+        )
+    except Exception:  # a card is edited by hand, and YAML's errors have no common base with the others
+        return {}
+
+
+def terms_of(model: str) -> dict[str, Any]:
+    """Return the licence in a model's card, which also holds for what is made from it."""
+    return {key: value for key, value in card_metadata(model).items() if key in _TERMS}
+
+
+def is_local(name: str) -> bool:
+    """Return whether this is meant as a path, even if nothing is there, and not as an id on the Hub."""
+    path = Path(name)
+    return path.is_absolute() or len(path.parts) > 2 or Path(*path.parts[:1]).exists()
+
+
+def original(model: str, name: str) -> Path | None:
+    """Return a file of a model in a folder or on the Hub, if it has it."""
+    if not model or is_local(model):
+        return Path(model, name) if model and Path(model, name).is_file() else None
+    try:
+        return Path(found) if (found := cached_file(model, name)) else None
+    except (OSError, ValueError):
+        return None
+
+
+def check_upload(repo_id: str, token: Any = None) -> None:
+    """Refuse an upload that is sure to fail, as far as that can be known without the network."""
+    try:
+        validate_repo_id(repo_id)
+    except ValueError:
+        raise UserError(f"'{repo_id}' cannot be a model's id on the Hub. Write it as NAME or OWNER/NAME.") from None
+    if not (isinstance(token, str) and token) and not get_token():
+        raise UserError("Uploading needs a Hugging Face token with write access. Run `hf auth login`, or set HF_TOKEN.")

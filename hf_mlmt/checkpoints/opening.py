@@ -1,0 +1,112 @@
+"""Opening a checkpoint with the installed code, never with its own. A stock one is converted on the way."""
+
+from collections.abc import Mapping
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM, AutoTokenizer, PreTrainedConfig
+
+from hf_mlmt.checkpoints.building import ARCHITECTURES
+from hf_mlmt.checkpoints.checkpoint import Checkpoint
+from hf_mlmt.checkpoints.conversion import as_checkpoint, logit_gap
+from hf_mlmt.checkpoints.families import family_of
+from hf_mlmt.checkpoints.files import is_local
+from hf_mlmt.errors import UserError
+from hf_mlmt.model.config import MlmtConfig
+from hf_mlmt.model.gnmt import GnmtConfig
+from hf_mlmt.model.tokenizer_check import check_tokenizer
+from hf_mlmt.model.transformer import MlmtModel
+from hf_mlmt.storage.fingerprints import Fingerprint, version_1_fingerprint, weights_fingerprint
+
+
+def register_auto_classes() -> None:
+    """Make Transformers' Auto classes load our models with the installed code."""
+    for config, model in ARCHITECTURES.values():
+        AutoConfig.register(config.model_type, config, exist_ok=True)
+        AutoModelForSeq2SeqLM.register(config, model, exist_ok=True)
+    AutoModel.register(MlmtConfig, MlmtModel, exist_ok=True)
+
+
+def open_model(name: str | PathLike[str], gnmt: bool = False, dtype: Any = None, **hub: Any) -> Checkpoint:
+    """Open a folder or a Hub id of any known family, in float32 unless `dtype` says otherwise.
+
+    Args:
+        gnmt: Whether the GNMT baseline will do.
+        hub: `token` and `revision`.
+    """
+    if (kind := _model_type(name, hub)) == GnmtConfig.model_type and not gnmt:
+        raise UserError(f"{name} is the GNMT baseline, which can only be scored and translated with.")
+    if not kind.startswith(MlmtConfig.model_type):
+        family_of(kind, fspath(name))  # before any weights are fetched
+    stored = _load(name, hub)
+    try:
+        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False, **hub)
+    except Exception as error:
+        raise _unreadable(name, error) from None
+    checkpoint = as_checkpoint(stored, tokenizer)
+    check_tokenizer(*checkpoint)
+    if checkpoint.model is not stored:
+        tokenizer.split_special_tokens = tokenizer.init_kwargs["split_special_tokens"] = True  # a typed </s> stays text
+        if (gap := logit_gap(stored, checkpoint.model)) is not None:
+            raise UserError(
+                f"{name} cannot be converted: its logits would change by up to {gap:.2g}. Its position embeddings "
+                "may have been trained."
+            )
+    if dtype not in (None, "auto"):
+        checkpoint.model.to(getattr(torch, dtype) if isinstance(dtype, str) else dtype)
+    return checkpoint
+
+
+def is_stored_as_ours(name: str | PathLike[str]) -> bool:
+    """Return whether a checkpoint is opened without being converted."""
+    return _model_type(name, {}).startswith(MlmtConfig.model_type)
+
+
+def is_whole(folder: Path) -> bool:
+    """Return whether a folder has a model, with all that it takes to load it."""
+    try:
+        open_model(folder, gnmt=True)
+    except UserError:
+        return False
+    return True
+
+
+def fingerprint_of(name: str, model: torch.nn.Module) -> Fingerprint:
+    """Return what identifies the weights of a model that was just opened, also in files of format version 1."""
+    return Fingerprint(weights_fingerprint(model), lambda: version_1_fingerprint(_load(name, {})))
+
+
+def _model_type(name: str | PathLike[str], hub: Mapping[str, Any]) -> str:
+    name, path = fspath(name), Path(name)
+    if path.exists() and not (path / "config.json").is_file():
+        raise UserError(f"{name} is not a model: that takes a folder with a config.json.")
+    if not path.exists() and is_local(name):
+        raise UserError(f"No such model folder: {name}.")
+    try:
+        return PreTrainedConfig.get_config_dict(name, **hub)[0].get("model_type", "unknown")
+    except (OSError, ValueError) as error:
+        if path.exists():
+            raise _unreadable(name, error) from None
+        raise UserError(f"{name} is no model folder, and no model on the Hub that can be reached.") from None
+
+
+def _load(name: str | PathLike[str], hub: Mapping[str, Any]) -> Any:
+    """Return the model in the class that it was stored by, with all its weights."""
+    register_auto_classes()
+    try:
+        model, found = AutoModelForSeq2SeqLM.from_pretrained(
+            name, trust_remote_code=False, output_loading_info=True, dtype=torch.float32, **hub
+        )
+    except UserError:
+        raise
+    except Exception as error:  # safetensors, tokenizers and json each have their own
+        raise _unreadable(name, error) from None
+    if missing := sorted(found["missing_keys"]):
+        raise UserError(f"The weights in {name} do not fit its config.json: {missing[0]} is missing.")
+    return model.eval()
+
+
+def _unreadable(name: object, error: Exception) -> UserError:
+    return UserError(f"Cannot load the model in {name}: {str(error).strip().splitlines()[0].rstrip('.')}.")

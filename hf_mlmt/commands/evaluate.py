@@ -1,0 +1,150 @@
+"""`mlmt evaluate`: scores, alone, against another model, or with heads masked."""
+
+import logging
+import warnings
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from accelerate.utils import gather_object
+from tqdm.auto import tqdm
+
+from hf_mlmt.analysis.folder import MARKER, AnalysisFolder
+from hf_mlmt.analysis.importance import Scores
+from hf_mlmt.analysis.masking import CURVE_FRACTIONS, ORDERS, gates_without
+from hf_mlmt.analysis.report.page import write_report
+from hf_mlmt.checkpoints.files import CARD
+from hf_mlmt.checkpoints.opening import fingerprint_of, open_model
+from hf_mlmt.checkpoints.recipes import recorded_source
+from hf_mlmt.data.split import Split
+from hf_mlmt.errors import UserError, unknown
+from hf_mlmt.evaluation.scored_set import ScoredSet, Scoring
+from hf_mlmt.evaluation.significance import paired_bootstrap
+from hf_mlmt.hardware import claim_for_all, processes
+from hf_mlmt.model.decoding import LengthWarning
+from hf_mlmt.publish.card import public_names, write_card
+from hf_mlmt.publish.card_scores import record_scores
+from hf_mlmt.publish.provenance import Provenance
+from hf_mlmt.settings.pairs import Pair
+from hf_mlmt.settings.recipe import DataSettings
+from hf_mlmt.storage.atomic import write_text
+from hf_mlmt.storage.versions import write_json
+from hf_mlmt.training.reading import settings_for, trained_with
+from hf_mlmt.training.trained_sentences import refuse_if_trained
+from hf_mlmt.translation.translator import Translator
+
+log = logging.getLogger(__name__)
+
+SCORES = "scores.json"
+
+
+@dataclass(frozen=True)
+class Masking:
+    analysis: Path
+    fraction: float
+    order: str = "least"
+
+
+def _check_held_out(model: str, data: DataSettings, split: Split) -> None:
+    """Refuse a dev split that is only now taken out of text that the model was trained on."""
+    refuse_if_trained(model, split)
+    # When dev went by row, one source's dev files meant that no other source held any out.
+    is_by_row = data.held_out_by == "row" and any(bitext.is_held_out for bitext in split.bitexts)
+    if is_by_row and len(data.source) < len(sources := trained_with(model).source):
+        raise UserError(
+            f"To score {model} on its dev split, give all the sources that it had: {', '.join(map(str, sources))}."
+        )
+
+
+def _scored_set(model: str, data: DataSettings, scoring: Scoring) -> ScoredSet:
+    test = ScoredSet(model, data := settings_for(model, data), scoring)
+    _check_held_out(model, data, test.split)
+    return test
+
+
+def _importance(model: str, test: ScoredSet, analysis: Path) -> dict[Pair, Scores]:
+    folder = AnalysisFolder(analysis)
+    importance, recorded = folder.importance(), folder.weights()
+    if fingerprint_of(model, test.translator.checkpoint.model).as_recorded(recorded) != recorded:
+        raise UserError(f"{analysis} holds the analysis of another model, {folder.scope().model}.")
+    for pair in test.pairs:
+        if pair not in importance:
+            raise unknown("pair", pair, map(str, importance), f"in the analysis {analysis}")
+    return importance
+
+
+def evaluate(
+    model: str,
+    data: DataSettings,
+    scoring: Scoring,
+    against: str | None = None,
+    masking: Masking | None = None,
+    output: Path | None = None,
+) -> dict[str, dict[str, Any]]:
+    """Return each pair's scores. `output` gets them too, with the sources, translations and references."""
+    if masking and masking.order not in ORDERS:
+        raise unknown("order", masking.order, ORDERS)
+    test = _scored_set(model, data, scoring)
+    importance = _importance(model, test, masking.analysis) if masking else {}
+    baseline = None if against is None else Translator.load(against, processes().device)
+    if baseline:
+        baseline.prepare_for(test.pairs)
+        refuse_if_trained(str(against), test.split)
+    with claim_for_all(output, SCORES) if output else nullcontext():
+        found = []
+        for pair in tqdm(test.mine, "Translating", leave=False, disable=None if processes().is_main_process else True):
+            gates = None
+            if masking:
+                gates = gates_without(importance[pair], masking.fraction, masking.order, test.pairs.index(pair))
+            translations, scores = test.run(pair, gates)
+            if baseline:
+                sources, references = test.texts[pair]
+                others = baseline.translate(pair, sources, scoring.beams)
+                scores["against"] = paired_bootstrap(translations, others, references, pair.tgt, test.tokenizers[pair])
+            found.append((pair, (translations, scores)))
+        results = dict(gather_object(found))
+        by_pair = {str(pair): results[pair][1] for pair in test.pairs}
+        if output and processes().is_main_process:
+            write_json(output / SCORES, {"pairs": by_pair})
+            for pair, (sources, references) in test.texts.items():
+                for name, lines in {
+                    "source": sources,
+                    "translation": results[pair][0],
+                    "reference": references,
+                }.items():
+                    write_text(output / f"{pair.src}_{pair.tgt}.{name}.txt", "".join(f"{line}\n" for line in lines))
+    return by_pair
+
+
+def add_to_card(model: str, data: DataSettings, split: str, scores: dict[str, dict[str, Any]]) -> None:
+    """Put these scores in the model's card, in place of its earlier ones."""
+    if not processes().is_main_process:
+        return
+    if not Path(model, CARD).exists():
+        write_card(Path(model), open_model(model, gnmt=True)[0], Provenance.stored(model))
+    record_scores(Path(model), public_names([recorded_source(source) for source in data.source]), split, scores)
+
+
+def masking_curve(model: str, data: DataSettings, scoring: Scoring, analysis: Path) -> dict[str, Any]:
+    """Return the scores as more heads are masked, in each order. The curve joins the analysis and its report."""
+    test, folder = _scored_set(model, data, scoring), AnalysisFolder(analysis)
+    importance, rows = _importance(model, test, analysis), []
+    with claim_for_all(analysis, MARKER):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", LengthWarning)  # expected of a model without its best heads
+            for number, pair in enumerate(test.mine, 1):
+                log.info(f"[{number}/{len(test.mine)}] {pair}: {1 + len(ORDERS) * len(CURVE_FRACTIONS)} passes")
+                whole = test.run(pair)[1]
+                for order in ORDERS:
+                    for fraction in (0.0, *CURVE_FRACTIONS):
+                        gates = gates_without(importance[pair], fraction, order, seed=test.pairs.index(pair))
+                        scores = test.run(pair, gates)[1] if fraction else whole
+                        point = {"pair": str(pair), "order": order, "fraction": fraction}
+                        rows.append(point | {name: scores[name] for name in ("bleu", "chrf")})
+        sentences = sum(len(sources) for sources, _ in test.texts.values())
+        curve = {"split": scoring.split, "beams": scoring.beams, "sentences": sentences, "rows": gather_object(rows)}
+        if processes().is_main_process:
+            folder.write_curve(curve)
+            write_report(analysis, folder.findings(), folder.scope(), curve)
+    return curve

@@ -1,0 +1,150 @@
+"""`mlmt train`: from a recipe to a folder with a model."""
+
+import logging
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from accelerate.utils import broadcast_object_list
+from transformers import set_seed
+
+from hf_mlmt.checkpoints.building import new_model
+from hf_mlmt.checkpoints.checkpoint import Checkpoint
+from hf_mlmt.checkpoints.opening import fingerprint_of, open_model
+from hf_mlmt.checkpoints.transfer import SIDES, freeze_part, from_parent
+from hf_mlmt.data.corpus import Corpus
+from hf_mlmt.data.inspection import warn_before_training
+from hf_mlmt.hardware import claim_for_all, processes
+from hf_mlmt.model.sharing import plan_sharing
+from hf_mlmt.publish.hub import destination_of, push_once
+from hf_mlmt.publish.provenance import Provenance
+from hf_mlmt.publish.trainer import MlmtTrainer
+from hf_mlmt.settings.recipe import Recipe
+from hf_mlmt.storage.run_folder import PARENT, REQUEST, SENTENCES, RunFolder
+from hf_mlmt.training import resume_points
+from hf_mlmt.training.defaults import Scale
+from hf_mlmt.training.prior import start_from_frequencies
+from hf_mlmt.training.reading import as_recorded, data_to_train_on
+from hf_mlmt.training.recipes import check_recipe, resolve, training_arguments
+
+log = logging.getLogger(__name__)
+
+
+def train(request: Recipe, out: Path) -> dict[str, Any]:
+    """Train, resume, or find the run done, and upload it if asked. Returns its summary."""
+    check_recipe(request)
+    destination = destination_of(request, out)
+    summary = _train(request, out)
+    if destination and processes().is_main_process:
+        push_once(out, destination)
+    return summary
+
+
+def _train(request: Recipe, out: Path) -> dict[str, Any]:
+    state, folder = processes((request.training.model_extra or {}).get("use_cpu", False)), RunFolder(out)
+    with state.main_process_first():
+        corpus = Corpus(data_to_train_on(request, out))
+        inputs = {SENTENCES: corpus.fingerprint()}
+    parent = None
+    if (name := request.training.init_from) is None:
+        _check_sharing(request, corpus)
+    else:
+        parent = open_model(name)
+        inputs[PARENT] = fingerprint_of(name, parent.model).as_recorded(folder.inputs().get(PARENT))
+    scale = Scale.of(corpus["train"], request.training, state.device, state.num_processes)
+
+    with claim_for_all(out, REQUEST):
+        state.wait_for_everyone()
+        recorded = folder.recorded(request, inputs, scale.batches_per_step)
+        if recorded is not None and (summary := folder.summary()) is not None:
+            if state.is_main_process:
+                resume_points.restore_result(
+                    out, summary["steps"] if summary["best_step"] is None else summary["best_step"]
+                )
+            log.info(f"The run in {out} is done already.")
+            return summary
+        if state.is_main_process:
+            warn_before_training(corpus)
+        recipe = recorded or resolve(request, parent, scale, state.device.type == "cpu")
+        recipe = broadcast_object_list([as_recorded(recipe, corpus)])[0]
+        checkpoint, parent = _starting_model(recipe, corpus, parent, out), None  # which frees what is not used of it
+        trainer = _trainer(recipe, corpus, checkpoint, out)
+        trainer.resolve_budget()
+        steps = {name: getattr(trainer.args, name) for name in ("max_steps", "eval_steps", "save_steps")}
+        recipe = recipe.updated(training=steps | {"epochs": None, "minutes": None})
+        state.wait_for_everyone()
+        if state.is_main_process:
+            if recorded is None:
+                folder.record(request, inputs, recipe, scale.batches_per_step)
+            folder.write_recipe(recipe)
+        trainer.parent, trainer.provenance = name, Provenance.of(recipe, recipe.training.init_from)
+        log.info(_announcement(trainer, corpus))
+        summary = _summary(trainer, trainer.train_in_claimed_folder(resume=True).metrics)
+        if state.is_main_process:
+            _warn_if_unchanged(summary)
+            folder.finish(summary)
+        state.wait_for_everyone()
+        return summary
+
+
+def _check_sharing(recipe: Recipe, corpus: Corpus) -> None:
+    plan = plan_sharing(recipe.model.sharing, corpus.targets, recipe.model.groups)
+    if len(plan.groups) == 1 and recipe.model.sharing != "full":
+        log.warning("Modules are split by target language, and there is only one group of them: all is shared.")
+    if recipe.model.groups and recipe.model.sharing == "full":
+        log.warning("model.groups has no effect while model.sharing is full. Try model.sharing=key_query.")
+
+
+def _starting_model(recipe: Recipe, corpus: Corpus, parent: Checkpoint | None, out: Path) -> Checkpoint:
+    """A resumed run keeps its own model and vocabulary, whatever would be made of the recipe today."""
+    if resumed := resume_points.latest(out / "checkpoints", quiet=True):
+        return open_model(resumed, gnmt=True)
+    if parent is not None:
+        return from_parent(parent, recipe, corpus)
+    size, temperature = recipe.model.vocab_size or 0, recipe.data.temperature
+    tokenizer = corpus.train_tokenizer(size, temperature) if processes().is_main_process else None
+    set_seed(recipe.training.seed)
+    return new_model(recipe, corpus.targets, broadcast_object_list([tokenizer])[0])
+
+
+def _trainer(recipe: Recipe, corpus: Corpus, checkpoint: Checkpoint, out: Path) -> MlmtTrainer:
+    args, settings, (model, tokenizer) = training_arguments(recipe, out), recipe.training, checkpoint
+    loaded = SIDES[settings.load] if settings.init_from else ()
+    args.eval_on_start = len(loaded) == 2 if args.eval_on_start is None else args.eval_on_start
+    freeze_part(model, settings.freeze, settings.frozen_precision or "float32")
+    trainer = MlmtTrainer(
+        model, args, train_dataset=corpus["train"], eval_dataset=corpus["dev"], processing_class=tokenizer
+    )
+    if "decoder" not in loaded:
+        start_from_frequencies(model, trainer.batch_plan())
+    return trainer
+
+
+def _announcement(trainer: MlmtTrainer, corpus: Corpus) -> str:
+    config, args = trainer.model.config, trainer.args
+    return (
+        f"Training {trainer.model.num_parameters():,} weights ({config.d_model} wide, "
+        f"{config.encoder_layers}+{config.decoder_layers} layers, {config.vocab_size:,} pieces) on "
+        f"{len(corpus['train']):,} sentence pairs for {args.max_steps:,} steps, "
+        f"in {'bfloat16' if args.bf16 else 'float32'} on {args.world_size} x {args.device.type}."
+    )
+
+
+def _warn_if_unchanged(summary: dict[str, Any]) -> None:
+    if summary["best_step"] == 0:
+        log.warning(
+            "Fine-tuning never improved the dev score, so the model is saved with the weights that it started with. "
+            "Try a lower training.learning_rate or model.dropout, in a new folder."
+        )
+
+
+def _summary(trainer: MlmtTrainer, metrics: dict[str, float]) -> dict[str, Any]:
+    state, dev = trainer.state, trainer.dev_scores_at(trainer.result_step)
+    return {
+        "steps": state.global_step,
+        **{name: metrics[name] for name in ("resumed_from_step", "target_tokens", "train_seconds")},
+        "parameters": trainer.model.num_parameters(),
+        "best_step": state.best_global_step,
+        "dev_loss": fmean(scores["loss"] for scores in dev.values()) if dev else None,
+        "dev": {str(pair): scores for pair, scores in dev.items()},
+    }

@@ -1,0 +1,139 @@
+"""The translation pipeline."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache, partial
+from itertools import islice, repeat
+from typing import Any
+
+import torch
+from transformers import Pipeline
+
+from .decoding import Source, check_length, decode
+from .errors import UserError
+from .sentences import Segment, Translate, by_sentence
+from .text import decode_texts, encode_texts
+from .tokenizer_check import check_tokenizer
+
+WINDOW = 2048  # inputs of a stream that are sorted by length together
+_OWN = ("src_lang", "tgt_lang", "split_sentences")
+
+
+class TranslationPipeline(Pipeline):
+    """`pipe("Good morning.", tgt_lang="gl")` gives `[{"translation_text": ...}]`.
+
+    A list gives a list, and any other iterable an iterator. `tgt_lang` may be a list, one for each input, and an
+    input may be a row, `{"text": ..., "tgt_lang": ...}`. Paragraphs and documents are translated sentence by
+    sentence, unless `split_sentences=False`. Other arguments go to `generate`.
+    """
+
+    _load_tokenizer: Any = True
+    _load_processor = _load_image_processor = _load_video_processor = _load_feature_extractor = False  # type: ignore[assignment]
+    tokenizer: Any
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        check_tokenizer(self.model, self.tokenizer)
+
+    def push_to_hub(self, repo_id: str, **options: Any) -> Any:
+        """Upload the model and the tokenizer, as the model's own method does."""
+        return self.model.push_to_hub(repo_id, tokenizer=self.tokenizer, **options)
+
+    def _sanitize_parameters(self, **parameters: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
+        parameters.pop("local_files_only", None)  # `transformers.pipeline` uses it for loading, and passes it on too
+        if parameters.pop("truncation", False):
+            raise UserError("This pipeline never cuts an input. It translates long text sentence by sentence.")
+        own = {name: parameters.pop(name) for name in _OWN if name in parameters}
+        return own, parameters.pop("generate_kwargs", {}) | parameters, {}
+
+    def __call__(self, inputs: Any, *, batch_size: int | None = None, **parameters: Any) -> Any:  # type: ignore[override]
+        own, generate, _ = self._sanitize_parameters(**parameters)
+        own, config = self._preprocess_params | own, self.model.config
+        generate = self._forward_params | generate | {"batch_size": batch_size or self._batch_size}
+        language, is_one = own.get("tgt_lang"), isinstance(inputs, str | Mapping)
+        texts, is_each = [inputs] if is_one else inputs, isinstance(language, list | tuple)
+        if is_each and not (hasattr(texts, "__len__") and len(texts) == len(language or ())):
+            raise UserError("A list in tgt_lang needs a list of inputs of the same length.")
+        # A wrong language fails now, not when a stream is first read.
+        for name in dict.fromkeys(filter(None, (language or ()) if is_each else [language])):
+            config.resolve_source(own.get("src_lang"), config.resolve_target(name))
+        translate: Translate = partial(translate_segments, self, partial(self.forward, **generate))
+        if own.get("split_sentences", True):
+            translate = by_sentence(translate)
+        rows = enumerate(zip(texts, (language or ()) if is_each else repeat(language), strict=False), 1)
+        segments = (self.preprocess(*row, own.get("src_lang"), number) for number, row in rows)
+        results = map(
+            self.postprocess, translate(segments if "split_sentences" in own else map(_without_ending, segments))
+        )
+        if is_one:
+            return next(results)
+        if isinstance(inputs, list | tuple):
+            return [result[0] if len(result) == 1 else result for result in results]
+        return results
+
+    def preprocess(  # type: ignore[override]
+        self, given: Any, tgt_lang: str | None = None, src_lang: str | None = None, number: int = 1
+    ) -> Segment:
+        place = f"Input line {number}"
+        if isinstance(given, Mapping) and ("text" in given or len(given) == 1):
+            given, tgt_lang = given.get("text", next(iter(given.values()))), given.get("tgt_lang") or tgt_lang
+        if not isinstance(given, str):
+            raise UserError(f"{place} is a {type(given).__name__}, not a string. Of a dataset, pass one column.")
+        target = self.config.resolve_target(tgt_lang)
+        return Segment(given, target, place, self.config.resolve_source(src_lang, target))
+
+    def _forward(self, sources: list[Source], **generate: Any) -> list[list[list[int]]]:  # type: ignore[override]
+        return decode(self.model, sources, **generate)
+
+    def get_inference_context(self) -> type[torch.inference_mode]:
+        return torch.inference_mode  # a step is many small operations, and each is quicker than under no_grad
+
+    def postprocess(self, translations: list[str]) -> list[dict[str, str]]:  # type: ignore[override]
+        return [{"translation_text": text} for text in translations]
+
+    @property
+    def config(self) -> Any:
+        return self.model.config
+
+
+def _without_ending(segment: Segment) -> Segment:
+    """One line, as a file gives it, comes back without its line break. A document keeps all of its own."""
+    return segment._replace(text=segment.text.rstrip()) if len(segment.text.splitlines()) == 1 else segment
+
+
+def translate_segments(
+    engine: Any, run: Callable[[list[Source]], list[list[list[int]]]], segments: Iterable[Segment]
+) -> Iterator[list[str]]:
+    """Yield each segment's translations. A blank stays blank.
+
+    `engine` has a `config` and a `tokenizer`, and `run` turns sources into outputs.
+    The segments before one that cannot be read or translated are given before its error.
+    """
+    segments = iter(segments)
+    while True:
+        window: list[Segment] = []
+        sources: list[Source] = []
+        failure = None
+        try:
+            window.extend(islice(segments, WINDOW))
+        except ValueError as error:  # ours, or a file's UnicodeDecodeError
+            failure = error
+        try:
+            sources.extend(_sources(engine, window))
+        except UserError as error:
+            failure = error
+        outputs = iter(run([ids for segment, ids in zip(window, sources, strict=False) if segment.text.strip()]))
+        for segment in window[: len(sources)]:
+            found = next(outputs) if segment.text.strip() else [[]]
+            yield decode_texts(engine.tokenizer, engine.config, found)
+        if failure:
+            raise failure
+        if len(window) < WINDOW:
+            return
+
+
+def _sources(engine: Any, window: list[Segment]) -> Iterator[Source]:
+    marks_of, texts = cache(engine.config.marks), [segment.text for segment in window]
+    for segment, ids in zip(window, encode_texts(engine.tokenizer, engine.config, texts), strict=True):
+        marks = marks_of(segment.source, segment.language)
+        check_length(engine.config, source := marks.source(ids), segment.place)
+        yield Source(source, marks.language_id)

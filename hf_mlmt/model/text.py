@@ -1,0 +1,34 @@
+"""Between text and ids, without the marks that name the languages."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from .config import MlmtConfig
+
+
+def encode_texts(
+    tokenizer: Any, config: MlmtConfig, texts: Sequence[str], are_targets: bool = False
+) -> list[list[int]]:
+    """Return each sentence's ids with its end, whatever languages the tokenizer is set to."""
+    if not texts:
+        return []
+    # MarianTokenizer would take a leading `>>de<<` for a tag, but not after a space.
+    texts = [f" {text}" if text.startswith(">>") else text for text in texts]
+    options = {"return_attention_mask": False, "verbose": False}
+    if config.names_target_in_decoder:
+        return [
+            [*ids, config.eos_token_id] for ids in tokenizer(texts, add_special_tokens=False, **options)["input_ids"]
+        ]
+    return tokenizer(**{"text_target" if are_targets else "text": texts}, **options)["input_ids"]
+
+
+def decode_texts(tokenizer: Any, config: MlmtConfig, outputs: Sequence[Sequence[int]]) -> list[str]:
+    """Return each output as one line of text."""
+    tags = set((config.language_tags or {}).values())  # not every tokenizer counts them as special
+    kept = ([one for one in ids if one not in tags] for ids in outputs)
+    return [one_line(tokenizer.decode(ids, skip_special_tokens=True)) for ids in kept]
+
+
+def one_line(text: str) -> str:
+    """Join the lines of a text. Byte pieces can spell a line break, which would shift every later line of a file."""
+    return " ".join(text.splitlines()).strip()

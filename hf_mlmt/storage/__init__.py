@@ -1,0 +1,1 @@
+"""Atomic writes, locks, format versions and their migrations, run folders and fingerprints."""

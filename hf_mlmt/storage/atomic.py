@@ -1,0 +1,84 @@
+"""Writing files whole or not at all."""
+
+import os
+import re
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from hf_mlmt.errors import UserError
+
+PARTIAL = ".mlmt-partial"
+NO_ROOM = "the disk is full, or a quota is reached. What was saved before is whole. Make room and run it again."
+# safetensors, tokenizers, Arrow and torch each report it in an error of their own.
+_FULL = re.compile(r"(?i)no space left|quota exceeded|file too large|failed writing file|unexpected pos|iostream")
+
+
+class DiskFull(OSError):
+    pass
+
+
+def remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def flush(path: Path) -> None:
+    """Put a file, or a folder's files, on the disk, with the usual permissions: a rename must not get there first."""
+    os.umask(umask := os.umask(0o077))
+    for file in [path] if path.is_file() else filter(Path.is_file, path.rglob("*")):
+        if file.suffix == ".safetensors" or file.name.startswith(PARTIAL):  # safetensors writes for the owner alone
+            with suppress(PermissionError):  # some file systems have no permissions
+                file.chmod(0o666 & ~umask)
+        with file.open("rb+") as handle:
+            os.fsync(handle.fileno())
+
+
+@contextmanager
+def needing_room(path: Path) -> Iterator[None]:
+    """A full disk gets one message, whichever library was writing."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, UserError | DiskFull) or not _FULL.search(f"{error} {error.__context__}"):
+            raise
+        raise DiskFull(f"Cannot write {path}: {NO_ROOM}") from None
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """A temporary name for a file or a new folder, which becomes `path` only if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f"{PARTIAL}-{uuid.uuid4().hex}")
+    try:
+        with needing_room(path):
+            yield partial
+            flush(partial)
+        if not (partial.is_dir() and path.is_dir() and any(path.iterdir())):  # else another process got there first
+            partial.replace(path)
+    finally:
+        remove(partial)
+
+
+@contextmanager
+def atomic_files(folder: Path, last: str) -> Iterator[Path]:
+    """A temporary folder whose files then replace those in `folder`, with the one named `last` at the end."""
+    partial = folder / f"{PARTIAL}-{uuid.uuid4().hex}"
+    try:
+        with needing_room(folder):
+            partial.mkdir(parents=True)
+            yield partial
+            flush(partial)
+        for file in sorted(partial.iterdir(), key=lambda file: file.name == last):
+            file.replace(folder / file.name)
+    finally:
+        remove(partial)
+
+
+def write_text(path: Path, text: str | bytes) -> None:
+    with atomic(path) as partial:
+        partial.write_bytes(text.encode() if isinstance(text, str) else text)

@@ -1,0 +1,36 @@
+"""Claiming a folder to write into."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from hf_mlmt.errors import UserError
+from hf_mlmt.storage.atomic import PARTIAL, remove
+from hf_mlmt.storage.versions import is_ours
+
+_LOCK = ".mlmt-lock"
+
+
+@contextmanager
+def claim(folder: Path, marker: str) -> Iterator[None]:
+    """Hold a folder that is new, empty, or shown by the file `marker` to be this command's own."""
+    if folder.exists() and not folder.is_dir():
+        raise UserError(f"{folder} is a file; the output needs a folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    present = sorted(path.name for path in folder.iterdir() if not path.name.startswith((PARTIAL, _LOCK)))
+    if present and not is_ours(folder / marker):
+        shown = marker if marker in present else present[0]
+        raise UserError(f"{folder} holds files that this command did not write ({shown}). Use a new folder.")
+    lock = FileLock(folder / _LOCK)
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise UserError(f"{folder} is in use by another mlmt command. Wait for it, or use another folder.") from None
+    try:
+        for leftover in folder.glob(f"{PARTIAL}*"):
+            remove(leftover)
+        yield
+    finally:
+        lock.release()

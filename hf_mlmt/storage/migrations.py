@@ -1,0 +1,49 @@
+"""What turns the content of a stored file into that of the next format version. Most files need nothing."""
+
+from collections.abc import Callable
+from typing import Any
+
+Content = dict[str, Any]
+
+# What a run of version 1 needs to keep its data. A run that has begun decides these, whatever is asked.
+DATA_IN_VERSION_1 = {"reader_version": 1, "held_out_by": "row"}
+_DEFAULTS_IN_VERSION_1 = {
+    "data": {"temperature": 2.0, "balanced": False, "max_length": 256, "detokenize": "auto"},
+    "model": {"architecture": "transformer", "sharing": "full", "positions": "rotary"},
+    "training": {"optimizer": "muon", "label_smoothing": 0.1, "patience": 5, "precision": "auto", "seed": 42}
+    | {"load": "both", "freeze": "none"},
+}
+
+
+def _request_1(content: Content) -> Content:
+    """Version 1 recorded the defaults as if they had been asked for."""
+    defaults = {f"{name}.{key}": value for name, part in _DEFAULTS_IN_VERSION_1.items() for key, value in part.items()}  # type: ignore[attr-defined]
+    return {
+        "request": {key: value for key, value in content["request"].items() if defaults.get(key, ...) != value},
+        "resolved": content["resolved"] | {f"data.{key}": value for key, value in DATA_IN_VERSION_1.items()},
+        "inputs": content["inputs"],
+        "batches_per_step": content["batches_a_step"],
+    }
+
+
+def _study_1(content: Content) -> Content:
+    return content | {"data": DATA_IN_VERSION_1}
+
+
+def _analysis_1(content: Content) -> Content:
+    """Version 1 said whether the model was one of ours, which no longer makes a difference."""
+    scope = {key: value for key, value in content["subject"].items() if key != "is_ours"}
+    return {key: value for key, value in content.items() if key != "subject"} | {"scope": scope}
+
+
+def _summary_1(content: Content) -> Content:
+    return content | {"uploads_unrecorded": True}
+
+
+# By the file's name and the version that it has.
+MIGRATIONS: dict[tuple[str, int], Callable[[Content], Content]] = {
+    ("request.json", 1): _request_1,
+    ("study.json", 1): _study_1,
+    ("analysis.json", 1): _analysis_1,
+    ("summary.json", 1): _summary_1,
+}

@@ -1,1 +1,0 @@
-"""Checkpoint in, checkpoint out."""

@@ -1,0 +1,268 @@
+"""The trainer with its folder: the best model, checkpoints that are whole or absent, and exact resuming."""
+
+import logging
+import math
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import TrainerCallback, TrainerControl, TrainerState
+from transformers.trainer import TRAINER_STATE_NAME
+from transformers.trainer_utils import TrainOutput
+
+from hf_mlmt.checkpoints.checkpoint import Checkpoint
+from hf_mlmt.checkpoints.opening import open_model
+from hf_mlmt.checkpoints.saving import write_model
+from hf_mlmt.errors import UserError
+from hf_mlmt.storage.atomic import atomic_files
+from hf_mlmt.storage.digests import digest
+from hf_mlmt.storage.run_folder import SENTENCES
+from hf_mlmt.storage.versions import read_json
+from hf_mlmt.training import resume_points
+from hf_mlmt.training.average import WeightAverage
+from hf_mlmt.training.batch_trainer import BatchTrainer, Data
+from hf_mlmt.training.interruption import Interrupted, SaveOnSignal
+from hf_mlmt.training.progress import Tally, reports
+from hf_mlmt.training.targets import untrained_targets
+from hf_mlmt.training.trained_sentences import record_trained
+from hf_mlmt.training.trainer_folder import TrainerFolder, decisive_settings
+from hf_mlmt.training.validation import DevScores, scores_in
+
+log = logging.getLogger(__name__)
+
+# What the arguments were in format version 1, where they are now left to the trainer.
+_DEFAULTS_IN_VERSION_1 = {"batch_tokens": 1536, "optimizer": "muon", "warmup_steps": 0.03}
+
+
+class _AfterStep(TrainerCallback):
+    def __init__(self, action: Callable[[TrainerControl], None]) -> None:
+        self.action = action
+
+    def on_step_end(self, args: object, state: object, control: TrainerControl, **_: object) -> None:
+        self.action(control)
+
+
+class RunTrainer(BatchTrainer):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        config = self.network.config
+        self.parent: str | None = config.name_or_path or None  # the model that this one was loaded from
+        self._requested, self._untrained_before = decisive_settings(self.args, config), config.untrained_targets
+        self._signals = SaveOnSignal(self.accelerator)
+        self._average = WeightAverage(self.model, self.args.ema_decay) if self.args.ema_decay else None
+        self._is_staging = self._holds_result = False
+        for callback in filter(None, [self._average, self._signals, self.progress, _AfterStep(self._after_step)]):
+            self.add_callback(callback)
+
+    def train(self, resume_from_checkpoint: str | bool | None = None, **kwargs: Any) -> TrainOutput:  # type: ignore[override]
+        """Train. With `resume_from_checkpoint=True`, go on from the last whole checkpoint if there is one.
+
+        `output_dir` is locked. It is refused if it has other files, a run with other settings or data, or, without
+        `resume_from_checkpoint`, any earlier run.
+        """
+        folder, resume = TrainerFolder(Path(self.args.output_dir)), resume_from_checkpoint
+        origin = TrainerFolder(Path(resume).parent.parent) if resume and resume is not True else folder
+        self.batch_plan()
+        with folder.claimed():
+            if resume and origin.is_version_1():
+                self._load_as_version_1(origin.path)
+            if not resume or origin.path.resolve() != folder.path.resolve():
+                folder.check_unused()
+            inputs = {SENTENCES: digest(*(data and data.fingerprint for data in (self._train, self._dev)))}
+            inputs["pieces"] = digest(sorted(self.processing_class.get_vocab().items()))
+            if resume and origin.has_progress():
+                origin.check(self._requested, inputs)
+            self.accelerator.wait_for_everyone()
+            folder.begin(self._requested, inputs)
+            try:
+                output = self.train_in_claimed_folder(resume, **kwargs)
+            finally:  # the arguments now have the budget in steps, and may be used again
+                folder.record(resolved=decisive_settings(self.args, self.network.config))
+            folder.record(finished=True)
+        return output
+
+    def train_in_claimed_folder(self, resume: str | Path | bool | None, **kwargs: Any) -> TrainOutput:
+        """Train, for a caller that holds the lock on `output_dir` and has checked what is in it."""
+        out, self._holds_result = Path(self.args.output_dir), False
+        resume = resume_points.latest(self._resume_points) if resume is True else resume
+        facts = self._restore(Path(resume)) if resume else {}
+        self.resolve_budget()
+        if self.args.should_save and not resume:
+            record_trained(out, self._train.split if self._train else None, self.parent)
+        if facts.get("finished"):
+            output = TrainOutput(self.state.global_step, 0.0, {})
+            if self.args.should_save and not self.has_adapter:
+                resume_points.restore_result(out, self.result_step)
+        else:
+            try:
+                with self._signals.listening():
+                    output = super().train(str(resume) if resume else None, **kwargs)
+            finally:
+                self.progress.close()
+            if self._signals.stopped_by:
+                raise Interrupted(self._signals.stopped_by, self.state.global_step)
+        self.accelerator.wait_for_everyone()
+        resume_points.load_result(self.model, out)
+        self._name_targets(self.result_step)
+        self._holds_result = True
+        self.model.eval()
+        output.metrics.update(asdict(self.progress.tally), resumed_from_step=facts.get("step", 0))
+        return output
+
+    @property
+    def result_step(self) -> int:
+        """The step whose weights are the result: the best on dev, or without dev the last."""
+        return self.state.global_step if self.state.best_global_step is None else self.state.best_global_step
+
+    def dev_scores_at(self, step: int) -> DevScores:
+        """Return each pair's scores at a step, or none if it was not evaluated."""
+        logged = {
+            key: value for entry in self.state.log_history if entry["step"] == step for key, value in entry.items()
+        }
+        return scores_in(logged, self._dev_set)
+
+    def write_card(self, staging: Path, out: Path, scores: DevScores) -> None:
+        """Write the card that goes from `staging` to `out` with a model. This class writes none."""
+
+    # Resuming
+
+    def _load_as_version_1(self, run: Path) -> None:
+        """Take the splits, the vocabulary and the defaults that the run began with, in place of today's."""
+        self.train_dataset, self.eval_dataset = (
+            split.in_version_1() if getattr(split, "in_version_1", None) else split
+            for split in (self.train_dataset, self.eval_dataset)
+        )
+        vars(self.args).update(
+            {name: value for name, value in _DEFAULTS_IN_VERSION_1.items() if name in self.defaulted}
+        )
+        if checkpoint := resume_points.latest(run / "checkpoints", quiet=True):
+            self.processing_class = open_model(checkpoint, gnmt=True).tokenizer
+        self._load_data()
+
+    def _restore(self, checkpoint: Path) -> dict[str, Any]:
+        facts = read_json(checkpoint / resume_points.MANIFEST)
+        self.state = TrainerState.load_from_json(str(checkpoint / TRAINER_STATE_NAME))
+        self.progress.tally, self.args.eval_on_start = Tally(**facts["tally"]), False
+        if self.args.minutes:  # timing it again would change the schedule
+            self.args.max_steps, self.args.minutes = self.state.max_steps, None
+        if self._average:
+            self._average.load(checkpoint)
+        log.info(f"Resuming from step {facts['step']}.")
+        return facts
+
+    # The best model
+
+    def evaluate(self, eval_dataset: Data | None = None, *args: Any, **kwargs: Any) -> dict[str, float]:
+        metrics = super().evaluate(eval_dataset, *args, **kwargs)
+        if self.is_in_train and eval_dataset is None:
+            self._keep_if_best(metrics)
+            self.progress.restart_clock()
+        return metrics
+
+    def _weights_to_score(self) -> AbstractContextManager[None]:  # type: ignore[override]
+        return self._average.applied() if self._average and self.is_in_train else nullcontext()
+
+    def _keep_if_best(self, metrics: dict[str, float]) -> None:
+        name, sign = f"eval_{self.args.metric_for_best_model}", 1 if self.args.greater_is_better else -1
+        state, step = self.state, self.state.global_step
+        if name not in metrics:
+            raise UserError(f"metric_for_best_model is not among the metrics, which are: {', '.join(metrics)}.")
+        if sign * metrics[name] > (-math.inf if state.best_metric is None else sign * state.best_metric):
+            state.best_metric, state.best_global_step = metrics[name], step
+            self._keep_model()
+        # Step 0 does not count here: fine-tuning often gets worse while the rate is high, and better afterwards.
+        scores = {entry["step"]: sign * entry[name] for entry in state.log_history if name in entry and entry["step"]}
+        best = max(scores, key=scores.__getitem__, default=0)
+        if 0 < self.args.patience <= sum(at > best for at in scores) and step < state.max_steps:
+            log.info(f"Stopping early: the dev score has not improved since step {best}.")
+            self._signals.stopped_by = 0
+            self.control.should_save = self.control.should_training_stop = True
+
+    def _after_step(self, control: TrainerControl) -> None:
+        if reports(control):
+            self._check_finite()
+        is_last = control.should_training_stop and not self._signals.stopped_by
+        control.should_evaluate |= is_last and self.state.best_global_step == 0  # or nothing might compete with it
+        if is_last and self.state.best_metric is None and not control.should_evaluate:
+            self._keep_model()  # with no dev score to choose by, the last model is the result
+
+    def _check_finite(self) -> None:
+        total = self._loss_sum + torch.nn.utils.get_total_norm([w for w in self.model.parameters() if w.requires_grad])
+        self._loss_sum.zero_()
+        if not self.accelerator.gather(total.detach()[None]).isfinite().all():
+            raise UserError(
+                f"Training diverged by step {self.state.global_step}: the loss or the weights are not finite, and "
+                "were not saved. Try a lower training.learning_rate, in a new folder."
+            )
+
+    def _keep_model(self) -> None:
+        with self._weights_to_score():
+            self._write(Path(self.args.output_dir))
+
+    def _name_targets(self, step: int) -> None:
+        """Have the config say which targets the weights of this step have lost."""
+        config = self.network.config
+        config.untrained_targets = self._untrained_before
+        if step > 0 and self._train:
+            languages = config.target_languages()
+            trained = {languages[bitext.marks.language_id] for bitext in self._train.bitexts if languages}
+            config.untrained_targets = untrained_targets(self.network, trained)
+
+    # Saving
+
+    def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
+        """Save the model whole or not at all, and with no pickle. The trainer's own folder is checked and locked."""
+        folder, out = TrainerFolder(Path(self.args.output_dir)), Path(output_dir or self.args.output_dir)
+        if self.is_in_train or out.resolve() != folder.path.resolve():
+            return self._write(out)
+        with folder.claimed():
+            if not self.state.global_step:
+                folder.check_unused()
+            folder.record()
+            return self._write(out)
+
+    def _write(self, out: Path) -> None:
+        if not self.args.should_save:
+            return
+        step = self.result_step if self._holds_result else self.state.global_step
+        self._name_targets(step)
+        with atomic_files(out, last="config.json") as folder:
+            if self.has_adapter:
+                self.model.save_pretrained(folder)
+                self.processing_class.save_pretrained(folder)
+            else:
+                write_model(Checkpoint(self.model, self.processing_class), folder)
+                # With a moving average, the weights of a checkpoint are not those that were scored.
+                self.write_card(folder, out, {} if self._average and self._is_staging else self.dev_scores_at(step))
+
+    # Transformers has no public hook for where a checkpoint is written, nor for the moment when it is complete.
+
+    @property
+    def _resume_points(self) -> Path:
+        return Path(self.args.output_dir, "checkpoints")
+
+    def _get_output_dir(self, trial: object) -> str:
+        return str(resume_points.staging(self._resume_points) if self._is_staging else self._resume_points)
+
+    def _save_checkpoint(self, model: Any, trial: Any) -> None:
+        step, staging = self.state.global_step, resume_points.staging(self._resume_points)
+        with resume_points.saving(self._resume_points, cleans=self.args.should_save):
+            self.accelerator.wait_for_everyone()
+            self._is_staging = True
+            try:
+                super()._save_checkpoint(model, trial)
+            finally:
+                self._is_staging = False
+            self.state.best_model_checkpoint = None  # it would name the staging folder
+            self.accelerator.wait_for_everyone()
+            if self.args.should_save:
+                staged = staging / f"checkpoint-{step}"
+                self.state.save_to_json(str(staged / TRAINER_STATE_NAME))
+                if self._average:
+                    self._average.save(staged)
+                finished = self.control.should_training_stop and not self._signals.stopped_by
+                facts = {"step": step, "finished": finished, "tally": asdict(self.progress.tally)}
+                resume_points.publish(staged, self._resume_points, self.args.save_total_limit, **facts)

@@ -1,0 +1,1 @@
+"""Text in and text out, with the torch engine or CTranslate2."""

@@ -1,0 +1,122 @@
+"""The CTranslate2 engine: translating with an exported model."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import AutoTokenizer
+
+from hf_mlmt.checkpoints.checkpoint import record_spellings
+from hf_mlmt.errors import UserError
+from hf_mlmt.model.config import MlmtConfig
+from hf_mlmt.model.decoding import (
+    CPU_BATCH_TOKENS,
+    GPU_BATCH_TOKENS,
+    Source,
+    length_batches,
+    length_limit,
+    warn_of_stopped,
+)
+from hf_mlmt.model.pipeline import translate_segments
+from hf_mlmt.model.sentences import Segment
+from hf_mlmt.storage.versions import read_json
+from hf_mlmt.translation.ctranslate2_format import MARKER, source_pieces
+
+# A search that may have stopped early is made again with the next patience.
+PATIENCES, LAST_STEPS = (2, 8, 32), 2
+
+
+def _may_have_stopped_early(hypotheses: list[list[str]]) -> bool:
+    """Return whether the best hypothesis, which comes first, ended in the last steps of the search.
+
+    CTranslate2 stops once `patience` times as many hypotheses have ended as there are beams, even if a far better one
+    goes on. Those that ended are then beginnings of it, and the longer they are the better they score.
+    """
+    return len(hypotheses[0]) + LAST_STEPS > max(map(len, hypotheses))
+
+
+class Exported:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.facts = folder, read_json(folder / MARKER)
+        if self.facts["checkpoint"] is None:
+            raise UserError(f"The export in {folder} was cut short. Run mlmt export again.")
+        self.config = MlmtConfig.from_dict(self.facts["config"])
+        record_spellings(self.config)
+        self.tokenizer: Any = AutoTokenizer.from_pretrained(folder, config=self.config)
+        self.pieces = source_pieces(self.config, self.tokenizer)
+        self._ids = {piece: number for number, piece in enumerate(self.pieces)}
+        self._translators: dict[str, Any] = {}
+
+    def translate(self, segments: Iterable[Segment], language: str | None, beams: int) -> Iterator[list[str]]:
+        """Yield the translations of segments that are all for `language`, which picks the model."""
+        language = self.config.resolve_target(language, must_be_trained=False)
+        first = self.facts.get("forced_bos_token_id")
+        if self.config.names_target_in_decoder:
+            first = (self.config.language_tags or {})[str(language)]
+        prompt = [] if first is None else [self.pieces[first]]
+        search = partial(self._search, self._translator(language), prompt, beams)
+        return translate_segments(self, partial(self._decode, search, beams), segments)
+
+    def _decode(self, search: Callable[..., list[Any]], beams: int, sources: list[Source]) -> list[list[list[int]]]:
+        limits = [length_limit(self.config, len(source.ids)) - 1 for source in sources]
+        results: dict[int, Any] = {}
+        waiting = list(range(len(sources)))
+        for patience in PATIENCES if beams > 1 else [1]:
+            found = search(patience, [sources[i].ids for i in waiting], [limits[i] for i in waiting])
+            results |= dict(zip(waiting, found, strict=True))
+            ended = [index for index in waiting if len(results[index].hypotheses[0]) < limits[index]]
+            waiting = [index for index in ended if _may_have_stopped_early(results[index].hypotheses)]
+        outputs = [results[index].hypotheses[0][:limit] for index, limit in enumerate(limits)]
+        warn_of_stopped(sum(len(pieces) == limit for pieces, limit in zip(outputs, limits, strict=True)), len(sources))
+        return [[[self._ids[piece] for piece in pieces]] for pieces in outputs]
+
+    def _search(
+        self,
+        translator: Any,
+        prompt: list[str],
+        beams: int,
+        patience: int,
+        sources: list[Sequence[int]],
+        limits: list[int],
+    ) -> list[Any]:
+        budget = (CPU_BATCH_TOKENS if translator.device == "cpu" else GPU_BATCH_TOKENS) // beams
+        pending: dict[int, Any] = {}
+        shortest = max(0, (self.facts.get("min_length") or 0) - 1)  # Transformers counts the decoder's first token
+        for batch in length_batches([len(source) for source in sources], budget):
+            results = translator.translate_batch(
+                [[self.pieces[piece] for piece in sources[index]] for index in batch],
+                target_prefix=[prompt] * len(batch) if prompt else None,
+                beam_size=beams,
+                patience=patience,
+                num_hypotheses=beams * patience,
+                length_penalty=1.0 if self.facts["length_penalty"] is None else self.facts["length_penalty"],
+                suppress_sequences=[[self.pieces[piece] for piece in ids] for ids in self.facts["bad_words_ids"] or []],
+                max_input_length=0,  # or it would cut a long one
+                min_decoding_length=min(shortest, *(limits[index] for index in batch)),
+                no_repeat_ngram_size=self.facts.get("no_repeat_ngram_size") or 0,
+                max_decoding_length=max(limits[index] for index in batch),
+                asynchronous=True,
+            )
+            pending |= dict(zip(batch, results, strict=True))
+        return [pending[index].result() for index in range(len(sources))]
+
+    def _translator(self, language: str | None) -> Any:
+        import ctranslate2
+
+        models = self.facts["models"]
+        name = next((name for name, languages in models.items() if language in languages), next(iter(models)))
+        if name not in self._translators:
+            # On a CPU, one batch on each core is quicker than all cores on one batch.
+            threads = torch.get_num_threads()
+            options = (
+                {"device": "cuda"} if torch.cuda.is_available() else {"inter_threads": threads, "intra_threads": 1}
+            )
+            try:
+                self._translators[name] = ctranslate2.Translator(str(self.folder / name), **options)
+            except (RuntimeError, ValueError) as error:
+                raise UserError(f"CTranslate2 cannot load {self.folder / name}: {error}") from None
+            finally:
+                torch.set_num_threads(threads)  # loading sets OpenMP's count, which is torch's too
+        return self._translators[name]

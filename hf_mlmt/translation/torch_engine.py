@@ -1,0 +1,48 @@
+"""The torch engine, as a Transformers pipeline."""
+
+from os import PathLike
+from typing import Any
+
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+from hf_mlmt.checkpoints.checkpoint import Checkpoint
+from hf_mlmt.checkpoints.conversion import as_checkpoint
+from hf_mlmt.checkpoints.languages import add_prefixes
+from hf_mlmt.checkpoints.opening import open_model
+from hf_mlmt.errors import UserError
+from hf_mlmt.model.pipeline import TranslationPipeline
+from hf_mlmt.settings.pairs import Pair, parse_language
+
+LOADING = ("dtype", "token", "revision")
+
+
+def pipeline(
+    task: str = "translation",
+    model: str | PathLike[str] | PreTrainedModel | None = None,
+    tokenizer: PreTrainedTokenizerBase | None = None,
+    **options: Any,
+) -> TranslationPipeline:
+    """Do as `transformers.pipeline("translation", ...)` does, but with the installed code and for any known family.
+
+    Args:
+        model: A folder, a Hub id, or a model together with its `tokenizer`.
+        options: `device`, `dtype`, `token`, `revision`, `batch_size`, and defaults for each call.
+    """
+    if model is None or task != "translation":
+        raise UserError('Call it as pipeline("translation", model=FOLDER_OR_HUB_ID).')
+    options.pop("trust_remote_code", None)
+    if isinstance(model, str | PathLike):
+        opened = open_model(model, True, **{name: options.pop(name) for name in LOADING if name in options})
+        checkpoint = opened if tokenizer is None else opened._replace(tokenizer=tokenizer)
+    elif tokenizer is None:
+        raise UserError("A model that is already loaded needs its tokenizer too.")
+    else:
+        checkpoint = as_checkpoint(model, tokenizer)
+    name_pair_if_none(checkpoint, options.get("src_lang"), options.get("tgt_lang"))
+    return TranslationPipeline(model=checkpoint.model.eval(), tokenizer=checkpoint.tokenizer, task=task, **options)
+
+
+def name_pair_if_none(checkpoint: Checkpoint, source: str | None, target: object) -> None:
+    """Give a prefix to a stock model that does not say which pairs it has, such as a fine-tuned mT5."""
+    if checkpoint.config.naming == "prefix" and not checkpoint.config.prefixes and isinstance(target, str):
+        add_prefixes(checkpoint, [Pair(parse_language(source or "en"), parse_language(target))])

@@ -1,0 +1,91 @@
+"""A model with its tokenizer, for one pair at a time: text to ids, and text to text."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from hf_mlmt.checkpoints.checkpoint import Checkpoint
+from hf_mlmt.checkpoints.languages import add_prefixes
+from hf_mlmt.checkpoints.opening import open_model
+from hf_mlmt.checkpoints.prefixes import prefix_text
+from hf_mlmt.data.encoded import Example
+from hf_mlmt.errors import UserError
+from hf_mlmt.model.decoding import Source, check_length, decode
+from hf_mlmt.model.gnmt import GnmtConfig
+from hf_mlmt.model.modeling import HEAD_MASKS
+from hf_mlmt.model.text import decode_texts, encode_texts
+from hf_mlmt.settings.pairs import Pair
+
+KINDS = ("encoder", "decoder_self", "cross")  # of attention
+Gates = Mapping[str, Tensor]  # for each kind, [layers, heads] or [layers, rows, heads]
+
+
+def head_masks(gates: Gates | None) -> dict[str, Tensor]:
+    """Return gates as the arguments of the model."""
+    return {mask: gates[kind] for mask, kind in zip(HEAD_MASKS, KINDS, strict=True)} if gates else {}
+
+
+@dataclass(frozen=True)
+class Translator:
+    checkpoint: Checkpoint
+    prefix: str | None = None  # a template for text that takes the place of the model's tag or prefix
+
+    def __post_init__(self) -> None:
+        if self.prefix is not None and self.checkpoint.config.family is None:
+            raise UserError("A prefix is for pretrained models: one that hf_mlmt made is told its language by a tag.")
+
+    @staticmethod
+    def load(name: str, device: torch.device, prefix: str | None = None) -> "Translator":
+        """Open a folder or a Hub id on a device."""
+        checkpoint = open_model(name, gnmt=True)
+        checkpoint.model.to(device)
+        return Translator(checkpoint, prefix)
+
+    def head_shapes(self) -> dict[str, tuple[int, int]]:
+        """Return the numbers of layers and of heads, for each kind of attention."""
+        if isinstance(config := self.checkpoint.config, GnmtConfig):
+            raise UserError("The GNMT baseline has no attention heads to analyse.")
+        decoder = config.decoder_layers, config.decoder_attention_heads
+        return dict(
+            zip(KINDS, [(config.encoder_layers, config.encoder_attention_heads), decoder, decoder], strict=True)
+        )
+
+    def prepare_for(self, pairs: Sequence[Pair]) -> None:
+        """Make sure that the model can be told these pairs, or fail now on a language that it lacks."""
+        add_prefixes(self.checkpoint, pairs)
+        for pair in pairs:
+            self.sources(pair, ["."])
+
+    def sources(self, pair: Pair, texts: Sequence[str]) -> list[Source]:
+        """Return sentences as the encoder takes them."""
+        config, tokenizer = self.checkpoint.config, self.checkpoint.tokenizer
+        marks = config.marks(*pair)
+        if self.prefix is None:
+            rows = encode_texts(tokenizer, config, texts)
+        elif config.names_target_in_decoder:
+            rows = encode_texts(tokenizer, config, [prefix_text(self.prefix, pair) + text for text in texts])
+        else:
+            marks, prefixed = (
+                marks._replace(before_source=()),
+                [prefix_text(self.prefix, pair) + text for text in texts],
+            )
+            rows = tokenizer(prefixed, verbose=False)["input_ids"]
+        return [Source(marks.source(ids), marks.language_id) for ids in rows]
+
+    def examples(self, pair: Pair, sources: Sequence[str], targets: Sequence[str]) -> list[Example]:
+        """Return sentence pairs as the model is trained on them."""
+        config, tokenizer = self.checkpoint.config, self.checkpoint.tokenizer
+        labels = map(config.marks(*pair).target, encode_texts(tokenizer, config, targets, are_targets=True))
+        return [
+            Example(one.ids, ids, one.language_id) for one, ids in zip(self.sources(pair, sources), labels, strict=True)
+        ]
+
+    def translate(self, pair: Pair, texts: Sequence[str], beams: int, gates: Gates | None = None) -> list[str]:
+        """Translate each text as one segment."""
+        (model, tokenizer), sources = self.checkpoint, self.sources(pair, texts)
+        for number, source in enumerate(sources, 1):
+            check_length(model.config, source.ids, f"Sentence {number} of {pair}")
+        outputs = decode(model, sources, num_beams=beams, **head_masks(gates))  # type: ignore[arg-type]
+        return decode_texts(tokenizer, model.config, [found[0] for found in outputs])
