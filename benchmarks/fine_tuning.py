@@ -33,7 +33,7 @@ MODEL, PAIRS = "google-t5/t5-small", "en:de,en:fr,en:cs"
 MINUTES = 12
 PREPARATION_MINUTES = 0.6  # which `training.minutes` does not count
 # Chosen on dev; docs/performance.md has the alternatives.
-STOCK = {"learning_rate": 2e-3, "per_device_train_batch_size": 16, "train_sampling_strategy": "group_by_length"}
+STOCK = {"learning_rate": 1e-3, "per_device_train_batch_size": 16, "train_sampling_strategy": "group_by_length"}
 WARM_UP_SHARE = 0.03
 
 
@@ -64,7 +64,12 @@ def train_stock(data: Path, out: Path) -> int:
     dataset = Dataset.from_dict({**encoded, "length": [len(ids) for ids in encoded["labels"]]})
     settings: dict[str, Any] = STOCK | {"use_cpu": DEVICE.type == "cpu", "bf16": "bfloat16" in PRECISIONS}
     args = Seq2SeqTrainingArguments(str(out), num_train_epochs=1000, save_strategy="no", disable_tqdm=True, **settings)
-    collator = DataCollatorForSeq2Seq(tokenizer, model)
+    args.remove_unused_columns = False  # or the sampler would go by the source's length, and batches be half padding
+    pad = DataCollatorForSeq2Seq(tokenizer, model)
+
+    def collator(batch: list[dict[str, Any]]) -> Any:
+        return pad([{name: row[name] for name in encoded} for row in batch])
+
     trainer = Seq2SeqTrainer(
         model, args, collator, dataset, processing_class=tokenizer, callbacks=[_ByTheClock(deadline)]
     )

@@ -72,7 +72,9 @@ def _train_stock(folder: Path, data: Path) -> dict[str, float]:
         AutoModelForSeq2SeqLM.from_pretrained(folder).to(DEVICE).train(),
         AutoTokenizer.from_pretrained(folder),
     )
-    tags: Any = dict(zip(LANGUAGES, tokenizer.convert_tokens_to_ids(["eng_Latn", "deu_Latn", "fra_Latn"]), strict=True))
+    tags: Any = dict(
+        zip(LANGUAGES, map(tokenizer.convert_tokens_to_ids, ["eng_Latn", "deu_Latn", "fra_Latn"]), strict=True)
+    )
     naming = MlmtConfig(vocab_size=model.config.vocab_size, naming="first_token", language_tags=tags, eos_token_id=2)
     encoded = encode_split(load_corpus(data, PAIRS)["train"], tokenizer, naming, 256)[0]
     plan, optimizer = (

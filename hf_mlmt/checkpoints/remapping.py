@@ -72,6 +72,8 @@ def remap(
             language: 1 + max(new_id for old_id, new_id in moved.items() if old_id < had)
             for language, had in config.output_sizes.items()
         }
-    config.vocab_size = size
+    untrained = [moved[one] for one in range(*config.untrained_pieces or [0]) if one in moved]
+    untrained += [one for piece, one in new.items() if piece not in old and piece in spelled]
+    config.vocab_size, config.untrained_pieces = size, [min(untrained), max(untrained) + 1] if untrained else None
     model.name_or_path = ""  # the tokenizer that is there no longer fits
     return Checkpoint(model, tokenizer)

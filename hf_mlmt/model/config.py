@@ -42,6 +42,7 @@ class MlmtConfig(LanguageSettings, PreTrainedConfig):
         untrained_targets: Targets that can be named, but were left out when their weights were last trained.
         added_targets: Targets that were added later with an embedding of their own, in that order.
         output_sizes: For targets that were frozen while the vocabulary grew, the number of pieces that they had.
+        untrained_pieces: The start and the end of the ids that were added to the vocabulary since the last training.
         source_languages: Those it was trained on, if they are known.
         language_spellings: Other ways to write each language, so that a checkpoint knows them without hf_mlmt.
         sharing: A strategy's name, or a list of the parts that all languages share.
@@ -97,6 +98,7 @@ class MlmtConfig(LanguageSettings, PreTrainedConfig):
     untrained_targets: list[str] | None = None
     added_targets: list[str] | None = None
     output_sizes: dict[str, int] | None = None
+    untrained_pieces: list[int] | None = None
     source_languages: list[str] | None = None
     language_spellings: dict[str, str] | None = None
     sharing: str | list[str] = "full"

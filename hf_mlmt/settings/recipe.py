@@ -16,7 +16,7 @@ DESTINATIONS = ("run_name", "push_to_hub", "hub_model_id", "hub_private_repo", "
 _SWITCHES = ("balanced", "detokenize", "comparable", "keep_slipped")
 Language = Annotated[str, AfterValidator(parse_language)]
 Side = Literal["encoder", "decoder"]
-Optimizer = Literal["muon", "adamw", "adafactor"]
+Optimizer = Literal["muon", "adamw", "scaled_adamw", "adafactor"]
 DROPOUTS = ("dropout", "attention_dropout", "activation_dropout")
 
 
@@ -115,7 +115,9 @@ class TrainingSettings(Section):
     epochs: float | None = _setting(None, "The budget, as a multiple of the number of training sentences.")
     minutes: float | None = _setting(None, "The budget in time, with dev evaluation. It is turned into steps first.")
     batch_tokens: int | None = _setting(None, "Target tokens in one micro-batch on one process.")
-    optimizer: Optimizer | None = _setting(None, "Muon leaves what is no hidden matrix to AdamW.")
+    optimizer: Optimizer | None = _setting(
+        None, "In scaled_adamw and adafactor, the rate is a share of each weight's size."
+    )
     learning_rate: float | None = _setting(None, "The peak rate.")
     copy_learning_rate: float | None = _setting(None, "The peak rate of the per-group modules, if it is another.")
     noam_factor: float | None = _setting(None, "Use this multiple of the Noam schedule in place of learning_rate.")

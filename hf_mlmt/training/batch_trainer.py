@@ -28,6 +28,7 @@ from hf_mlmt.training.memory import check_memory
 from hf_mlmt.training.optimizer import build_optimizer, noam, plateau
 from hf_mlmt.training.progress import Progress
 from hf_mlmt.training.recipes import fill_in_defaults
+from hf_mlmt.training.scaled_optimizers import SCALED, build_scaled_optimizer
 from hf_mlmt.training.stream import batch_stream
 from hf_mlmt.training.validation import (
     SCORES,
@@ -175,7 +176,14 @@ class BatchTrainer(Seq2SeqTrainer):
 
     def _new_optimizer(self) -> torch.optim.Optimizer:
         args = self.args
-        adamw = {"lr": args.learning_rate, "betas": (args.adam_beta1, args.adam_beta2), "eps": args.adam_epsilon}
+        adamw: dict[str, Any] = {
+            "lr": args.learning_rate,
+            "betas": (args.adam_beta1, args.adam_beta2),
+            "eps": args.adam_epsilon,
+        }
+        if args.optimizer in SCALED:
+            new_pieces = self.network.config.untrained_pieces
+            return build_scaled_optimizer(self.model, args.optimizer, new_pieces, args.copy_learning_rate, **adamw)
         return build_optimizer(
             self.model, args.optimizer, args.bf16, args.weight_decay, args.copy_learning_rate, **adamw
         )

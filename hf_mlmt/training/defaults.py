@@ -8,6 +8,7 @@ import torch
 from hf_mlmt.data.split import Split
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.settings.recipe import Recipe, TrainingSettings
+from hf_mlmt.training.scaled_optimizers import SCALED
 
 # width, encoder layers, decoder layers, feed-forward width
 SIZES = {"tiny": (128, 3, 2, 384), "small": (256, 3, 3, 1024), "base": (512, 6, 6, 2048)}
@@ -21,13 +22,15 @@ OVERHEAD_WEIGHTS = 1_200_000  # what is no matrix product costs about as much as
 # Shares of the rate from scratch. What stays shared has converged, and a high rate would only shake it loose.
 AFTER_A_SPLIT = {"learning_rate": 0.0375, "copy_learning_rate": 0.3}
 FINE_TUNING_RATE, NEW_LANGUAGE_RATE = 0.125, 0.5
-# Adafactor's rate is a share of each weight's own size, so one value suits models of any family and width.
-ADAFACTOR_RATE = 0.01
+# For a pretrained model. The rate is a share of each weight's size: the first for up to so many steps, and then less.
+SCALED_RATE, SCALED_RATE_STEPS, LOWEST_SCALED_RATE = 0.003, 100, 0.0005
+MOST_WEIGHTS_FOR_ADAMW = 150_000_000  # in the layers; AdamW's state would double a larger model's memory
 PRETRAINED_EPOCHS = 0.25  # a share of those from scratch
+TRAINED_PER_DEV_SENTENCE, FEWEST_DEV_SENTENCES, MOST_DEV_SENTENCES = 300, 30, 4000  # target tokens, and sentences
 BY_OPTIMIZER = {
     "muon": {"warmup_steps": 0.03, "adam_beta1": 0.8},
     "adamw": {"warmup_steps": 0.1, "adam_beta1": 0.9},
-    "adafactor": {"warmup_steps": 0.03, "adam_beta1": 0.9},
+    **{name: {"warmup_steps": 0.03, "adam_beta1": 0.8} for name in SCALED},
 }
 FINE_TUNING_DROPOUT = 0.1  # at most, unless the parent had more: a sudden 0.3 undoes more than the run gains
 
@@ -71,7 +74,8 @@ def with_defaults(recipe: Recipe, scale: Scale, on_cpu: bool, parent: Parent | N
     """Return the recipe with a value for every model setting, the optimizer, its rate, the batch size and a budget."""
     model, training = recipe.model.given(), recipe.training.given()
     is_pretrained = parent is not None and parent.is_pretrained
-    training.setdefault("optimizer", "adafactor" if is_pretrained else "muon")
+    is_large = is_pretrained and _weights(model | {"vocab_size": 0}) > MOST_WEIGHTS_FOR_ADAMW
+    training.setdefault("optimizer", "adafactor" if is_large else "scaled_adamw" if is_pretrained else "muon")
     training.setdefault("label_smoothing", (parent.config if parent else MlmtConfig).label_smoothing)
     if not training.keys() & {"max_steps", "epochs", "minutes"}:
         epochs = _within(30 * (scale.tokens / 3e5) ** -0.25, 6, 40)
@@ -100,6 +104,13 @@ def with_defaults(recipe: Recipe, scale: Scale, on_cpu: bool, parent: Parent | N
     passes = tokens_seen(model) / scale.tokens
     most_dropout = max(FINE_TUNING_DROPOUT, parent.config.dropout) if parent and parent.is_loaded_whole else 1.0
     model.setdefault("dropout", min(_dropout(passes, _weights(model) / scale.tokens), most_dropout))
+    if is_pretrained and tokens_seen(model) < TRAINED_PER_DEV_SENTENCE * MOST_DEV_SENTENCES:  # or dev takes the time
+        per_pair = round(tokens_seen(model) / TRAINED_PER_DEV_SENTENCE / max(1, scale.languages - 1))
+        training.setdefault("eval_sentences", max(FEWEST_DEV_SENTENCES, per_pair))
+    if training["optimizer"] in SCALED and "noam_factor" not in training:
+        steps = tokens_seen(model) / training["batch_tokens"] / scale.batches_per_step
+        rate = _within(SCALED_RATE * (SCALED_RATE_STEPS / max(1, steps)) ** 0.25, LOWEST_SCALED_RATE, SCALED_RATE)
+        training.setdefault("learning_rate", float(f"{rate:.2g}"))
     if not training.keys() & {"noam_factor", "learning_rate"}:
         training = _rates(recipe, training["optimizer"], model["d_model"], parent, passes) | training
     return recipe.updated(model=model, training=training)
@@ -149,8 +160,6 @@ def _dropout(passes: float, weights_per_token: float) -> float:
 
 
 def _rates(recipe: Recipe, optimizer: str, width: int, parent: Parent | None, passes: float) -> dict[str, float]:
-    if optimizer == "adafactor":
-        return {"learning_rate": float(f"{ADAFACTOR_RATE / max(1, passes) ** 0.5:.2g}")}
     from_scratch = {"muon": 8e-3, "adamw": 3e-3}[optimizer] * 128 / max(width, 128)
     if parent is None or not parent.is_loaded_whole:
         shares = {"learning_rate": 1.0}

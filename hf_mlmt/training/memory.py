@@ -11,7 +11,7 @@ from hf_mlmt.training.arguments import MlmtTrainingArguments
 
 BYTES = 4
 # Beside each trained weight: its gradient and the optimizer's state. Muon also stacks its updates.
-VALUES_PER_WEIGHT = {"adafactor": 1, "adamw": 3, "muon": 3}
+VALUES_PER_WEIGHT = {"adafactor": 1, "adamw": 3, "scaled_adamw": 3, "muon": 3}
 # What a layer keeps for the backward pass per token, in multiples of the model's and the feed-forward width.
 KEPT_PER_WIDTH, KEPT_PER_FFN_WIDTH = 16, 1.5
 

@@ -1,4 +1,4 @@
-"""Muon for the hidden matrices with AdamW for the rest, or Adafactor; and the schedules."""
+"""Muon for the hidden matrices with AdamW for the rest; and the schedules."""
 
 from collections import defaultdict
 from typing import Any
@@ -75,7 +75,7 @@ class MuonAdamW(torch.optim.AdamW):
 def build_optimizer(
     model: nn.Module, kind: str, bfloat16: bool, weight_decay: float, copy_rate: float | None = None, **adamw: Any
 ) -> torch.optim.Optimizer:
-    """Build `muon`, `adamw` or `adafactor`. `copy_rate` replaces `lr` for the parts that have several copies."""
+    """Build `muon` or `adamw`. `copy_rate` replaces `lr` for the parts that have several copies."""
     muon = kind == "muon"
     layers = [module for module in model.modules() if isinstance(module, nn.Linear | nn.LSTM)]
     hidden = {weight for layer in layers for weight in layer.parameters() if weight.dim() == 2 and len(weight) > 1}
@@ -98,11 +98,6 @@ def build_optimizer(
     ]
     if copy_rate is not None:
         groups = _with_copies_apart(groups, model, copy_rate)
-    if kind == "adafactor":
-        # Its rate is relative, so the same decay would be far stronger. A loss per token has gradients below its eps.
-        return torch.optim.Adafactor(
-            [group | {"weight_decay": 0.0} for group in groups], adamw["lr"], eps=(1e-18, 1e-3)
-        )
     return MuonAdamW(groups, torch.bfloat16 if bfloat16 else torch.float32, fused=True, **adamw)
 
 

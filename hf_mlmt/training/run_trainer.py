@@ -50,7 +50,8 @@ class RunTrainer(BatchTrainer):
         super().__init__(*args, **kwargs)
         config = self.network.config
         self.parent: str | None = config.name_or_path or None  # the model that this one was loaded from
-        self._requested, self._untrained_before = decisive_settings(self.args, config), config.untrained_targets
+        self._requested = decisive_settings(self.args, config)
+        self._untrained_before = config.untrained_targets, config.untrained_pieces
         self._signals = SaveOnSignal(self.accelerator)
         self._average = WeightAverage(self.model, self.args.ema_decay) if self.args.ema_decay else None
         self._is_staging = self._holds_result = False
@@ -106,7 +107,7 @@ class RunTrainer(BatchTrainer):
                 raise Interrupted(self._signals.stopped_by, self.state.global_step)
         self.accelerator.wait_for_everyone()
         resume_points.load_result(self.model, out)
-        self._name_targets(self.result_step)
+        self._mark_untrained(self.result_step)
         self._holds_result = True
         self.model.eval()
         output.metrics.update(asdict(self.progress.tally), resumed_from_step=facts.get("step", 0))
@@ -202,14 +203,14 @@ class RunTrainer(BatchTrainer):
         with self._weights_to_score():
             self._write(Path(self.args.output_dir))
 
-    def _name_targets(self, step: int) -> None:
-        """Have the config say which targets the weights of this step have lost."""
+    def _mark_untrained(self, step: int) -> None:
+        """Have the config say which targets and pieces the weights of this step are not trained for."""
         config = self.network.config
-        config.untrained_targets = self._untrained_before
+        config.untrained_targets, config.untrained_pieces = self._untrained_before
         if step > 0 and self._train:
             languages = config.target_languages()
             trained = {languages[bitext.marks.language_id] for bitext in self._train.bitexts if languages}
-            config.untrained_targets = untrained_targets(self.network, trained)
+            config.untrained_targets, config.untrained_pieces = untrained_targets(self.network, trained), None
 
     # Saving
 
@@ -228,7 +229,7 @@ class RunTrainer(BatchTrainer):
         if not self.args.should_save:
             return
         step = self.result_step if self._holds_result else self.state.global_step
-        self._name_targets(step)
+        self._mark_untrained(step)
         with atomic_files(out, last="config.json") as folder:
             if self.has_adapter:
                 self.model.save_pretrained(folder)

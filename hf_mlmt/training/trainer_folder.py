@@ -28,6 +28,7 @@ _DECISIVE = (
 _DESCRIPTIVE = (
     "source_languages",
     "untrained_targets",
+    "untrained_pieces",
     "language_spellings",
     "format_version",
     "use_cache",

@@ -124,7 +124,7 @@ def test_a_stock_model_is_made_ready_for_a_corpus_or_refused(corpus, tmp_path):
         MlmtTrainer(stock, args, train_dataset=data["train"], processing_class=tokenizer)
     model, tokenizer = load_model(tmp_path / "t5", data)
     MlmtTrainer(model, args, train_dataset=data["train"], processing_class=tokenizer).train()
-    assert (args.optimizer, model.config.offered_targets()) == ("adafactor", ["ru"])
+    assert (args.optimizer, model.config.offered_targets()) == ("scaled_adamw", ["ru"])
 
 
 def test_frozen_embeddings_in_bfloat16_with_checkpointing_train_and_are_saved_in_float32(

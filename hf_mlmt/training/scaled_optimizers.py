@@ -1,0 +1,62 @@
+"""Optimizers for pretrained models, whose rate is a share of each weight tensor's own size.
+
+T5's embeddings are a hundred times as large as its queries, and other families differ again, so no absolute rate suits
+them all. There is no weight decay, which would wear away what the model knows.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from hf_mlmt.model.modules import PieceTable
+from hf_mlmt.model.routed import Routed
+
+SCALED = ("scaled_adamw", "adafactor")
+SMALLEST_SIZE = 1e-3  # so that a weight that starts at zero moves too
+NEW_PIECE_FACTOR = 20  # the vector of a piece that was just added has all to learn
+
+
+def build_scaled_optimizer(
+    model: nn.Module, kind: str, new_pieces: list[int] | None, copy_rate: float | None, lr: float, **adamw: Any
+) -> torch.optim.Optimizer:
+    """Build `scaled_adamw`, or `adafactor`, which needs half the memory and has a slower step.
+
+    Args:
+        new_pieces: The start and the end of the ids whose vectors move faster.
+        copy_rate: Replaces `lr` for the parts that have several copies.
+    """
+    tables = {module.weight for module in model.modules() if isinstance(module, PieceTable)}
+    copies = {
+        w for module in model.modules() if isinstance(module, Routed) and len(module) > 1 for w in module.parameters()
+    }
+    # An empty first group has the rate itself, which is the one that Transformers logs.
+    groups: list[dict[str, Any]] = [{"params": []}]
+    for weight in (weight for weight in model.parameters() if weight.requires_grad):
+        rate = copy_rate if copy_rate is not None and weight in copies else lr
+        size = 1.0 if kind == "adafactor" else max(SMALLEST_SIZE, float(weight.detach().norm()) / weight.numel() ** 0.5)
+        # The rows are kept in the group, so that they are saved with the optimizer's state.
+        groups.append({"params": [weight], "lr": rate * size, "new_rows": new_pieces if weight in tables else None})
+    optimizer: torch.optim.Optimizer
+    if kind == "adafactor":  # a loss per token has gradients far below the default eps
+        optimizer = torch.optim.Adafactor(groups, lr, eps=(1e-18, SMALLEST_SIZE))
+    else:
+        optimizer = torch.optim.AdamW(groups, lr, weight_decay=0.0, fused=True, **adamw)
+    _move_new_rows_faster(optimizer)
+    return optimizer
+
+
+def _move_new_rows_faster(optimizer: torch.optim.Optimizer) -> None:
+    before: list[tuple[Tensor, Tensor]] = []
+
+    def remember(*_: object) -> None:
+        groups = (group for group in optimizer.param_groups if group.get("new_rows"))
+        rows = (group["params"][0].detach()[slice(*group["new_rows"])] for group in groups)
+        before[:] = [(live, live.clone()) for live in rows]
+
+    def lengthen(*_: object) -> None:
+        for live, old in before:
+            live.add_(live - old, alpha=NEW_PIECE_FACTOR - 1)
+
+    optimizer.register_step_pre_hook(remember)
+    optimizer.register_step_post_hook(lengthen)
