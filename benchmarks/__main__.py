@@ -10,12 +10,23 @@ import typer
 from transformers.utils.logging import disable_progress_bar
 
 from benchmarks.measuring import Options, hardware
-from benchmarks.plot import draw_quality
+from benchmarks.plot import draw_fine_tuning, draw_quality
 from hf_mlmt.allocator import keep_freed_memory
 from hf_mlmt.model.decoding import LengthWarning
 from hf_mlmt.storage.versions import write_json
 
-NAMES = ("training", "memory", "routing", "quality", "importance", "decoding", "scale", "fine_tuning", "large_model")
+NAMES = (
+    "training",
+    "memory",
+    "routing",
+    "quality",
+    "importance",
+    "decoding",
+    "engines",
+    "scale",
+    "fine_tuning",
+    "large_model",
+)
 
 
 def main(
@@ -39,6 +50,8 @@ def main(
         write_json(out / f"{name}.json", result)
         if name == "quality":
             draw_quality(result["curves"], out / "quality.png")
+        if name == "fine_tuning":
+            draw_fine_tuning(result, out / "fine_tuning.png")
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ from transformers.models.nllb.tokenization_nllb import FAIRSEQ_LANGUAGE_CODES
 from benchmarks.measuring import DEVICE, PRECISIONS, Options, clock, peak_mib
 from benchmarks.workload import target_tokens
 from hf_mlmt import MlmtTrainer, MlmtTrainingArguments, load_corpus, load_model
+from hf_mlmt.allocator import keep_freed_memory
 from hf_mlmt.commands.importing import import_model
 from hf_mlmt.data.batches import BatchPlan
 from hf_mlmt.data.encoded import collate, encode_split
@@ -27,12 +28,9 @@ from hf_mlmt.settings.loading import data_settings
 from hf_mlmt.training.memory import needed_bytes
 
 PAIRS, LANGUAGES = "en:de,en:fr", ["en", "de", "fr"]
-BATCH_TOKENS, TIMED_STEPS = 1024, 1 if DEVICE.type == "cpu" else 20
-SHAPE: dict[str, Any] = {
-    "vocab_size": 256_206,
-    "encoder_layerdrop": 0.0,
-    "decoder_layerdrop": 0.0,
-}  # the rest is M2M-100's
+BATCH_TOKENS, TIMED_STEPS = 1024, 2 if DEVICE.type == "cpu" else 20
+# The rest is as in M2M-100.
+SHAPE: dict[str, Any] = {"vocab_size": 256_206, "encoder_layerdrop": 0.0, "decoder_layerdrop": 0.0}
 
 
 def run(options: Options) -> dict[str, Any]:
@@ -100,6 +98,7 @@ class _EnoughSteps(Exception):
 
 
 def _train_ours(folder: Path, data: Path) -> dict[str, float]:
+    keep_freed_memory()  # as `mlmt` does
     moments: list[float] = []
 
     class Timer(TrainerCallback):

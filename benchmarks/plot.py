@@ -1,10 +1,11 @@
-"""BLEU against minutes."""
+"""The benchmarks' pictures."""
 
 from pathlib import Path
 from typing import Any
 
 import vl_convert
 
+from hf_mlmt.settings.languages import language_name
 from hf_mlmt.storage.atomic import write_text
 
 LABELS = {
@@ -36,6 +37,36 @@ def draw_quality(curves: dict[str, list[dict[str, Any]]], file: Path) -> None:
             "x": {"field": "minutes", "type": "quantitative", "title": "Minutes", "scale": {"zero": True}},
             "y": {"field": "bleu", "type": "quantitative", "title": "gl:en test BLEU"},
             "color": {"field": "system", "scale": {"domain": labels, "range": colours}, "legend": legend},
+        },
+    }
+    write_text(file, vl_convert.vegalite_to_png(chart, scale=1.5))
+
+
+def draw_fine_tuning(result: dict[str, Any], file: Path) -> None:
+    """A bar for each contestant and language."""
+    names = {"the script": "Tuned script", "ours, a third of the time": "hf_mlmt", "ours, equal time": "hf_mlmt"}
+    labels = {key: f"{name}, {result[key]['minutes']:.0f} minutes" for key, name in names.items()}
+    rows = [
+        {"system": labels[key], "language": language_name(code), "chrf": score}
+        for key in names
+        for code, score in result[key]["chrf"].items()
+    ]
+    order, colours = list(labels.values()), ["#999999", "#56b4e9", "#0072b2"]
+    text = {
+        "mark": {"type": "text", "align": "left", "dx": 3},
+        "encoding": {"text": {"field": "chrf", "format": ".1f"}},
+    }
+    colour = {"field": "system", "scale": {"domain": order, "range": colours}, "legend": {"title": None}}
+    chart = {
+        "title": "t5-small fine-tuned on Multi30k, on two CPU cores",
+        "data": {"values": rows},
+        "width": 420,
+        "height": 200,
+        "layer": [{"mark": "bar", "encoding": {"color": colour}}, text],
+        "encoding": {
+            "x": {"field": "chrf", "type": "quantitative", "title": "Test chrF", "scale": {"domain": [0, 80]}},
+            "y": {"field": "language", "title": None, "sort": None},
+            "yOffset": {"field": "system", "sort": order},
         },
     }
     write_text(file, vl_convert.vegalite_to_png(chart, scale=1.5))

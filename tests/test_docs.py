@@ -7,11 +7,13 @@ import pytest
 
 from hf_mlmt.cli.commands import app
 from hf_mlmt.settings.loading import SECTIONS
-from tests import toy
-from tests.opus import write_opus
+from tests import families, toy
 
 ROOT = Path(__file__).parent.parent
-PAGES = {path.name: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
+PAGES = {
+    path.name: path.read_text(encoding="utf-8")
+    for path in [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/*.md")]
+}
 
 
 @pytest.mark.parametrize("page", sorted(name for name, text in PAGES.items() if "```python" in text))
@@ -37,7 +39,7 @@ def test_every_command_is_in_the_reference():
 def test_links_lead_somewhere():
     for name, text in PAGES.items():
         for path, anchor in re.findall(r"\]\(([^)#:]*)(?:#([\w-]+))?\)", text):
-            target = (ROOT if name == "README.md" else ROOT / "docs") / (path or name)
+            target = (ROOT if (ROOT / name).exists() else ROOT / "docs") / (path or name)
             titles = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8")) if anchor else []
             assert target.exists(), (name, path)
             assert not anchor or anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles], anchor
@@ -53,20 +55,20 @@ def test_the_commands_run(page, mlmt, hub, tmp_path, monkeypatch):
     for language in ("en", "de", "nl", "gl", "pt", "es", "it", "ja"):
         for split, size in {"train": 40, "dev": 2, "test": 2}.items():
             (corpus / f"{split}.{language}").write_text("".join(f"{' '.join(row)}\n" for row in rows[:size]))
-    write_opus(tmp_path / "Helsinki-NLP/opus-mt-en-gem", ["deu", "nld"])
+    families.write("t5", tmp_path / "google-t5/t5-small")
     tiny = [*toy.SETTINGS, "training.max_steps=2"]
     text = "\n".join(re.findall(r"```sh\n(.*?)```", PAGES[page], re.DOTALL))
     if "runs/quickstart" in text and "mlmt run quickstart" not in text:
         mlmt("train", "--data", corpus, "--pairs", "en:de,en:nl", "--out", "runs/quickstart", *tiny)
     text = re.sub(r"--data (ted|phrasebook|SAMPLE)", "--data my-corpus", text.replace("\\\n", " "))
-    text = re.sub(r"training.minutes=\d+| [<>] \S+", "", text).replace("google-t5/t5-small", "runs/quickstart")
+    text = re.sub(r"training.minutes=\d+| [<>] \S+", "", text)
     commands = [shlex.split(found, comments=True) for found in re.findall(r"(?m)(?:^|\| )mlmt (.*)", text)]
     assert commands
     for words in commands:
         if "runs/quickstart" in words and "--pairs" in words:
             words[words.index("--pairs") + 1] = "en:de,en:nl"
-        if words[0] in ("train", "run", "add-language"):
-            has_parent = words[0] == "add-language" or any("init_from" in word for word in words)
+        if words[0] in ("train", "run", "add-language", "specialize"):
+            has_parent = words[0] in ("add-language", "specialize") or any("init_from" in word for word in words)
             words += tiny[-1:] if has_parent else tiny
         if words[:2] == ["run", "quickstart"]:
             words += ["data.source=my-corpus", "data.pairs=en:de,en:nl"]

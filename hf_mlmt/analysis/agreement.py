@@ -14,12 +14,12 @@ COMPONENTS = {
 
 
 def flattened(scores: Scores, component: str) -> np.ndarray:
-    """`[..., layers, heads]` for each kind -> `[..., the component's heads]`"""
+    """Turn `[..., layers, heads]` for each kind into `[..., the component's heads]`."""
     return np.concatenate([scores[kind].reshape(*scores[kind].shape[:-2], -1) for kind in COMPONENTS[component]], -1)
 
 
 def spearman(rows: np.ndarray) -> np.ndarray:
-    """`[..., n, heads]` -> `[..., n, n]`. A row with no ranking, all ties, correlates with nothing."""
+    """Turn `[..., n, heads]` into `[..., n, n]` correlations. A row that is all ties correlates with nothing."""
     ranks = rankdata(rows, axis=-1)
     ranks -= ranks.mean(-1, keepdims=True)
     ranks /= np.maximum(np.linalg.norm(ranks, axis=-1, keepdims=True), 1e-12)
@@ -33,7 +33,7 @@ def top_f1(rows: np.ndarray, top: int) -> np.ndarray:
 
 
 def interval(estimate: np.ndarray, resampled: np.ndarray) -> np.ndarray:
-    """`[2, ...]`: the middle 95% of the resampled values, moved so that their median is the estimate.
+    """Return the ends of the middle 95% of the resampled values, moved so that their median is the estimate.
 
     Resampling adds noise, which lowers every correlation; unmoved, the interval could miss its own estimate.
     """

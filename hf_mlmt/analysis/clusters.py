@@ -42,7 +42,10 @@ class Clusters:
 
 
 def find_clusters(scores: np.ndarray, resampled: np.ndarray, k: int | None, seed: int) -> Clusters:
-    """`scores` is `[languages, heads]`, and `resampled` a stack of such. Without `k`, the best silhouette wins."""
+    """Cluster `[languages, heads]` scores, and test them on a stack of resampled ones.
+
+    By default the silhouette picks `k`.
+    """
     ks = [k] if k else list(range(2, min(MOST_CLUSTERS, len(scores) - 1) + 1))
     rng = np.random.RandomState(seed)
 
@@ -70,7 +73,7 @@ def find_clusters(scores: np.ndarray, resampled: np.ndarray, k: int | None, seed
 
 
 def language_map(scores: np.ndarray, seed: int) -> np.ndarray:
-    """`[languages, 2]`, by t-SNE, or for a few languages by their principal components."""
+    """Return each language's place in two dimensions: by t-SNE, or for a few by their principal components."""
     if not np.ptp(scores, axis=0).any():
         return np.zeros((len(scores), 2))
     if len(scores) < FEWEST_FOR_TSNE:

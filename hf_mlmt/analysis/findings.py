@@ -68,6 +68,7 @@ class Directions:
 
     @staticmethod
     def of(pairs: Sequence[Pair]) -> "Directions":
+        """Sort pairs into those into the most common language, and those out of it."""
         counts = Counter(language for pair in pairs for language in pair)
         pivot = max(counts, key=lambda language: (counts[language], language == "en"))
         into = [index for index, pair in enumerate(pairs) if pair.tgt == pivot]
@@ -75,6 +76,7 @@ class Directions:
         return Directions(pivot, into, out_of, [index for index, pair in enumerate(pairs) if pivot not in pair])
 
     def scopes(self) -> dict[str, list[tuple[int, int]]]:
+        """Return the sets of comparisons that are summarised apart."""
         scopes = {
             f"xx:{self.pivot}": list(combinations(self.into, 2)),
             f"{self.pivot}:xx": list(combinations(self.out_of, 2)),
@@ -113,10 +115,12 @@ class Findings:
         return None if self.clusters is None or self.clusters.doubts else self.groups
 
     def summary(self, scope: str, component: str) -> Summary | None:
+        """Return the mean agreement within one scope and component."""
         return next((row for row in self.summaries if (row.scope, row.component) == (scope, component)), None)
 
 
 def check_criteria(pairs: Sequence[Pair], criteria: Criteria) -> None:
+    """Refuse criteria that these pairs cannot meet."""
     directions = Directions.of(pairs)
     if criteria.k and not 2 <= criteria.k < len(directions.out_of):
         raise UserError(
@@ -126,6 +130,7 @@ def check_criteria(pairs: Sequence[Pair], criteria: Criteria) -> None:
 
 
 def find(measurements: Mapping[Pair, Measurement], criteria: Criteria) -> Findings:
+    """Work out the agreement, the clusters and the related languages from the measurements."""
     pairs, rng = list(measurements), np.random.RandomState(criteria.seed)
     check_criteria(pairs, criteria)
     directions = Directions.of(pairs)

@@ -38,28 +38,34 @@ class AnalysisFolder:
     path: Path
 
     def begin(self, weights: str, scope: AnalysisScope, criteria: Criteria, keys: dict[Pair, str]) -> None:
-        """`keys` identify each pair's request: a stored measurement with another key is made again."""
+        """Record a request. `keys` identify each pair's: a stored measurement with another key is made again."""
         if (self.path / MARKER).exists() and self.weights() != weights:
             raise UserError(f"{self.path} holds the analysis of another model. Use a new folder.")
         facts = {"weights": weights, "scope": asdict(scope), "criteria": asdict(criteria)}
         write_json(self.path / MARKER, facts | {"pairs": {str(pair): key for pair, key in keys.items()}})
 
     def weights(self) -> str:
+        """Return the fingerprint of the model that was analysed."""
         return self._read(MARKER)["weights"]
 
     def scope(self) -> AnalysisScope:
+        """Return what was analysed."""
         return AnalysisScope(**self._read(MARKER)["scope"])
 
     def measurement(self, pair: Pair, key: str) -> Measurement | None:
+        """Return a pair's stored measurement, if it has this key."""
         return load_measurement(self._pair_file(pair), key)
 
     def store(self, pair: Pair, key: str, measurement: Measurement) -> None:
+        """Save a pair's measurement under its key."""
         save_measurement(measurement, key, self._pair_file(pair))
 
     def findings(self) -> Findings:
+        """Work out the findings from what is stored."""
         return find(self.measurements(), Criteria(**self._read(MARKER)["criteria"]))
 
     def measurements(self) -> dict[Pair, Measurement]:
+        """Return every pair's measurement, or refuse an unfinished analysis."""
         measurements = {}
         for name, key in self._read(MARKER)["pairs"].items():
             if (measurement := self.measurement(parse_pair(name), key)) is None:
@@ -68,6 +74,7 @@ class AnalysisFolder:
         return measurements
 
     def write(self, findings: Findings) -> None:
+        """Write the scores and the findings as JSON."""
         pairs = {
             str(pair): {kind: scores.tolist() for kind, scores in measurement.scores().items()}
             | {"sentences": measurement.sentences}
@@ -78,17 +85,20 @@ class AnalysisFolder:
         write_json(self.path / "findings.json", _as_json(findings))
 
     def importance(self) -> dict[Pair, Scores]:
+        """Return each pair's normalised head scores."""
         stored = self._read("importance.json")["pairs"]
         return {parse_pair(name): {kind: np.array(entry[kind]) for kind in KINDS} for name, entry in stored.items()}
 
     def recommended_groups(self) -> list[list[str]] | None:
+        """Return the groups that the analysis recommends, if any."""
         return self._read("findings.json")["recommended_groups"]
 
     def write_curve(self, curve: dict[str, Any]) -> None:
+        """Save a masking curve with the key of the scores that it was drawn from."""
         write_json(self.path / "masking.json", curve | {"analysis": self._scores_key()})
 
     def curve(self) -> dict[str, Any] | None:
-        """The masking curve, if one was drawn from these scores."""
+        """Return the masking curve, if one was drawn from these scores."""
         curve = self._read("masking.json") if (self.path / "masking.json").exists() else None
         return curve if curve and curve["analysis"] == self._scores_key() else None
 

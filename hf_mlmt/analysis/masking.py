@@ -14,7 +14,7 @@ CURVE_FRACTIONS = (0.1, 0.2, 0.3, 0.4, 0.6)
 
 
 def gates_without(scores: Scores, fraction: float, order: str, seed: int) -> dict[str, torch.Tensor]:
-    """`[layers, heads]` gates that are 0 for a fraction of all heads, ranked together."""
+    """Return `[layers, heads]` gates that are 0 for a fraction of all heads, ranked together."""
     flat = np.concatenate([each.ravel() for each in scores.values()])
     ranking = {"least": flat, "most": -flat, "random": np.random.RandomState(seed).rand(len(flat))}[order]
     gates = torch.ones(len(flat))

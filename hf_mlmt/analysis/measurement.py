@@ -41,14 +41,15 @@ class Measurement:
     sentences: int
 
     def scores(self) -> Scores:
+        """Return the normalised scores of the whole sample."""
         return normalized({kind: sums.sum(0) for kind, sums in self.blocks.items()})
 
     def resampled(self, count: int, rng: np.random.RandomState) -> Scores:
-        """`[count, layers, heads]`: the scores of bootstrap samples of the blocks."""
+        """Return the scores of bootstrap samples of the blocks, as `[count, layers, heads]`."""
         return self._weighted(rng.multinomial(len(self), np.full(len(self), 1 / len(self)), size=count))
 
     def reliability(self, component: str) -> float | None:
-        """The mean Spearman correlation between the scores of two random halves of the sample."""
+        """Return the mean Spearman correlation between the scores of two random halves of the sample."""
         if len(self) < 2:
             return None
         rng = np.random.RandomState(0)
@@ -57,6 +58,7 @@ class Measurement:
         return float(spearman(halves)[:, 0, 1].mean())
 
     def least_reliability(self) -> float:
+        """Return the lower of the encoder's and the decoder's reliability."""
         return min(self.reliability(component) or 0.0 for component in ("encoder", "decoder"))
 
     def __len__(self) -> int:
@@ -96,13 +98,14 @@ def measure(translator: Translator, split: Split, sampling: Sampling) -> Measure
 
 
 def save_measurement(measurement: Measurement, key: str, path: Path) -> None:
+    """Write a measurement with the key of its request."""
     facts = {"format_version": FORMAT_VERSION, "key": key, "sentences": measurement.sentences}
     with atomic(path) as partial:
         save_file(measurement.blocks, partial, {"hf_mlmt": json.dumps(facts)})
 
 
 def load_measurement(path: Path, key: str) -> Measurement | None:
-    """None if there is none, it is damaged, or it answers another request than `key`."""
+    """Return a stored measurement, unless it is missing, is damaged, or answers another request than `key`."""
     try:
         with safe_open(path, "numpy") as file:
             facts = json.loads(file.metadata()["hf_mlmt"])

@@ -1,7 +1,7 @@
 """A stock model as one of ours, with the same output."""
 
 import copy
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -18,12 +18,12 @@ from hf_mlmt.model.modeling import MlmtForConditionalGeneration
 TOLERANCE = 1e-4  # of the largest logit
 
 
-def as_checkpoint(model: Any, tokenizer: PreTrainedTokenizerBase) -> Checkpoint:
+def as_checkpoint(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> Checkpoint:
     """Return a loaded model as one of ours. A stock model is left as it is, and shares its weights with the result."""
     if not model.config.model_type.startswith(MlmtConfig.model_type):
         return Checkpoint(from_stock(model, tokenizer), tokenizer)
-    record_spellings(model.config)
-    return Checkpoint(model, tokenizer)
+    record_spellings(cast(MlmtConfig, model.config))
+    return Checkpoint(cast(MlmtForConditionalGeneration, model), tokenizer)
 
 
 def from_stock(stock: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> MlmtForConditionalGeneration:
@@ -48,7 +48,7 @@ def from_stock(stock: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> Ml
         model.load_state_dict({key: weight(key).view_as(slot) for key, slot in model.state_dict().items()}, assign=True)
     except UserError as error:
         raise UserError(f"{name} cannot be converted: {str(error).rstrip('.')}.") from None
-    record_spellings(model.config)
+    record_spellings(cast(MlmtConfig, model.config))
     model.generation_config = copy.deepcopy(stock.generation_config)
     model.generation_config.update(num_beams=DEFAULT_BEAMS, _from_model_config=False)
     if model.generation_config.decoder_start_token_id is None:

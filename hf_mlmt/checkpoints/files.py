@@ -44,7 +44,7 @@ def original(model: str, name: str) -> Path | None:
         return None
 
 
-def check_upload(repo_id: str, token: Any = None) -> None:
+def check_upload(repo_id: str, token: str | bool | None = None) -> None:
     """Refuse an upload that is sure to fail, as far as that can be known without the network."""
     try:
         validate_repo_id(repo_id)

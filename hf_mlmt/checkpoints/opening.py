@@ -29,7 +29,9 @@ def register_auto_classes() -> None:
     AutoModel.register(MlmtConfig, MlmtModel, exist_ok=True)
 
 
-def open_model(name: str | PathLike[str], gnmt: bool = False, dtype: Any = None, **hub: Any) -> Checkpoint:
+def open_model(
+    name: str | PathLike[str], gnmt: bool = False, dtype: torch.dtype | str | None = None, **hub: Any
+) -> Checkpoint:
     """Open a folder or a Hub id of any known family, in float32 unless `dtype` says otherwise.
 
     Args:

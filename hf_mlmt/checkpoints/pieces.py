@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
-from sentencepiece import sentencepiece_model_pb2
+from sentencepiece import SentencePieceProcessor, sentencepiece_model_pb2
 from transformers import PreTrainedTokenizerBase
 
 NEVER = -1e4  # the Unigram score of a token that no text should be cut into
@@ -102,7 +102,7 @@ def _edited_sentencepiece(content: bytes, dropped: Collection[str], added: Seque
     return new.SerializeToString()
 
 
-def _sentencepiece_models(tokenizer: PreTrainedTokenizerBase) -> list[Any]:
+def _sentencepiece_models(tokenizer: PreTrainedTokenizerBase) -> list[SentencePieceProcessor]:
     return [vars(tokenizer)[name] for name in ("spm_source", "spm_target", "sp_model") if name in vars(tokenizer)]
 
 

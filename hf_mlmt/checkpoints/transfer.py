@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterator
 from os import PathLike
-from typing import Any
 
 import torch
 
@@ -69,7 +68,7 @@ def from_parent(parent: Checkpoint, recipe: Recipe, corpus: Corpus) -> Checkpoin
 
 
 def start_from(
-    parent: MlmtForConditionalGeneration, targets: list[str], load: str, freeze: str, **changes: Any
+    parent: MlmtForConditionalGeneration, targets: list[str], load: str, freeze: str, **changes: object
 ) -> MlmtForConditionalGeneration:
     """Return a model with the parent's shape and vocabulary, in which what is not loaded is random.
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from io import BufferedIOBase
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import Annotated, TypeVar, TypeVarTuple, cast
 
 import typer
 from typer import Argument, Option
@@ -16,6 +16,9 @@ from hf_mlmt.errors import UserError
 from hf_mlmt.settings.loading import dump_recipe, find_recipe, load_recipe, recipe_name
 from hf_mlmt.settings.pairs import parse_groups, parse_language
 from hf_mlmt.settings.recipe import DataSettings, parse_sharing
+
+Arguments = TypeVarTuple("Arguments")
+Result = TypeVar("Result")
 
 app = typer.Typer(
     help="Which languages should share which parameters? Train a translation model, measure it, and act on it.",
@@ -47,7 +50,7 @@ def _data_settings(
     return load_recipe(find_recipe(config) if config else None, settings or [], source=data, pairs=pairs).data
 
 
-def _interruptible(command: Callable[..., Any], *arguments: Any) -> Any:
+def _interruptible(command: Callable[[*Arguments], Result], *arguments: *Arguments) -> Result:
     from hf_mlmt.training.interruption import Interrupted
 
     try:

@@ -4,7 +4,6 @@ import logging
 import os
 import sys
 import warnings
-from typing import Any
 
 from hf_mlmt.allocator import keep_freed_memory
 from hf_mlmt.cli.commands import app
@@ -19,7 +18,7 @@ class _Formatter(logging.Formatter):
         return ("Warning: " if record.levelno == logging.WARNING else "") + record.getMessage()
 
 
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
     log.warning(message)
 
 
@@ -48,6 +47,7 @@ def run(arguments: list[str]) -> int:
 
 
 def main() -> None:
+    """Run the command in `sys.argv` as a program, and exit."""
     # Read when the libraries are imported. Their bars, one for each file saved, would bury ours.
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     os.environ.setdefault("HF_DATASETS_DISABLE_PROGRESS_BARS", "1")

@@ -24,21 +24,24 @@ if TYPE_CHECKING:
 
 
 def is_first_process() -> bool:
+    """Return whether this is the one process that prints."""
     return os.environ.get("RANK", "0") == "0"
 
 
 def say(text: str = "") -> None:
+    """Print a result."""
     if is_first_process():
         print(text)
 
 
 def notice(text: str) -> None:
+    """Print a line to standard error."""
     if is_first_process():
         print(text, file=sys.stderr)
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]], numbers: Sequence[str] = ()) -> None:
-    """`numbers` are the headers of the columns to align on the right."""
+    """Print a table. `numbers` are the headers of the columns to align on the right."""
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for header in headers:
         grid.add_column(Text(header), justify="right" if header in numbers else "left", overflow="fold")
@@ -49,6 +52,7 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]], numbers: Seq
 
 
 def profiles(found: Sequence["Profile"], warnings: Sequence[str]) -> None:
+    """Print what each pair and split holds, and then the warnings."""
     from hf_mlmt.data.split import describe_dropped
 
     kinds, rows = {"duplicates": "duplicates", "copies": "copies", "in_train": "in train"}, []
@@ -65,7 +69,7 @@ def profiles(found: Sequence["Profile"], warnings: Sequence[str]) -> None:
 
 
 def inventory(found: "Inventory") -> None:
-    """Every file and column, with what it was taken for or why it is unread."""
+    """Print every file and column, with what it was taken for or why it is unread."""
     say("Files and columns")
     for _, one in found.tables:
         used = {language for pair in found.served(one) for language in pair}
@@ -82,6 +86,7 @@ def inventory(found: "Inventory") -> None:
 
 
 def training_summary(summary: dict[str, Any], out: Path) -> None:
+    """Print how a run went, and where its model is."""
     speed = summary["target_tokens"] / summary["train_seconds"]
     best = (
         f" The best dev loss was {summary['dev_loss']:.3f}, at step {summary['best_step']}." if summary["dev"] else ""
@@ -90,6 +95,7 @@ def training_summary(summary: dict[str, Any], out: Path) -> None:
 
 
 def scores(pairs: dict[str, dict[str, Any]]) -> None:
+    """Print each pair's BLEU and chrF, with their signatures."""
     headers = ["pair", "BLEU", "chrF", "sentences"]
     rows = [[pair, f"{found['bleu']:.1f}", f"{found['chrf']:.1f}", found["sentences"]] for pair, found in pairs.items()]
     if all("against" in found for found in pairs.values()):
@@ -108,6 +114,7 @@ def scores(pairs: dict[str, dict[str, Any]]) -> None:
 
 
 def curve(rows: list[dict[str, Any]], folder: Path) -> None:
+    """Print a masking curve as a table."""
     from hf_mlmt.analysis.masking import mean_curve
 
     points: dict[float, dict[str, str]] = {}
@@ -120,6 +127,7 @@ def curve(rows: list[dict[str, Any]], folder: Path) -> None:
 
 
 def analysis(findings: "Findings", analyzed: "AnalysisScope", folder: Path) -> None:
+    """Print the findings of an analysis."""
     from hf_mlmt.analysis.report import wording
 
     components, rows = list(findings.agreement), []
@@ -139,6 +147,7 @@ def analysis(findings: "Findings", analyzed: "AnalysisScope", folder: Path) -> N
 
 
 def outcome(result: "Outcome", out: Path, demonstration: bool) -> None:
+    """Print all that `mlmt run` found, and what to try next."""
     training_summary(result.summary, out)
     say(f"\nScores on the {result.split} split")
     scores(result.scores)

@@ -18,7 +18,7 @@ SENTENCES = 500  # of each other pair
 
 
 def add_language(recipe: Recipe, out: Path) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
-    """The run's summary; and if everything was trained, the other pairs' dev scores against the parent's."""
+    """Return the run's summary and, if everything was trained, the other pairs' dev scores against the parent's."""
     summary = train(recipe, out)
     if recipe.training.freeze == "old":
         return summary, {}

@@ -12,7 +12,7 @@ log = logging.getLogger(__name__)
 
 
 def examples(corpus: Corpus, split: str | None) -> Split:
-    """By default of the first split there is."""
+    """Return a split to print, by default the first that there is."""
     corpus.inventory.report_unread()
     chosen = corpus[split or corpus.splits[0]]
     if dropped := chosen.dropped():
@@ -21,7 +21,7 @@ def examples(corpus: Corpus, split: str | None) -> Split:
 
 
 def profile(corpus: Corpus, split: str | None) -> tuple[list[Profile], list[str]]:
-    """Pair by pair, and the warnings. One split is still compared with train."""
+    """Return each pair's counts, and the warnings. A split that is asked for alone is still compared with train."""
     if (split := split and parse_split(split)) and not corpus.available(split).dropped()[SLIPPED]:
         corpus[split]  # a split that lacks a pair is an error
     names = dict.fromkeys(["train", split] if split else corpus.splits)

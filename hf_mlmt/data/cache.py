@@ -22,6 +22,7 @@ ABANDONED_SECONDS = 24 * 3600
 
 
 def cache_path(name: str) -> Path:
+    """Return where the cache keeps something of this name."""
     return _swept(Path(datasets.config.HF_DATASETS_CACHE, "hf_mlmt", f"v{VERSION}")) / name
 
 
@@ -36,14 +37,14 @@ def _swept(folder: Path) -> Path:
 
 
 def remembered(key: object, find: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-    """The facts with this key, which `find` gives the first time."""
+    """Return the facts with this key, which `find` gives the first time."""
     if not (path := cache_path(f"{digest(key)}.json")).exists():
         write_json(path, find())
     return read_json(path)
 
 
 def cached(key: str, features: Features, batches: Callable[[], Iterable[dict[str, Any]]]) -> Dataset:
-    """The dataset with this key, streamed to disk from `batches` the first time."""
+    """Return the dataset with this key, streamed to disk from `batches` the first time."""
     path = cache_path(f"{key}.arrow")
     if not path.exists():
         with atomic(path) as partial, ArrowWriter(features=features, path=str(partial)) as writer:

@@ -18,18 +18,19 @@ _IGNORED = r"&#?\w+;|-[lr][rs]b-|[\pP\pS\pZ\p{Cf}]"
 
 
 def text_hash(text: str) -> int:
+    """Return a 64-bit hash of a text."""
     return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest())
 
 
 def keys_of(texts: pa.Array) -> np.ndarray:
-    """The key is 0 for a sentence that is missing or blank."""
+    """Return each sentence's key, which is 0 if it is missing or blank."""
     bare = pc.replace_substring_regex(pc.utf8_lower(texts), _IGNORED, "")
     wording = pc.if_else(pc.equal(bare, ""), texts, bare).to_pylist()
     return np.array([text_hash(text) if text else 0 for text in wording], dtype=np.uint64)
 
 
 def column_keys(sentences: Sentences, language: str) -> np.ndarray:
-    """The key of each row's sentence in one language."""
+    """Return the key of each row's sentence in one language."""
 
     def batches() -> Iterator[dict[str, Any]]:
         for chunk in sentences.dataset.data.column(language).chunks:
@@ -41,5 +42,5 @@ def column_keys(sentences: Sentences, language: str) -> np.ndarray:
 
 
 def side_keys(bitext: Bitext) -> np.ndarray:
-    """`[2, rows]`: the keys of the sources and of the targets."""
+    """Return the keys of the sources and of the targets, as `[2, rows]`."""
     return np.stack([column_keys(bitext.sentences, language)[bitext.rows] for language in bitext.pair])

@@ -66,7 +66,7 @@ class Corpus:
         return split
 
     def available(self, name: str) -> Split:
-        """A split, with whichever pairs it has."""
+        """Return a split, with whichever pairs it has."""
         if (name := parse_split(name)) not in self._splits:
             bitexts = sorted(self._bitexts(name), key=lambda bitext: self.pairs.index(bitext.pair))
             if not (self.settings.keep_slipped or self.settings.reader_version):
@@ -79,7 +79,7 @@ class Corpus:
         return digest(self["train"].fingerprint(), self["dev"].fingerprint())
 
     def train_tokenizer(self, vocab_size: int = 8000, temperature: float = 2.0) -> "PreTrainedTokenizerBase":
-        """A joint vocabulary from the train split, with a `>>xx<<` tag for each target language."""
+        """Learn a joint vocabulary from the train split, with a `>>xx<<` tag for each target language."""
         from hf_mlmt.data.vocabulary import (
             train_tokenizer,
         )  # here, since it loads torch, which `mlmt data` does not need

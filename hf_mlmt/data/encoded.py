@@ -87,7 +87,7 @@ def encode_split(
     return encoded, dropped
 
 
-def tokenizer_fingerprint(tokenizer: Any, config: MlmtConfig) -> str:
+def tokenizer_fingerprint(tokenizer: PreTrainedTokenizerBase, config: MlmtConfig) -> str:
     """Return a hash of anything that changes the ids: the pieces, the rules, and the languages that it is set to."""
     if hasattr(tokenizer, "backend_tokenizer"):
         parts = json.loads(tokenizer.backend_tokenizer.to_str())
@@ -100,7 +100,7 @@ def tokenizer_fingerprint(tokenizer: Any, config: MlmtConfig) -> str:
 
 
 def report_dropped(split: str, encoded: list[EncodedBitext], dropped: dict[Pair, Counter[str]], limit: str) -> None:
-    """`limit` names the setting behind "too long". Many pairs get one line together."""
+    """Warn of the pairs that were dropped. `limit` names the setting behind "too long"."""
     kept: Counter[Pair] = Counter()
     for bitext in encoded:
         kept[bitext.pair] += len(bitext)

@@ -37,6 +37,7 @@ class Allowance:
         self.path, self.left = path, max(ALWAYS_ALLOWED, MAX_RATIO * path.stat().st_size)
 
     def spend(self, size: int) -> None:
+        """Count bytes that were unpacked, and refuse more than are allowed."""
         self.left -= size
         if self.left < 0:
             raise UserError(
@@ -70,6 +71,7 @@ def _opener(stream: Any) -> Any:
 
 
 def unpack_into(target: Path, stream: Any, name: object, allowance: Allowance) -> None:
+    """Write a stream into a file, within an allowance."""
     content = io.BufferedReader(Unpacking(stream, name, allowance))
     if _opener(content):
         raise UserError(f"{name} is compressed twice. Unpack it once yourself.")
@@ -78,7 +80,7 @@ def unpack_into(target: Path, stream: Any, name: object, allowance: Allowance) -
 
 
 def plain(path: Path) -> Path:
-    """The file, or its uncompressed copy."""
+    """Return the file, or its uncompressed copy."""
     with path.open("rb") as stream:
         if _opener(stream) is None:
             return path
@@ -89,14 +91,17 @@ def plain(path: Path) -> Path:
 
 
 def plain_name(path: Path) -> str:
+    """Return a file's name without the ending of its compression."""
     return path.stem if path.suffix.lower() in COMPRESSIONS else path.name
 
 
 def file_lines(path: Path, encoding: str | None) -> Iterator[str]:
+    """Return the lines of a file, which may be compressed."""
     with plain(path).open("rb") as stream:
         yield from read_lines(stream, str(path), encoding)
 
 
 def file_text(path: Path, encoding: str | None) -> Generator[str, None, None]:
+    """Return the text of a file in blocks."""
     with plain(path).open("rb") as stream:
         yield from checked_text(stream, str(path), encoding)

@@ -26,7 +26,7 @@ _LAST = np.iinfo(np.uint64).max
 
 
 def hold_out_by_content(bitext: Bitext) -> tuple[Bitext, Bitext]:
-    """Train, and as dev the rows whose key is in the lowest 5% of all keys: 1,000 at most, and one at least."""
+    """Return train, and as dev the rows whose key is in the lowest 5% of all: 1,000 at most, and one at least."""
     ranks, keys = _ranks(bitext), side_keys(bitext)
     order = np.argsort(ranks, kind="stable")
     count = min(MOST, max(1, int((ranks < _LAST * SHARE).sum())))
@@ -38,13 +38,13 @@ def hold_out_by_content(bitext: Bitext) -> tuple[Bitext, Bitext]:
 
 
 def hold_out_by_row(bitext: Bitext) -> tuple[Bitext, Bitext]:
-    """Train and dev as format version 1 chose them."""
+    """Return train and dev as format version 1 chose them."""
     held = version_1.held_out_rows(bitext.rows, len(bitext.sentences.dataset))
     return replace(bitext, rows=bitext.rows[~held]), _as_dev(replace(bitext, rows=bitext.rows[held]))
 
 
 def without_sentences_of(train: Sequence[Bitext], dev: Sequence[Bitext]) -> list[Bitext]:
-    """Train without every pair that has a sentence of dev, on either side and in any language."""
+    """Return train without every pair that has a sentence of dev, on either side and in any language."""
     if not dev:
         return list(train)
     held = np.unique(np.concatenate([side_keys(bitext).ravel() for bitext in dev]))
@@ -52,7 +52,7 @@ def without_sentences_of(train: Sequence[Bitext], dev: Sequence[Bitext]) -> list
 
 
 def without_leaks_into(train: Sequence[Bitext], given: Sequence[Bitext]) -> list[Bitext]:
-    """Train without the long sentences of the user's own dev and test, if more than a few of them are in it.
+    """Return train without the long sentences of the user's own dev and test, if it has more than a few of them.
 
     A table that mostly consists of them is the same text given twice on purpose, and stays.
     """
@@ -65,13 +65,13 @@ def without_leaks_into(train: Sequence[Bitext], given: Sequence[Bitext]) -> list
 
 
 def next_in_line(train: Split) -> list[int]:
-    """The keys of the trained pairs that would be the first to be held out, which a run records."""
+    """Return the keys of the trained pairs that would be the first to be held out, which a run records."""
     picks = [(bitext, np.argsort(_ranks(bitext), kind="stable")[:NEXT_IN_LINE]) for bitext in train.bitexts]
     return sorted({key for bitext, rows in picks for key in _pair_keys(bitext)[rows].tolist()})
 
 
 def was_trained_on(dev: Bitext, recorded: Sequence[int]) -> bool:
-    """Whether a dev split that was just held out has pairs that a run recorded with `next_in_line`."""
+    """Return whether a dev split that was just held out has pairs that a run recorded with `next_in_line`."""
     return dev.is_held_out and bool(np.isin(_pair_keys(dev), np.array(recorded, dtype=np.uint64)).any())
 
 

@@ -58,6 +58,7 @@ class Inspector:
         return [self._profile(split.of(pair)) for split in self._splits for pair in split.pairs]
 
     def warnings(self) -> list[str]:
+        """Return a message for each kind of thing that looks wrong."""
         slips = list(self._slips())
         if len(slips) > MOST_SLIPS:
             slips[MOST_SLIPS:] = [f"{len(slips) - MOST_SLIPS} more stretches have slipped, and are dropped."]

@@ -54,10 +54,11 @@ class Inventory:
         return replace(inventory, unread=unread + inventory._doubtful()) if has_wildcard else inventory
 
     def served(self, table: Table) -> list[Pair]:
-        """The pairs that a table has sentences for."""
+        """Return the pairs that a table has sentences for."""
         return [pair for pair in self.pairs if table.serves(pair)]
 
     def describe_unread(self) -> str:
+        """Say what was left unread, and how it might be read."""
         return describe_unread(self.unread, self.pairs)
 
     def report_unread(self) -> None:
@@ -75,6 +76,7 @@ class Inventory:
 
 
 def no_other_side(table: Table) -> UserError:
+    """Return the error for one side of an aligned text that stands alone."""
     return UserError(
         f"{table.name} has no other side: no file beside it has the same name with another language. If there is one, "
         "name both, as in --data '{files: {en: a.txt, de: b.txt}, split: train}'."

@@ -20,7 +20,10 @@ _NOT_TEXT = re.compile(f"{_UNDECODED}|^\0|\0\r?$")
 
 
 def read_text(stream: BufferedIOBase, name: str, encoding: str | None) -> Iterator[str]:
-    """The text of a stream, in blocks as they arrive. A byte-order mark outranks `encoding`, which is UTF-8 if None."""
+    """Yield the text of a stream, in blocks as they arrive.
+
+    A byte-order mark outranks `encoding`, which is UTF-8 if None.
+    """
     try:
         "".encode(encoding := encoding or "utf-8")
     except LookupError:
@@ -35,7 +38,7 @@ def read_text(stream: BufferedIOBase, name: str, encoding: str | None) -> Iterat
 
 
 def checked_text(stream: BufferedIOBase, name: str, encoding: str | None) -> Iterator[str]:
-    """As `read_text`, for a format whose lines may be of any length. What cannot be decoded is an error."""
+    """Yield a stream's text, for a format whose lines may be of any length. What cannot be decoded is an error."""
     line = 1
     for text in read_text(stream, name, encoding):
         if found := _NOT_TEXT.search(text):
@@ -45,14 +48,17 @@ def checked_text(stream: BufferedIOBase, name: str, encoding: str | None) -> Ite
 
 
 def read_lines(stream: BufferedIOBase, name: str, encoding: str | None = None) -> Iterator[str]:
-    """The lines of a stream, without their endings."""
+    """Return the lines of a stream, without their endings."""
     return chain.from_iterable(read_line_batches(stream, name, encoding))
 
 
 def read_line_batches(
     stream: BufferedIOBase, name: str, encoding: str | None, setting: str = "data.encoding="
 ) -> Iterator[list[str]]:
-    """The lines that have arrived, without waiting for more. Those before a bad line are given before its error."""
+    """Yield the lines that have arrived, without waiting for more.
+
+    Those before a bad line are given before its error.
+    """
     count = 0
     for lines in _split(read_text(stream, name, encoding), name):
         for position, line in enumerate(lines):
@@ -66,7 +72,7 @@ def read_line_batches(
 
 
 def undecodable(name: str, line: int, encoding: str | None, setting: str = "data.encoding=") -> UserError:
-    """The error for bytes that are not text in the encoding that was tried."""
+    """Return the error for bytes that are not text in the encoding that was tried."""
     return UserError(
         f"{name}, line {line} is not valid {encoding or 'utf-8'}. Save it as UTF-8, or name its encoding, as in "
         f"{setting}cp1252 or {setting}utf-16-le."

@@ -9,7 +9,7 @@ from hf_mlmt.settings.pairs import Pair
 
 
 def shares(pairs: Sequence[Pair], sizes: Sequence[float], temperature: float) -> np.ndarray:
-    """Each text's share of the sentences drawn. A pair's share follows its size to the power 1 / temperature."""
+    """Return each text's share of the sentences drawn. A pair's share follows its size to the power 1 / temperature."""
     totals: dict[Pair, float] = defaultdict(float)
     for pair, size in zip(pairs, sizes, strict=True):
         totals[pair] += size
@@ -21,14 +21,14 @@ def shares(pairs: Sequence[Pair], sizes: Sequence[float], temperature: float) ->
 
 
 def apportion(total: int, shares: np.ndarray, drawn: np.ndarray) -> np.ndarray:
-    """Whole counts that add up to `total`, and bring what was `drawn` so far closest to the shares."""
+    """Return whole counts that add up to `total`, and bring what was `drawn` so far closest to the shares."""
     owed = np.maximum(shares * (drawn.sum() + total) - drawn, 0)
     edges = np.rint(np.cumsum(owed) * (total / owed.sum())).astype(np.int64)
     return np.diff(edges, prepend=0)
 
 
 def spread(size: int, count: int) -> np.ndarray:
-    """`count` positions, evenly from the first of `size` to the last."""
+    """Return `count` positions, evenly from the first of `size` to the last."""
     return np.linspace(0, size - 1, count).round().astype(int)
 
 
@@ -40,6 +40,7 @@ class Passes:
         self._left = np.empty(0, dtype=np.uint32)
 
     def take(self, count: int) -> np.ndarray:
+        """Return the next positions."""
         while len(self._left) < count:
             # RandomState, because numpy promises that its streams never change.
             order = np.random.RandomState([*self._seed, self._passes]).permutation(self._size).astype(np.uint32)

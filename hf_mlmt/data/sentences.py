@@ -42,13 +42,15 @@ class Sentences:
         return self.table.unit
 
     def place(self, row: int) -> str:
+        """Return where a row is in its file, for a message."""
         return f"{self.name}, {self.unit} {self.numbers[int(row)]}"
 
     def lengths(self, language: str) -> np.ndarray:
-        """In bytes; -1 where the sentence is missing."""
+        """Return each sentence's length in bytes, or -1 where it is missing."""
         return pc.binary_length(self.dataset.data.column(language)).fill_null(-1).to_numpy()
 
     def take(self, language: str, rows: np.ndarray) -> list[str]:
+        """Return one language's sentences in these rows."""
         return _take(self.dataset.data.column(language), rows)
 
 

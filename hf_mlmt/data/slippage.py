@@ -22,7 +22,9 @@ class Slip:
 
 
 def find_slips(source: np.ndarray, target: np.ndarray) -> list[Slip]:
-    """The stretches in which the lengths fit much better with one side shifted, or do not fit at all, in order."""
+    """Return the stretches in which the lengths fit much better with one side shifted, or do not fit at all, in
+    order.
+    """
     slips: list[Slip] = []
     left = np.arange(len(source))
     for _ in range(MOST_PASSES):  # each pass finds one more of the large shifts
@@ -38,7 +40,7 @@ def find_slips(source: np.ndarray, target: np.ndarray) -> list[Slip]:
 
 
 def are_unrelated(source: np.ndarray, target: np.ndarray) -> bool:
-    """As when one side was shuffled or sorted. The lengths of single words say too little."""
+    """Return whether the lengths do not fit at all, as when one side was shuffled. Single words say too little."""
     if max(np.median(source), np.median(target)) < SHORTEST_SENTENCES:
         return False
     x, y = _centred(source), _centred(target)

@@ -17,7 +17,7 @@ SLIPPED = "slipped"
 
 
 def slips_in(sentences: Sentences, pair: Pair) -> list[Slip]:
-    """The stretches of the table's rows that are mispaired. Both directions of a pair get the same."""
+    """Return the stretches of the table's rows that are mispaired. Both directions of a pair get the same."""
     sides = sorted(pair)
 
     def find() -> dict[str, Any]:
@@ -31,6 +31,7 @@ def slips_in(sentences: Sentences, pair: Pair) -> list[Slip]:
 
 
 def without_slipped(bitext: Bitext) -> Bitext:
+    """Return a bitext without its mispaired rows."""
     slipped = np.zeros(len(bitext.sentences.dataset), dtype=bool)
     for slip in slips_in(bitext.sentences, bitext.pair):
         slipped[slip.first : slip.last + 1] = True
@@ -38,6 +39,7 @@ def without_slipped(bitext: Bitext) -> Bitext:
 
 
 def describe_slip(sentences: Sentences, pair: Pair, slip: Slip) -> str:
+    """Say where two sides have slipped, and by how much."""
     first, second = sorted(pair)
     late, early = (second, first) if slip.shift > 0 else (first, second)
     cause = f"the lengths fit better if {late} is {abs(slip.shift)} behind {early}"
@@ -48,7 +50,7 @@ def describe_slip(sentences: Sentences, pair: Pair, slip: Slip) -> str:
 
 
 def refuse_if_mostly_slipped(split: Split) -> None:
-    """To go on with what is left of such a text would waste most of it, where one line may be all there is to mend."""
+    """Stop if most of a text has slipped. Dropping it would waste much, where one line may be all there is to mend."""
     for bitext in split.bitexts:
         if bitext.dropped[SLIPPED] > len(bitext.rows) and not bitext.is_held_out:
             slip = slips_in(bitext.sentences, bitext.pair)[0]

@@ -25,7 +25,7 @@ MOST_NAMED = 8
 
 
 def is_on_hub(source: Source) -> bool:
-    """Whether the source is a dataset on the Hub. `owner/name` is a path if the folder `owner` exists."""
+    """Return whether the source is a dataset on the Hub. `owner/name` is a path if the folder `owner` exists."""
     if source.path is None or source.path == "ted" or source.revision:
         return source.path is not None
     path = Path(source.path)
@@ -33,13 +33,13 @@ def is_on_hub(source: Source) -> bool:
 
 
 def files_of(sources: Iterable[Source]) -> frozenset[Path]:
-    """The files that these entries name one by one."""
+    """Return the files that these entries name one by one."""
     paths = (archive.located(Path(path).expanduser()) for source in sources for path in source.paths())
     return frozenset(path.resolve() for path in paths if path.is_file())
 
 
 def open_source(source: Source, options: ReadOptions) -> Findings:
-    """What the entry spells out is taken as it is. The rest is discovered, and what stays unsure is an error."""
+    """Return an entry's tables. What it does not spell out is discovered, and what stays unsure is an error."""
     options = replace(
         options,
         encoding=source.encoding or options.encoding,
@@ -96,7 +96,7 @@ def _refuse_if_empty(found: Findings, source: Source, pairs: Sequence[Pair]) -> 
 
 
 def describe_unread(unread: Sequence[Unread], pairs: Sequence[Pair], source: Source | None = None) -> str:
-    """Why each was left out, and the entries that may read them."""
+    """Say why each part was left out, with the entries that may read them."""
     notable = [one for one in unread if not one.is_routine]
     notable.sort(key=lambda one: one.proposal is None)
     text = " ".join(f"{one}." for one in notable[:MOST_NAMED])

@@ -26,19 +26,20 @@ class Bitext:
     is_selected: bool = False  # whether the number of rows is too little to say which they are
 
     def texts(self, positions: np.ndarray) -> tuple[list[str], list[str]]:
+        """Return the sources and the targets at these positions."""
         rows = self.rows[positions]
         return self.sentences.take(self.pair.src, rows), self.sentences.take(self.pair.tgt, rows)
 
     def without(self, mask: np.ndarray, reason: str | None) -> "Bitext":
-        """The rows that are not marked. With a reason, those that are count as dropped."""
+        """Return the rows that are not marked. With a reason, those that are count as dropped."""
         if not mask.any():
             return self
         dropped = self.dropped + Counter({reason: int(mask.sum())} if reason else {})
         return replace(self, rows=self.rows[~mask], dropped=dropped, is_selected=True)
 
     def identity(self) -> tuple[object, ...]:
-        """What tells these sentences from any others, on any machine."""
-        return self.pair, self.sentences.identity, bytes_digest(self.rows) if self.is_selected else len(self.rows)
+        """Return what tells these sentences from any others, on any machine."""
+        return self.pair, self.sentences.identity, bytes_digest(self.rows.data) if self.is_selected else len(self.rows)
 
 
 @dataclass(frozen=True)
@@ -65,12 +66,13 @@ class Split:
                     yield {"src_lang": bitext.pair.src, "tgt_lang": bitext.pair.tgt, "src": src, "tgt": tgt}
 
     def of(self, pair: Pair) -> "Split":
+        """Return the part of the split that serves one pair."""
         whole = self.in_version_1
         bitexts = tuple(bitext for bitext in self.bitexts if bitext.pair == pair)
         return Split(self.name, bitexts, whole and (lambda: whole().of(pair)))
 
     def texts(self, positions: Sequence[int] | np.ndarray) -> tuple[list[str], list[str]]:
-        """The sources and the targets at these positions, in the order given."""
+        """Return the sources and the targets at these positions, in the order given."""
         positions, start = np.asarray(positions, dtype=np.int64), 0
         found = np.empty((2, len(positions)), dtype=object)
         for bitext in self.bitexts:
@@ -80,7 +82,7 @@ class Split:
         return found[0].tolist(), found[1].tolist()
 
     def used_rows(self) -> dict[tuple[str, Sentences], np.ndarray]:
-        """For each language of each table, a mask of the rows that some pair has."""
+        """Return, for each language of each table, a mask of the rows that some pair has."""
         used: dict[tuple[str, Sentences], np.ndarray] = {}
         for bitext in self.bitexts:
             for language in bitext.pair:
@@ -99,11 +101,14 @@ class Split:
         return texts
 
     def dropped(self) -> Counter[str]:
+        """Count the pairs that were dropped, by their reason."""
         return sum((bitext.dropped for bitext in self.bitexts), Counter())
 
     def fingerprint(self) -> str:
+        """Return a hash of the sentences, which is the same on any machine."""
         return digest([bitext.identity() for bitext in self.bitexts])
 
 
 def describe_dropped(dropped: Counter[str]) -> str:
+    """Return the counts of dropped pairs in words."""
     return ", ".join(f"{count} {reason}" for reason, count in dropped.items()) or "none"

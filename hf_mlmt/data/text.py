@@ -4,7 +4,10 @@ import html
 import re
 import unicodedata
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from sacremoses import MosesDetokenizer
 
 # No-break and ideographic spaces are part of a language's spelling, and stay.
 _BREAKS = re.compile("[\x00-\x20\x7f\x85\u2028\u2029]{2,}|[\x00-\x1f\x7f\x85\u2028\u2029]")
@@ -38,6 +41,7 @@ def is_missing(text: str) -> bool:
 
 
 def detokenize(text: str, language: str) -> str:
+    """Undo Moses's tokenisation of one line."""
     language = language.partition("-")[0]
     text = _DOUBLED_QUOTES.sub('"', _ESCAPES.sub(lambda escape: html.unescape(escape[0]), text))
     if language not in ("en", "fr", "it"):
@@ -56,7 +60,7 @@ def detokenize(text: str, language: str) -> str:
 
 
 @cache
-def _moses(language: str) -> Any:
+def _moses(language: str) -> "MosesDetokenizer":
     from sacremoses import MosesDetokenizer
 
     # Korean is the setting that leaves the spaces between CJK phrases alone; they stand for punctuation in TED.

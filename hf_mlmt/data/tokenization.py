@@ -35,7 +35,7 @@ _PENN_NEGATION = re.compile(r"(?i)(?<=\w) (?=n't\b)")
 
 
 def style_of(lines: Sequence[str]) -> Style:
-    """Whether a sample of a text is natural, tokenised, or has many lines of each kind."""
+    """Return whether a sample of a text is natural, tokenised, or has many lines of each kind."""
     punctuated = [line for line in lines if _PUNCTUATION.search(line)]
     loose = [line for line in punctuated if _LOOSE.search(line)]
     if sum(not _TIGHT.search(line) for line in loose) <= LEAST_TOKENIZED * len(punctuated):
@@ -44,11 +44,12 @@ def style_of(lines: Sequence[str]) -> Style:
 
 
 def looks_tokenized(lines: Sequence[str]) -> bool:
+    """Return whether a text is tokenised throughout."""
     return style_of(lines) == "tokenized"
 
 
 def to_natural(line: str, language: str, style: Style) -> str:
-    """The line detokenised, unless it is natural. In mixed text, it has to show that it is tokenised."""
+    """Return the line detokenised, unless it is natural. In mixed text, it has to show that it is tokenised."""
     is_loose = line.endswith(" .") or _LOOSE.search(line) is not None
     if (not is_loose or _TIGHT.search(line)) if style == "mixed" else (not is_loose and _TIGHT.search(line)):
         return line

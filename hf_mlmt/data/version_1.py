@@ -20,30 +20,30 @@ _TIGHT = re.compile(rf"[^\W\d_]{{2}}[{_STOPS}]")
 
 
 def reads(file: Path) -> bool:
-    """Whether a file of this name was read at all."""
+    """Return whether a file of this name was read at all."""
     return not _UNREAD.fullmatch(plain_name(file))
 
 
 def split_of(labels: Sequence[str]) -> str | None:
-    """The last word that names a split, wherever it stands."""
+    """Return the last word that names a split, wherever it stands."""
     words = [word.lower().rstrip("0123456789") for label in labels for word in re.split(r"[\W_]+", label)]
     return next((_SPLITS[word] for word in reversed(words) if word in _SPLITS), None)
 
 
 def regional(asked: str, present: Collection[str]) -> str | None:
-    """The source's only code for a language, with or without a region. Twi was read as Akan."""
+    """Return the source's only code for a language, with or without a region. Twi was read as Akan."""
     found = [code for code in present if re.fullmatch(rf"{asked}(-(..|\d+))?", "ak" if code == "tw" else code)]
     return found[0] if len(found) == 1 else None
 
 
 def is_tokenized(lines: Iterable[str]) -> bool:
-    """A column was detokenised whole if its punctuation stood apart more often than it touched a word."""
+    """Return whether a column's punctuation stands apart more often than it touches a word."""
     text = " ".join(lines)
     return len(_LOOSE.findall(text)) > len(_TIGHT.findall(text))
 
 
 def held_out_rows(rows: np.ndarray, table_size: int) -> np.ndarray:
-    """Which of a pair's rows became dev: 5% of them and at most 1,000, by their numbers alone."""
+    """Return which of a pair's rows became dev: 5% of them and at most 1,000, by their numbers alone."""
     count = min(1000, max(1, round(len(rows) * 0.05))) if len(rows) > 1 else 0
     luck = np.random.RandomState(0).random_sample(table_size)[rows]
     held = np.zeros(len(rows), dtype=bool)

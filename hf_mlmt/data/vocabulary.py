@@ -23,10 +23,12 @@ _SPACE, _REAL_MARK = "\u2581", "\ufdd0"
 
 
 def tag(language: str) -> str:
+    """Return the token that names a target language."""
     return f">>{language}<<"
 
 
 def train_tokenizer(train: Split, vocab_size: int, temperature: float) -> PreTrainedTokenizerBase:
+    """Learn a vocabulary from a split, or take it from the cache."""
     check_range("model.vocab_size", vocab_size)
     check_range("data.temperature", temperature)
     tags = [tag(language) for language in dict.fromkeys(pair.tgt for pair in train.pairs)]
@@ -53,6 +55,7 @@ def _sample(train: Split, temperature: float) -> list[str]:
 
 
 def train_pieces(sentences: list[str], vocab_size: int, tags: list[str]) -> sentencepiece.SentencePieceProcessor:
+    """Learn SentencePiece's BPE pieces, with room for the bytes and the tags."""
     room = vocab_size - len(SPECIAL) - len(tags) - 256
     if room < 16:
         raise UserError(
@@ -87,7 +90,7 @@ def train_pieces(sentences: list[str], vocab_size: int, tags: list[str]) -> sent
 
 
 def to_tokenizer(pieces: sentencepiece.SentencePieceProcessor, tags: list[str]) -> PreTrainedTokenizerBase:
-    """The same ids as SentencePiece gives, from a `tokenizer.json` that needs no SentencePiece."""
+    """Return the same ids as SentencePiece gives, from a `tokenizer.json` that needs no SentencePiece."""
     vocabulary = {pieces.id_to_piece(index): index for index in range(len(pieces))}
     is_unlearned = (pieces.is_control, pieces.is_byte, pieces.is_unknown)
     reserved = [piece for piece, index in vocabulary.items() if any(test(index) for test in is_unlearned)]

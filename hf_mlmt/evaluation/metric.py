@@ -21,12 +21,15 @@ OFFLINE_TOKENIZERS = ("13a", "none", "intl", "char", "zh", "ja-mecab", "ko-mecab
 
 
 def none_if_tokenized(language: str, references: Sequence[str]) -> str | None:
-    """13a would count `&apos;s` as four matching words. Scripts without spaces keep their own tokenizer."""
+    """Return `none` for tokenised text, in which 13a would count `&apos;s` as four words, unless its script needs
+    more.
+    """
     return "none" if language.partition("-")[0] not in TOKENIZERS and looks_tokenized(references) else None
 
 
 @cache
 def bleu_for(language: str, tokenize: str | None = None) -> BLEU:
+    """Return sacrebleu's BLEU with this tokenizer, or the one that suits the language."""
     tokenize = tokenize or TOKENIZERS.get(language.partition("-")[0], "13a")
     if tokenize not in OFFLINE_TOKENIZERS:
         raise unknown("BLEU tokenizer", tokenize, OFFLINE_TOKENIZERS)
@@ -65,5 +68,6 @@ class TranslationMetric(evaluate.Metric):
 def score(
     translations: Sequence[str], references: Sequence[str], language: str, tokenize: str | None = None
 ) -> dict[str, Any]:
+    """Return BLEU and chrF with their signatures."""
     metric = TranslationMetric()
     return metric.compute(predictions=translations, references=references, language=language, tokenize=tokenize)

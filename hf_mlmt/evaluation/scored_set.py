@@ -30,7 +30,7 @@ class Scoring:
 
 
 def default_tokenizer(data: DataSettings, language: str, references: list[str]) -> str | None:
-    """Text that keeps its tokenisation is scored as it is, as in the papers."""
+    """Return BLEU's tokenizer for text that keeps its tokenisation, which is scored as it is, as in the papers."""
     return none_if_tokenized(language, references) if data.detokenize is False else None
 
 

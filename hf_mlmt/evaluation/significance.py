@@ -14,7 +14,7 @@ RESAMPLES = 1000
 def paired_bootstrap(
     translations: Sequence[str], baseline: Sequence[str], references: Sequence[str], language: str, tokenize: str | None
 ) -> dict[str, float]:
-    """The baseline's scores, and sacrebleu's p-values for the differences from them."""
+    """Return the baseline's scores, and sacrebleu's p-values for the differences from them."""
     metrics = {"bleu": bleu_for(language, tokenize), "chrf": CHRF()}
     systems = [("baseline", baseline), ("system", translations)]
     found: Any = PairedTest(systems, metrics, [list(references)], test_type="bs", n_samples=RESAMPLES)()[1]
@@ -26,6 +26,6 @@ def paired_bootstrap(
 
 
 def p_against_all(score: float, tests: Sequence[dict[str, float]], metric: str) -> float:
-    """For "above every baseline" or "below every one": the largest p-value, or 1 for a score between them."""
+    """Return the largest p-value for a score above or below every baseline, and 1 for one between them."""
     sides = {score > test[metric] for test in tests}
     return max(test[f"{metric}_p"] for test in tests) if len(sides) == 1 else 1.0

@@ -10,7 +10,7 @@ from typing import Any
 
 from torch import Tensor
 from torch.nn import functional as F
-from transformers import AutoTokenizer, PreTrainedModel
+from transformers import AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 
 from .config import MlmtConfig
 from .errors import UserError
@@ -24,7 +24,7 @@ class MlmtPreTrainedModel(PreTrainedModel):
     config: MlmtConfig
     accepts_loss_kwargs = True
 
-    def prepare_decoder_input_ids_from_labels(self, labels: Any) -> Tensor:
+    def prepare_decoder_input_ids_from_labels(self, labels: Tensor) -> Tensor:
         """Shift the labels to the right, behind the token that the decoder starts from."""
         config = self.config
         shifted = F.pad(labels[:, :-1], (1, 0), value=config.decoder_start_token_id)
@@ -45,7 +45,7 @@ class MlmtPreTrainedModel(PreTrainedModel):
             with suppress(PermissionError):  # some file systems have no permissions
                 shutil.copymode(str(code), weights)
 
-    def push_to_hub(self, repo_id: str, *, tokenizer: Any = None, **options: Any) -> Any:
+    def push_to_hub(self, repo_id: str, *, tokenizer: PreTrainedTokenizerBase | None = None, **options: Any) -> Any:
         """Upload the model with its tokenizer, its code and its card.
 
         Args:

@@ -41,7 +41,7 @@ class _EndAt(LogitsProcessor):
     def __init__(self, limits: Tensor, eos: int) -> None:
         self.limits, self.first, self.eos = limits, int(limits.min()), eos
 
-    def __call__(self, input_ids: Any, scores: Any) -> Any:
+    def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
         if input_ids.shape[1] < self.first:
             return scores
         due = (self.limits <= input_ids.shape[1]).repeat_interleave(len(scores) // len(self.limits))

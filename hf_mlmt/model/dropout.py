@@ -13,7 +13,7 @@ _generator: ContextVar[torch.Generator | None] = ContextVar("generator", default
 
 @contextmanager
 def drawing_from(generator: torch.Generator) -> Iterator[None]:
-    """Inside the block, this thread's dropout leaves the global generator alone."""
+    """Make this thread's dropout use its own generator inside the block, and leave the global one alone."""
     token = _generator.set(generator)
     try:
         yield
@@ -22,7 +22,7 @@ def drawing_from(generator: torch.Generator) -> Iterator[None]:
 
 
 def dropout(x: Tensor, rate: float, training: bool) -> Tensor:
-    """On a CPU, one random byte decides each element, so the rate is rounded to 256ths.
+    """Apply dropout. On a CPU, one random byte decides each element, so the rate is rounded to 256ths.
 
     torch draws a whole random number for each element there, on one thread.
     """

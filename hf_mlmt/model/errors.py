@@ -9,7 +9,7 @@ class UserError(ValueError):
 
 
 def unknown(kind: str, name: object, choices: Iterable[str], where: str = "", also: Iterable[str] = ()) -> UserError:
-    """The error for a name that is not among the choices, with the nearest of them or of `also`."""
+    """Return the error for a name that is not among the choices, with the nearest of them or of `also`."""
     choices = list(choices)
     nearest = get_close_matches(str(name), [*choices, *also], n=1)
     hint = f" Did you mean '{nearest[0]}'?" if nearest else ""

@@ -22,7 +22,7 @@ class _FirstToken(LogitsProcessor):
     def __init__(self, tokens: Tensor) -> None:
         self.tokens = tokens
 
-    def __call__(self, input_ids: Any, scores: Any) -> Any:
+    def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
         if input_ids.shape[1] > 1:
             return scores
         tokens = self.tokens.to(scores.device).repeat_interleave(len(scores) // len(self.tokens))

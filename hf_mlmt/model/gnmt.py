@@ -55,6 +55,7 @@ class Network(nn.Module):
         self.mix = nn.Linear(2 * width, width)
 
     def encode(self, ids: Tensor, keep: Tensor) -> Tensor:
+        """Return the source's states. `keep` is false for padding."""
         x, places = self._embed(ids), torch.arange(ids.shape[1], device=ids.device)
         # Reverses each row's tokens and leaves its padding at the end.
         mirror = places.where(~keep, keep.sum(1, True) - 1 - places)[:, :, None].expand_as(x)
@@ -65,6 +66,7 @@ class Network(nn.Module):
         return x
 
     def decode(self, ids: Tensor, source: Tensor, keep: Tensor, before: States | None) -> tuple[Tensor, States]:
+        """Return the target's last states, and the LSTMs' states to go on from."""
         x, state = self.decoder[0](self._embed(ids), before and before[0])
         energies = self.energy(torch.tanh(self.query(x)[:, :, None] + self.key(source)[:, None])).squeeze(3)
         context, after = energies.masked_fill(~keep[:, None], -torch.inf).softmax(2).to(source.dtype) @ source, [state]
@@ -89,15 +91,15 @@ class Networks(nn.Module):
         super().__init__()
         self.config, self.copies = config, Routed(config.sharing_plan().copies("output"), partial(Network, config))
 
-    def forward(self, input_ids: Tensor, attention_mask: Tensor | None = None, **_: Any) -> EncoderOutput:
+    def forward(self, input_ids: Tensor, attention_mask: Tensor | None = None, **_: object) -> EncoderOutput:
         groups, keep = groups_by_source(self.config, input_ids, None), _keep(attention_mask, input_ids)
         parts = [(rows, network.encode(input_ids[rows], keep[rows])) for network, rows in self.users(groups)]
         return EncoderOutput(last_hidden_state=_in_order(parts), row_groups=groups)
 
-    def users(self, groups: Tensor | None) -> Iterator[tuple[Any, Any]]:
-        """Each copy in use, with its rows."""
+    def users(self, groups: Tensor | None) -> Iterator[tuple[Network, Tensor | slice]]:
+        """Yield each copy in use, with its rows."""
         if groups is None:
-            yield self.copies[0], slice(None)
+            yield self.copies.of(0), slice(None)
         else:
             yield from ((self.copies[group], (groups == group).nonzero()[:, 0]) for group in groups.unique().tolist())
 
@@ -118,11 +120,12 @@ class GnmtForConditionalGeneration(MlmtPreTrainedModel, MlmtGenerationMixin):
                 init.normal_(weight, std=weight.shape[1] ** -0.5)
 
     def resize_token_embeddings(self, *args: Any, **kwargs: Any) -> nn.Embedding:
+        """Refuse, since the inherited method would resize one copy and no output bias."""
         raise UserError("The vocabulary of the GNMT baseline cannot be resized.")
 
     def output_biases(self) -> list[Tensor]:
         """List each group's output bias."""
-        return [self.encoder.copies.of(group).output.bias for group in range(len(self.encoder.copies))]
+        return [bias for name, bias in self.named_parameters() if name.endswith(".output.bias")]
 
     def packed_inputs(self, **batch: Tensor) -> dict[str, Any]:
         """Turn a batch on the host into arguments with which `forward` gives the loss."""
@@ -146,7 +149,10 @@ class GnmtForConditionalGeneration(MlmtPreTrainedModel, MlmtGenerationMixin):
         label_smoothing = options.get("label_smoothing", 0.0)
         encoded = self.encoder(input_ids, attention_mask) if encoder_outputs is None else encoder_outputs
         source = encoded[0]
-        ids = self.prepare_decoder_input_ids_from_labels(labels) if decoder_input_ids is None else decoder_input_ids
+        if (ids := decoder_input_ids) is None:
+            if labels is None:
+                raise UserError("Pass labels or decoder_input_ids.")
+            ids = self.prepare_decoder_input_ids_from_labels(labels)
         if use_cache and cache is None and labels is None:
             cache = EncoderDecoderCache(DynamicCache(), DynamicCache())
         keep, logits, states, losses = _keep(attention_mask, source[:, :, 0]), [], [], []
@@ -171,7 +177,7 @@ def _keep(mask: Tensor | None, like: Tensor) -> Tensor:
     return torch.ones_like(like, dtype=torch.bool) if mask is None else mask.bool()
 
 
-def _in_order(parts: list[tuple[Any, Tensor]]) -> Tensor:
+def _in_order(parts: list[tuple[Tensor | slice, Tensor]]) -> Tensor:
     rows, values = zip(*parts, strict=True)
     return values[0] if len(parts) == 1 else torch.cat(values)[torch.cat(rows).argsort()]
 
@@ -186,7 +192,7 @@ def _remember(cache: EncoderDecoderCache, states: Tensor, length: int) -> None:
         cache.self_attention_cache.update(h, c, layer)
 
 
-def _recall(cache: Any, rows: Any) -> States | None:
+def _recall(cache: Any, rows: Tensor | slice) -> States | None:
     if cache is None or not cache.get_seq_length():
         return None
     return [

@@ -13,6 +13,7 @@ from .base import IGNORE, up_to_last
 from .errors import UserError
 from .generation import MlmtGenerationMixin
 from .loss import summed_loss
+from .modules import OutputBias, PieceTable
 from .packing import Layout, Packing, lay_out, rounded_up, upload
 from .routed import join
 from .routing import groups_of
@@ -48,7 +49,7 @@ class MlmtForConditionalGeneration(TransformerBase, MlmtGenerationMixin):
         output_attentions: bool | None = None,
         output_hidden_states: bool | None = None,
         **loss_options: float,
-    ) -> Any:
+    ) -> Seq2SeqLMOutput | tuple[Tensor, ...]:
         """Run the model on padded `[batch, length]` tensors.
 
         Args:
@@ -128,7 +129,7 @@ class MlmtForConditionalGeneration(TransformerBase, MlmtGenerationMixin):
             return config.vocab_size
         return config.output_sizes.get(config.sharing_plan().groups[group][0], config.vocab_size)
 
-    def _by_group(self, hidden: Tensor, layout: Layout) -> Iterator[tuple[Tensor, Any, Any, int]]:
+    def _by_group(self, hidden: Tensor, layout: Layout) -> Iterator[tuple[Tensor, PieceTable, OutputBias, int]]:
         """Yield each group's hidden states with its output projection, its bias and its number of pieces."""
         projection = self.output_projection()
         for group, (bias, states) in zip(layout.groups, self.decoder.output.slices(hidden, layout), strict=True):
@@ -144,7 +145,8 @@ class MlmtForConditionalGeneration(TransformerBase, MlmtGenerationMixin):
         golds, losses = layout.pack(labels).split(list(layout.sizes)), []
         for number, (states, table, output, size) in enumerate(self._by_group(hidden, layout)):
             if logits is None:
-                weight, bias = (x if x is None or len(x) == size else x[:size] for x in (table.weight, output.bias))
+                weight = table.weight if len(table.weight) == size else table.weight[:size]
+                bias = None if output.bias is None else output.bias[:size]
                 losses.append(summed_loss(states, weight, bias, golds[number], smoothing))
             else:
                 exact = logits[number].to(torch.promote_types(logits[number].dtype, torch.float32))
@@ -170,6 +172,6 @@ class MlmtForConditionalGeneration(TransformerBase, MlmtGenerationMixin):
         ids, repeated = super()._expand_inputs_for_generation(*args, **kwargs)  # type: ignore[misc]
         return ids, repeated | source
 
-    def _reorder_cache(self, cache: EncoderDecoderCache, beam_idx: Any) -> EncoderDecoderCache:
+    def _reorder_cache(self, cache: EncoderDecoderCache, beam_idx: torch.LongTensor) -> EncoderDecoderCache:
         cache.self_attention_cache.reorder_cache(beam_idx)
         return cache

@@ -65,6 +65,6 @@ def norms(config: MlmtConfig, copies: int) -> Routed:
     )
 
 
-def piece_tables(config: MlmtConfig, copies: int) -> Routed:
+def piece_tables(config: MlmtConfig, copies: int) -> Routed[PieceTable]:
     """Build the copies of an embedding or of an output projection."""
     return Routed(copies, partial(PieceTable, config.vocab_size, config.d_model))

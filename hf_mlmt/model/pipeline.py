@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, partial
 from itertools import islice, repeat
-from typing import Any
+from typing import Any, Protocol, cast
 
 import torch
-from transformers import Pipeline
+from transformers import Pipeline, PreTrainedTokenizerBase
 
+from .config import MlmtConfig
 from .decoding import Source, check_length, decode
 from .errors import UserError
 from .sentences import Segment, Translate, by_sentence
@@ -16,6 +17,15 @@ from .tokenizer_check import check_tokenizer
 
 WINDOW = 2048  # inputs of a stream that are sorted by length together
 _OWN = ("src_lang", "tgt_lang", "split_sentences")
+
+
+class Engine(Protocol):
+    """What both engines have, to turn text into ids and back."""
+
+    tokenizer: PreTrainedTokenizerBase
+
+    @property
+    def config(self) -> MlmtConfig: ...
 
 
 class TranslationPipeline(Pipeline):
@@ -28,7 +38,7 @@ class TranslationPipeline(Pipeline):
 
     _load_tokenizer: Any = True
     _load_processor = _load_image_processor = _load_video_processor = _load_feature_extractor = False  # type: ignore[assignment]
-    tokenizer: Any
+    tokenizer: Any  # Transformers declares only the slow kind
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -47,7 +57,7 @@ class TranslationPipeline(Pipeline):
 
     def __call__(self, inputs: Any, *, batch_size: int | None = None, **parameters: Any) -> Any:  # type: ignore[override]
         own, generate, _ = self._sanitize_parameters(**parameters)
-        own, config = self._preprocess_params | own, self.model.config
+        own, config = self._preprocess_params | own, self.config
         generate = self._forward_params | generate | {"batch_size": batch_size or self._batch_size}
         language, is_one = own.get("tgt_lang"), isinstance(inputs, str | Mapping)
         texts, is_each = [inputs] if is_one else inputs, isinstance(language, list | tuple)
@@ -71,8 +81,9 @@ class TranslationPipeline(Pipeline):
         return results
 
     def preprocess(  # type: ignore[override]
-        self, given: Any, tgt_lang: str | None = None, src_lang: str | None = None, number: int = 1
+        self, given: object, tgt_lang: str | None = None, src_lang: str | None = None, number: int = 1
     ) -> Segment:
+        """Turn a string or a row into a segment with its languages."""
         place = f"Input line {number}"
         if isinstance(given, Mapping) and ("text" in given or len(given) == 1):
             given, tgt_lang = given.get("text", next(iter(given.values()))), given.get("tgt_lang") or tgt_lang
@@ -88,11 +99,12 @@ class TranslationPipeline(Pipeline):
         return torch.inference_mode  # a step is many small operations, and each is quicker than under no_grad
 
     def postprocess(self, translations: list[str]) -> list[dict[str, str]]:  # type: ignore[override]
+        """Return translations as Transformers' pipelines do."""
         return [{"translation_text": text} for text in translations]
 
     @property
-    def config(self) -> Any:
-        return self.model.config
+    def config(self) -> MlmtConfig:
+        return cast(MlmtConfig, self.model.config)
 
 
 def _without_ending(segment: Segment) -> Segment:
@@ -101,12 +113,11 @@ def _without_ending(segment: Segment) -> Segment:
 
 
 def translate_segments(
-    engine: Any, run: Callable[[list[Source]], list[list[list[int]]]], segments: Iterable[Segment]
+    engine: Engine, run: Callable[[list[Source]], list[list[list[int]]]], segments: Iterable[Segment]
 ) -> Iterator[list[str]]:
     """Yield each segment's translations. A blank stays blank.
 
-    `engine` has a `config` and a `tokenizer`, and `run` turns sources into outputs.
-    The segments before one that cannot be read or translated are given before its error.
+    `run` turns sources into outputs. If a segment cannot be read or translated, those before it are still given.
     """
     segments = iter(segments)
     while True:
@@ -131,7 +142,7 @@ def translate_segments(
             return
 
 
-def _sources(engine: Any, window: list[Segment]) -> Iterator[Source]:
+def _sources(engine: Engine, window: list[Segment]) -> Iterator[Source]:
     marks_of, texts = cache(engine.config.marks), [segment.text for segment in window]
     for segment, ids in zip(window, encode_texts(engine.tokenizer, engine.config, texts), strict=True):
         marks = marks_of(segment.source, segment.language)

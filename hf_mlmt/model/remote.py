@@ -7,13 +7,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from transformers import PreTrainedModel
+
 from .pipeline import TranslationPipeline
 
 CODE = "modeling_mlmt.py"
 _NOTICE = '"""The model and the pipeline of hf_mlmt (Apache-2.0), joined from the files of its package `model`."""\n'
 
 
-def write_remote_code(model: Any, folder: Path) -> Path:
+def write_remote_code(model: PreTrainedModel, folder: Path) -> Path:
     """Write the model's and the pipeline's code, point the model's config at it, and return its file."""
     here = Path(__file__)
     # Of a user's subclass, the part that is ours.

@@ -30,7 +30,7 @@ class SharingPlan:
     groups: tuple[tuple[str, ...], ...]
 
     def copies(self, part: str) -> int:
-        """How many copies a part has. `output` is the last decoder norm with the output bias."""
+        """Return how many copies a part has. `output` is the last decoder norm with the output bias."""
         is_shared = self.shared == set(PARTS) if part == "output" else part in self.shared
         return 1 if is_shared else len(self.groups)
 
@@ -47,7 +47,7 @@ class SharingPlan:
 
 
 def shared_parts(sharing: str | Sequence[str]) -> frozenset[str]:
-    """The parts that a strategy's name, or a list of parts, stands for."""
+    """Return the parts that a strategy's name, or a list of parts, stands for."""
     if isinstance(sharing, str):
         if sharing not in STRATEGIES:
             raise unknown("sharing strategy", sharing, STRATEGIES)
@@ -61,7 +61,7 @@ def shared_parts(sharing: str | Sequence[str]) -> frozenset[str]:
 def plan_sharing(
     sharing: str | Sequence[str], languages: Iterable[str], groups: Sequence[Sequence[str]] | None = None
 ) -> SharingPlan:
-    """Without `groups` each language is its own group; with them, the languages left out form one more."""
+    """Return a plan. Without `groups` each language is its own group; with them, those left out form one more."""
     shared, languages = shared_parts(sharing), list(languages)
     if not groups:
         return SharingPlan(shared, tuple((language,) for language in languages) or ((),))

@@ -109,7 +109,9 @@ class _Stack(nn.Module):
             mask = distances <= 0 if mask is None else mask
         return bias if mask is None else bias.where(mask, torch.finfo(bias.dtype).min / 2)
 
-    def _through_layers(self, x: Tensor, layout: Layout, trace: Trace, inputs: Iterable[tuple[Any, ...]]) -> Tensor:
+    def _through_layers(
+        self, x: Tensor, layout: Layout, trace: Trace, inputs: Iterable[tuple[Keys | Tensor | None, ...]]
+    ) -> Tensor:
         for layer, arguments in zip(self.layers, inputs, strict=True):
             if trace.states is not None:
                 trace.states.append(layout.pad(x))
@@ -150,7 +152,7 @@ class Encoder(_Stack):
         language_ids: Tensor | None = None,
         output_attentions: bool | None = None,
         output_hidden_states: bool | None = None,
-        **_: Any,
+        **_: object,
     ) -> EncoderOutput:
         """Encode padded rows. The states of padding are zeros."""
         if (given := input_ids if inputs_embeds is None else inputs_embeds) is None:

@@ -1,13 +1,14 @@
 """Between text and ids, without the marks that name the languages."""
 
 from collections.abc import Sequence
-from typing import Any
+
+from transformers import PreTrainedTokenizerBase
 
 from .config import MlmtConfig
 
 
 def encode_texts(
-    tokenizer: Any, config: MlmtConfig, texts: Sequence[str], are_targets: bool = False
+    tokenizer: PreTrainedTokenizerBase, config: MlmtConfig, texts: Sequence[str], are_targets: bool = False
 ) -> list[list[int]]:
     """Return each sentence's ids with its end, whatever languages the tokenizer is set to."""
     if not texts:
@@ -22,11 +23,11 @@ def encode_texts(
     return tokenizer(**{"text_target" if are_targets else "text": texts}, **options)["input_ids"]
 
 
-def decode_texts(tokenizer: Any, config: MlmtConfig, outputs: Sequence[Sequence[int]]) -> list[str]:
+def decode_texts(tokenizer: PreTrainedTokenizerBase, config: MlmtConfig, outputs: Sequence[Sequence[int]]) -> list[str]:
     """Return each output as one line of text."""
     tags = set((config.language_tags or {}).values())  # not every tokenizer counts them as special
     kept = ([one for one in ids if one not in tags] for ids in outputs)
-    return [one_line(tokenizer.decode(ids, skip_special_tokens=True)) for ids in kept]
+    return [one_line(str(tokenizer.decode(ids, skip_special_tokens=True))) for ids in kept]
 
 
 def one_line(text: str) -> str:

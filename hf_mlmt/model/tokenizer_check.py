@@ -2,19 +2,20 @@
 
 import json
 from pathlib import Path
-from typing import Any
+
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from .errors import UserError
 
 
-def check_tokenizer(model: Any, tokenizer: Any) -> None:
+def check_tokenizer(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> None:
     """Raise an error that says why, if the tokenizer cannot be the one that the model's ids come from."""
     if reason := _misfit(model, tokenizer):
         where = f" in {model.name_or_path}" if model.name_or_path else ""
         raise UserError(f"This tokenizer does not belong to the model{where}: {reason}.")
 
 
-def _misfit(model: Any, tokenizer: Any) -> str | None:
+def _misfit(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> str | None:
     config = model.config
     if not hasattr(tokenizer, "get_vocab"):
         return f"it is a {type(tokenizer).__name__}, and not a tokenizer of Transformers"
@@ -22,7 +23,7 @@ def _misfit(model: Any, tokenizer: Any) -> str | None:
         return f"it has {len(tokenizer):,} pieces, and the model has {config.vocab_size:,}"
     if tokenizer.eos_token_id != config.eos_token_id or config.eos_token_id not in tokenizer("a")["input_ids"]:
         return f"it does not end a sentence with the model's eos_token_id, {config.eos_token_id}"
-    stored = Path(model.name_or_path, "tokenizer.json")
+    stored = Path(model.name_or_path or "", "tokenizer.json")
     if model.name_or_path and stored.is_file() and tokenizer.name_or_path != model.name_or_path:
         pieces = json.loads(stored.read_bytes())["model"]["vocab"]
         if isinstance(pieces, dict) and not pieces.items() <= tokenizer.get_vocab().items():

@@ -1,6 +1,6 @@
 """The Transformer without its output layer, which `AutoModel` gives."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -54,25 +54,25 @@ class TransformerBase(MlmtPreTrainedModel):
     def dtype(self) -> torch.dtype:
         return self.encoder.dtype
 
-    def get_input_embeddings(self) -> nn.Module:
-        return self.encoder.embedding[0]
+    def get_input_embeddings(self) -> PieceTable:
+        return self.encoder.embedding.of(0)
 
-    def target_embedding(self) -> Routed:
+    def target_embedding(self) -> Routed[PieceTable]:
         """Return each group's embedding of the target."""
         known = self.encoder.embedding if self.decoder.embedding is None else self.decoder.embedding
         return self._with_added(known, self.decoder.added_embeddings)
 
-    def output_projection(self) -> Routed:
+    def output_projection(self) -> Routed[PieceTable]:
         """Return each group's output projection."""
         if self.decoder.projection is None:
             return self.target_embedding()
         return self._with_added(self.decoder.projection, self.decoder.added_projections)
 
-    def _with_added(self, known: Routed, added: nn.ModuleList) -> Routed:
+    def _with_added(self, known: Routed, added: nn.ModuleList) -> Routed[PieceTable]:
         if not added:
             return known
         own, groups = dict(zip(self.config.added_languages(), added, strict=True)), self.config.sharing_plan().groups
-        owners: list[Any] = [own.get(languages[0], known) for languages in groups]
+        owners = [cast(Routed[PieceTable], own.get(languages[0], known)) for languages in groups]
         return Routed(len(groups), (owner.of(group) for group, owner in enumerate(owners)).__next__)
 
     def vocabulary_weights(self) -> list[tuple[nn.Module, str]]:
@@ -82,7 +82,7 @@ class TransformerBase(MlmtPreTrainedModel):
 
     def resize_token_embeddings(
         self, new_num_tokens: int | None = None, pad_to_multiple_of: int | None = None, mean_resizing: bool = True
-    ) -> Any:
+    ) -> nn.Embedding:
         """Resize every language's embeddings and output. A new piece starts as the mean of the old ones."""
         config, multiple = self.config, pad_to_multiple_of or 1
         old, size = config.vocab_size, -(-(new_num_tokens or config.vocab_size) // multiple) * multiple
@@ -110,7 +110,7 @@ class TransformerBase(MlmtPreTrainedModel):
         head_mask: HeadMask = None,
         decoder_head_mask: HeadMask = None,
         cross_attn_head_mask: HeadMask = None,
-        encoder_outputs: Any = None,
+        encoder_outputs: EncoderOutput | None = None,
         cache: EncoderDecoderCache | None = None,
         use_cache: bool | None = None,
         inputs_embeds: Tensor | None = None,
@@ -167,7 +167,7 @@ class TransformerBase(MlmtPreTrainedModel):
             target = marks_in(self.config, target, self.target_embedding().of(0).weight)
         return targets_by_decoder(self.config, target)
 
-    def _with_groups(self, given: Any, language_ids: Tensor | None) -> EncoderOutput:
+    def _with_groups(self, given: EncoderOutput, language_ids: Tensor | None) -> EncoderOutput:
         if (groups := getattr(given, "row_groups", None)) is None:
             groups = groups_of(self.config, language_ids)
         if groups is None and len(self.decoder.output) > 1:
@@ -178,7 +178,9 @@ class TransformerBase(MlmtPreTrainedModel):
 
 
 class MlmtModel(TransformerBase):
-    def forward(self, *args: Any, return_dict: bool | None = None, **kwargs: Any) -> Any:
+    def forward(
+        self, *args: Any, return_dict: bool | None = None, **kwargs: Any
+    ) -> Seq2SeqModelOutput | tuple[Tensor, ...]:
         """Return the decoder's hidden states. The arguments are those of `MlmtForConditionalGeneration`."""
         hidden, layout, outputs = self._decoded(*args, **kwargs)
         output = Seq2SeqModelOutput(last_hidden_state=layout.pad(hidden), **outputs)

@@ -23,29 +23,29 @@ class Provenance:
 
     @staticmethod
     def stored(model: str) -> "Provenance":
-        """What the recipe beside a model says of it."""
+        """Return what the recipe beside a model says of it."""
         recipe = stored_recipe(model)
         return Provenance(recipe, recipe.training.init_from if recipe else None)
 
     @staticmethod
     def of(recipe: Recipe | None, parent: str | None) -> "Provenance":
-        """`parent` is the folder or Hub id that was loaded just now."""
+        """Return the provenance of a model whose `parent`, a folder or a Hub id, was loaded just now."""
         return Provenance(recipe, recorded_model(parent), terms_of(parent)) if parent else Provenance(recipe)
 
 
 def public_model(name: str) -> str:
-    """A recorded model's id on the Hub. Nothing of a path is published."""
+    """Return a recorded model's id on the Hub. Nothing of a path is published."""
     return name if HUB_ID.fullmatch(name) else LOCAL_MODEL
 
 
 def public_source(source: str | Source) -> str | Source:
-    """A recorded source, if it is built in or on the Hub. Nothing of a path is published."""
+    """Return a recorded source, if it is built in or on the Hub. Nothing of a path is published."""
     path = as_source(source).path or ""
     return source if path in BUILT_IN or HUB_ID.fullmatch(path) else LOCAL_DATA
 
 
 def public_recipe(recipe: Recipe) -> Recipe:
-    """A recorded recipe without its local paths, and without where the run was shown or sent."""
+    """Return a recorded recipe without its local paths, and without where the run was shown or sent."""
     sections = recipe.model_dump(exclude_none=True, exclude={"study": {"store"}})
     sections["data"]["source"] = [public_source(source) for source in recipe.data.source]
     sections["training"] = {

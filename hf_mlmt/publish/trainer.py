@@ -28,17 +28,20 @@ class MlmtTrainer(RunTrainer):
             self._refuse_adapter()
 
     def train(self, resume_from_checkpoint: str | bool | None = None, **kwargs: Any) -> TrainOutput:  # type: ignore[override]
+        """Train or resume as `RunTrainer` does, and then upload the result if the arguments say so."""
         output = super().train(resume_from_checkpoint, **kwargs)
         if self.args.push_to_hub and self.args.should_save:
             push_once(Path(self.args.output_dir), self._destination())
         return output
 
     def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
+        """Save the model, and upload it if the arguments say so."""
         super().save_model(output_dir, _internal_call)
         if self.args.push_to_hub and not _internal_call:
             self.push_to_hub()
 
     def write_card(self, staging: Path, out: Path, scores: DevScores) -> None:
+        """Write the model's card with these dev losses."""
         renew_card(staging, out, self.network, self.provenance, {str(pair): scores[pair]["loss"] for pair in scores})
 
     def init_hf_repo(self, token: str | None = None, private: bool | None = None) -> None:

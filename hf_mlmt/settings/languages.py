@@ -19,7 +19,9 @@ def _codes_by_name() -> dict[str, str]:
 
 @cache
 def language_code(spelling: str) -> str | None:
-    """`EN`, `English`, `eng` and `eng_Latn` give `en`; `pt_BR` gives `pt-br`. None if it cannot be a language."""
+    """Return the code for a spelling, if it can be one: `en` for `EN`, `English` and `eng_Latn`; `pt-br` for
+    `pt_BR`.
+    """
     text = spelling.strip().lower().replace("_", "-")
     # Some names, such as Lao, look like codes; a code that CLDR knows comes first.
     if text in _codes_by_name() and text not in _ENGLISH.languages:
@@ -34,13 +36,13 @@ def language_code(spelling: str) -> str | None:
 
 
 def is_known(code: str) -> bool:
-    """Whether CLDR has a name for the language. Others work too, but have to be asked for by code."""
+    """Return whether CLDR has a name for the language. Others work too, but have to be asked for by code."""
     language, *subtags = code.partition("-x-")[0].split("-")
     return language in _ENGLISH.languages and all(_subtag_name(subtag) for subtag in subtags)
 
 
 def language_name(code: str) -> str:
-    """The English name, as in `Portuguese (Brazil)`, or the code if there is none."""
+    """Return the English name, as in `Portuguese (Brazil)`, or the code if there is none."""
     public, _, private = code.partition("-x-")
     language, *subtags = public.split("-")
     if not is_known(code):
@@ -54,7 +56,7 @@ def _subtag_name(subtag: str) -> str:
 
 
 def usual_script(code: str) -> str:
-    """`hant` for `zh-tw` and `zh-hant`, `hans` for `zh`. Empty if CLDR does not say."""
+    """Return a code's script, such as `hant` for `zh-tw` and `hans` for `zh`, or nothing if CLDR does not say."""
     language, *subtags = code.partition("-x-")[0].split("-")
     likely, language = get_global("likely_subtags"), "ak" if language == "tw" else language
     guesses = [likely.get(f"{language}_{subtag.upper()}") for subtag in subtags] + [likely.get(language), "_"]

@@ -42,7 +42,7 @@ class _Loader(yaml.SafeLoader):
 
     depth = 0
 
-    def compose_node(self, parent: Any, index: Any) -> Any:
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
         self.depth += 1
         if self.depth > MAX_DEPTH:
             raise yaml.MarkedYAMLError(problem=f"nested more than {MAX_DEPTH} deep", problem_mark=self.get_mark())
@@ -50,7 +50,7 @@ class _Loader(yaml.SafeLoader):
         self.depth -= 1
         return node
 
-    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+    def compose_mapping_node(self, anchor: dict[object, yaml.Node]) -> yaml.MappingNode:
         node = super().compose_mapping_node(anchor)
         seen = set()
         for key, _ in node.value:
@@ -60,7 +60,7 @@ class _Loader(yaml.SafeLoader):
                 seen.add(key.value)
         return node
 
-    def construct_document(self, node: yaml.Node) -> Any:
+    def construct_document(self, node: yaml.Node) -> object:
         pending, size = [(node, 0)], 0
         while pending:
             current, depth = pending.pop()
@@ -86,7 +86,7 @@ def _parse(text: str | bytes, place: str) -> Any:
 
 
 def find_recipe(name: str) -> Path:
-    """A path, or the name of a recipe that ships with the package."""
+    """Return a path, or the name of a recipe that ships with the package."""
     if Path(name).is_file():
         return Path(name)
     paths = sorted(Path(str(files("hf_mlmt.recipes"))).rglob("*.yaml"))
@@ -98,11 +98,12 @@ def find_recipe(name: str) -> Path:
 
 
 def recipe_name(file: Path) -> str:
+    """Return the name by which a recipe is asked for."""
     return f"{file.parent.name}/{file.stem}" if file.parent.name in ("sample", "ted59") else file.stem
 
 
 def load_recipe(file: Path | None = None, overrides: Sequence[str] = (), **data: Any) -> Recipe:
-    """The file's settings, then the `data` keys that have a value, then the overrides."""
+    """Return the file's settings, then the `data` keys that have a value, then the overrides."""
     raw: Any = {}
     if file is not None:
         with file.open("rb") as stream:
@@ -136,21 +137,21 @@ def load_recipe(file: Path | None = None, overrides: Sequence[str] = (), **data:
         raise explain(error) from None
 
 
-def data_settings(**values: Any) -> DataSettings:
-    """The data settings with these values, checked as those of a recipe are."""
+def data_settings(**values: object) -> DataSettings:
+    """Return the data settings with these values, checked as those of a recipe are."""
     try:
         return Recipe.model_validate({"data": values}).data
     except ValidationError as error:
         raise explain(error) from None
 
 
-def _source(text: str) -> Any:
+def _source(text: str) -> object:
     """What follows `--data` is a path, or an entry in braces."""
     return _parse(text, "The value of --data") if text.startswith("{") and not os.path.lexists(text) else text
 
 
 def unknown_setting(key: str, more: Sequence[str] = ()) -> UserError:
-    """`more` are further valid keys, offered only when one is near."""
+    """Return the error for an unknown key. `more` are further valid keys, offered only when one is near."""
     keys = [f"{section}.{name}" for section, settings in SECTIONS.items() for name in settings.model_fields]
     section = key.partition(".")[0]
     elsewhere = [known for known in keys if known.partition(".")[2] == key.rpartition(".")[2]]
@@ -161,7 +162,7 @@ def unknown_setting(key: str, more: Sequence[str] = ()) -> UserError:
 
 
 def explain(error: ValidationError, key: str = "") -> UserError:
-    """The first of pydantic's complaints, as one sentence."""
+    """Return the first of pydantic's complaints, as one sentence."""
     first = error.errors()[0]
     key = key or ".".join(map(str, first["loc"][:2]))
     if first["type"] == "extra_forbidden":
@@ -179,5 +180,6 @@ def explain(error: ValidationError, key: str = "") -> UserError:
 
 
 def dump_recipe(recipe: Recipe) -> str:
+    """Return a recipe as YAML."""
     sections = recipe.model_dump(exclude_none=True) | {"format_version": FORMAT_VERSION}
     return yaml.safe_dump(sections, sort_keys=False, allow_unicode=True)

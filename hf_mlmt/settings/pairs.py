@@ -18,6 +18,7 @@ class Pair(NamedTuple):
 
 
 def parse_language(spelling: str) -> str:
+    """Return the code for a spelling, or refuse it."""
     code = language_code(spelling)
     if code is None:
         raise UserError(f"Unknown language '{spelling}'. Use a code such as en or pt-br, or the English name.")
@@ -25,6 +26,7 @@ def parse_language(spelling: str) -> str:
 
 
 def parse_pair(text: str) -> Pair:
+    """Read one pair, such as `gl:en`."""
     sides = [side.strip() for side in text.split(":")]
     if len(sides) != 2 or not all(sides):
         raise UserError(f"'{text}' is not a language pair. Write source:target, as in gl:en or en:all.")
@@ -35,16 +37,17 @@ def parse_pair(text: str) -> Pair:
 
 
 def parse_pairs(pairs: str | Sequence[str]) -> list[Pair]:
-    """`gl:en,en:all`, or a list of such. The wildcard stays for the corpus to expand."""
+    """Read `gl:en,en:all`, or a list of such. The wildcard stays for the corpus to expand."""
     texts = [pairs] if isinstance(pairs, str) else [str(text) for text in pairs]
     return list(dict.fromkeys(parse_pair(part) for part in ",".join(texts).split(",")))
 
 
 def parse_groups(groups: str | Sequence[str | Sequence[str]]) -> list[list[str]]:
-    """`es+it,ja`, or lists of languages."""
+    """Read `es+it,ja`, or lists of languages."""
     parts = groups.split(",") if isinstance(groups, str) else groups
     return [[parse_language(name) for name in (part.split("+") if isinstance(part, str) else part)] for part in parts]
 
 
 def format_groups(groups: Sequence[Sequence[str]]) -> str:
+    """Write groups as in `es+it,ja`."""
     return ",".join("+".join(group) for group in groups)

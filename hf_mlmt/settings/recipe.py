@@ -25,7 +25,7 @@ class Section(BaseModel):
 
     @field_validator("*", mode="before")
     @classmethod
-    def _no_boolean_for_a_number(cls, value: Any, info: ValidationInfo) -> Any:
+    def _no_boolean_for_a_number(cls, value: object, info: ValidationInfo) -> object:
         return str(value).lower() if isinstance(value, bool) and info.field_name not in _SWITCHES else value
 
     @model_validator(mode="after")
@@ -34,10 +34,11 @@ class Section(BaseModel):
         return self
 
     def given(self) -> dict[str, Any]:
+        """Return the settings that have a value."""
         return self.model_dump(exclude_none=True)
 
 
-def _setting(default: Any, text: str) -> Any:
+def _setting(default: object, text: str) -> Any:
     return Field(default, description=text)
 
 
@@ -57,7 +58,7 @@ class DataSettings(Section):
 
     @field_validator("source", mode="before")
     @classmethod
-    def _one_or_several(cls, value: Any) -> Any:
+    def _one_or_several(cls, value: object) -> object:
         listed = value if isinstance(value, list | tuple) else [value]
         return [
             Source.model_validate(one) if isinstance(one, dict) else fspath(one) if isinstance(one, PathLike) else one
@@ -66,12 +67,12 @@ class DataSettings(Section):
 
     @field_validator("weights", "columns", mode="before")
     @classmethod
-    def _comma_separated(cls, value: Any) -> Any:
+    def _comma_separated(cls, value: object) -> object:
         return value if value is None or isinstance(value, list | tuple) else str(value).split(",")
 
     @field_validator("pairs", mode="before")
     @classmethod
-    def _one_spelling(cls, value: Any) -> Any:
+    def _one_spelling(cls, value: object) -> object:
         return ",".join(map(str, parse_pairs(value))) if isinstance(value, str | list) else value
 
 
@@ -84,7 +85,7 @@ class ModelSettings(Section):
     attention_dropout: float | None = _setting(None, "On the attention weights.")
     activation_dropout: float | None = _setting(None, "Inside the feed-forward blocks.")
     size: Literal["tiny", "small", "base"] | None = _setting(None, "Gives the widths and depths that are not set.")
-    positions: Literal["rotary", "sinusoids"] = _setting("rotary", "How a new model is told the order of tokens.")
+    positions: Literal["rotary", "sinusoids"] | None = _setting(None, "How a new model is told the order of tokens.")
     d_model: int | None = _setting(None, "The model's width.")
     encoder_layers: int | None = _setting(None, "The encoder's depth.")
     decoder_layers: int | None = _setting(None, "The decoder's depth.")
@@ -97,12 +98,12 @@ class ModelSettings(Section):
 
     @field_validator("sharing", mode="before")
     @classmethod
-    def _parts(cls, value: Any) -> Any:
+    def _parts(cls, value: object) -> object:
         return parse_sharing(value) if isinstance(value, str) else value
 
     @field_validator("groups", mode="before")
     @classmethod
-    def _groups(cls, value: Any) -> Any:
+    def _groups(cls, value: object) -> object:
         return parse_groups(value) if isinstance(value, str | list) else value
 
 
@@ -170,17 +171,17 @@ class StudySettings(Section):
 
     @field_validator("seeds", "languages", "conditions", "parents", "directions", mode="before")
     @classmethod
-    def _comma_separated(cls, value: Any) -> Any:
+    def _comma_separated(cls, value: object) -> object:
         return value if value is None or isinstance(value, list) else [part.strip() for part in str(value).split(",")]
 
     @field_validator("sets", mode="before")
     @classmethod
-    def _sets(cls, value: Any) -> Any:
+    def _sets(cls, value: object) -> object:
         return parse_groups(value) if isinstance(value, str | list) else value
 
     @field_validator("sharing", mode="before")
     @classmethod
-    def _parts(cls, value: Any) -> Any:
+    def _parts(cls, value: object) -> object:
         return parse_sharing(value) if isinstance(value, str) else value
 
 
@@ -192,11 +193,12 @@ class Recipe(Section):
     study: StudySettings | None = None
 
     def flat(self) -> dict[str, Any]:
-        """The settings that have a value, as `section.key`."""
+        """Return the settings that have a value, as `section.key`."""
         sections = {"data": self.data, "model": self.model, "training": self.training}
         return {f"{name}.{key}": value for name, section in sections.items() for key, value in section.given().items()}
 
     def updated(self, **sections: dict[str, Any]) -> "Recipe":
+        """Return a checked copy with these values in each section."""
         merged = self.model_dump(exclude_unset=True)
         return Recipe.model_validate(
             merged | {name: merged.get(name, {}) | values for name, values in sections.items()}
@@ -210,5 +212,5 @@ def without_defaults(flat: dict[str, Any]) -> dict[str, Any]:
 
 
 def parse_sharing(text: str) -> str | list[str]:
-    """A strategy's name, or parts separated by commas."""
+    """Read a strategy's name, or parts separated by commas."""
     return [part.strip() for part in text.split(",") if part.strip()] if "," in text else text

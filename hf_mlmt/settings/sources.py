@@ -3,7 +3,6 @@
 import shlex
 from collections.abc import Iterable
 from os import PathLike, fspath
-from typing import Any
 
 import yaml
 from pydantic import BaseModel, ConfigDict, field_validator, model_validator
@@ -23,7 +22,7 @@ _SPLIT_NAMES = {
 
 
 def parse_split(name: str) -> str:
-    """`train`, `dev` or `test`, also for their other usual names."""
+    """Return `train`, `dev` or `test`, also for their other usual names."""
     split = _SPLIT_NAMES.get(name.lower(), name.lower())
     if split not in SPLITS:
         raise unknown("split", name, SPLITS)
@@ -46,7 +45,7 @@ class Source(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _known_keys(cls, value: Any) -> Any:
+    def _known_keys(cls, value: object) -> object:
         for key in value if isinstance(value, dict) else ():
             if key not in cls.model_fields:
                 raise unknown("key", key, cls.model_fields, "in a source")
@@ -54,12 +53,12 @@ class Source(BaseModel):
 
     @field_validator("path", mode="before")
     @classmethod
-    def _path(cls, value: Any) -> Any:
+    def _path(cls, value: object) -> object:
         return fspath(value) if isinstance(value, PathLike) else value
 
     @field_validator("files", "columns", mode="before")
     @classmethod
-    def _by_language(cls, value: Any) -> Any:
+    def _by_language(cls, value: object) -> object:
         if value is None:
             return None
         if not isinstance(value, dict) or len(value) < 2:
@@ -85,7 +84,7 @@ class Source(BaseModel):
         return self
 
     def paths(self) -> list[str]:
-        """The one path, or each language's file."""
+        """Return the one path, or each language's file."""
         return list(self.files.values()) if self.files else [str(self.path)]
 
     def __str__(self) -> str:
@@ -95,10 +94,10 @@ class Source(BaseModel):
 
 
 def as_source(source: str | Source) -> Source:
-    """A bare name is an entry with only a path."""
+    """Return a source as an entry. A bare name is one with only a path."""
     return Source(path=source) if isinstance(source, str) else source
 
 
 def as_options(sources: Iterable[Source]) -> str:
-    """The entries as options to paste into a command, one on each line."""
+    """Return the entries as options to paste into a command, one on each line."""
     return " \\".join(f"\n    --data {shlex.quote(str(source))}" for source in sources)

@@ -34,21 +34,24 @@ def _variety(code: str) -> _Variety:
 
 
 def has_usual_region(code: str) -> bool:
-    """Whether the region adds nothing to the language, as in `de-de` and `en-us`."""
+    """Return whether the region adds nothing to the language, as in `de-de` and `en-us`."""
     language, _, region = code.partition("-")
     usual = get_global("likely_subtags").get(language, "").rpartition("_")[2].lower()
     return bool(region) and region == usual and language not in _TWO_STANDARDS
 
 
 def closest_in_corpus(asked: str, offered: Collection[str]) -> str | None:
-    """The one code that can be read as `asked`: `de-de` as `de`, but not `pt` as `pt-br`."""
+    """Return the one code that can be read as `asked`: `de-de` as `de`, but not `pt` as `pt-br`."""
     wanted = _variety(asked)
     is_regional = wanted.region and wanted.language != "zh"  # a Chinese region mostly says which script
     return _closest(asked, [code for code in offered if not is_regional or _variety(code).region == wanted.region])
 
 
 def closest_in_model(asked: str, offered: Collection[str]) -> str | None:
-    """The one code by which a model knows `asked`. A script that was asked for is never exchanged for another."""
+    """Return the one code by which a model knows `asked`.
+
+    A script that was asked for is never exchanged for another.
+    """
     if found := _closest(asked, offered):
         return found
     wanted = _variety(asked)

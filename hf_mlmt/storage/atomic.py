@@ -21,6 +21,7 @@ class DiskFull(OSError):
 
 
 def remove(path: Path) -> None:
+    """Delete a file or a folder, if it is there."""
     if path.is_dir():
         shutil.rmtree(path, ignore_errors=True)
     else:
@@ -40,7 +41,7 @@ def flush(path: Path) -> None:
 
 @contextmanager
 def needing_room(path: Path) -> Iterator[None]:
-    """A full disk gets one message, whichever library was writing."""
+    """Turn a full disk inside the block into one message, whichever library was writing."""
     try:
         yield
     except Exception as error:
@@ -51,7 +52,7 @@ def needing_room(path: Path) -> Iterator[None]:
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """A temporary name for a file or a new folder, which becomes `path` only if the block succeeds."""
+    """Yield a temporary name for a file or a new folder, which becomes `path` only if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f"{PARTIAL}-{uuid.uuid4().hex}")
     try:
@@ -66,7 +67,7 @@ def atomic(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def atomic_files(folder: Path, last: str) -> Iterator[Path]:
-    """A temporary folder whose files then replace those in `folder`, with the one named `last` at the end."""
+    """Yield a temporary folder whose files then replace those in `folder`, with the one named `last` at the end."""
     partial = folder / f"{PARTIAL}-{uuid.uuid4().hex}"
     try:
         with needing_room(folder):
@@ -80,5 +81,6 @@ def atomic_files(folder: Path, last: str) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str | bytes) -> None:
+    """Write a file whole or not at all."""
     with atomic(path) as partial:
         partial.write_bytes(text.encode() if isinstance(text, str) else text)

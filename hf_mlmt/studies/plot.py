@@ -9,6 +9,7 @@ _VERDICTS = {"baseline": "#222222", "better": "#0072b2", "worse": "#d55e00", "no
 
 
 def to_svg(rows: Rows) -> str:
+    """Draw a study's BLEU for each condition."""
     panels = [_panels(title, own) for title, own in grouped(rows, "table").items()]
     return draw({"vconcat": panels, "background": "white"})
 

@@ -79,6 +79,7 @@ CLOSEST = {"az": ["eu", "fi", "tr"], "be": ["it", "uk"], "gl": ["pt", "es", "lt"
 
 
 def bleu(study: str, condition: str, pair: Pair) -> float | None:
+    """Return the paper's BLEU for a condition and a pair, if it has one."""
     if "en" not in pair:
         return None
     if study == "sharing":
@@ -91,6 +92,7 @@ def bleu(study: str, condition: str, pair: Pair) -> float | None:
 
 
 def agreement(study: str, condition: str, scope: str, component: str) -> dict[str, float | None]:
+    """Return the paper's agreement for a condition, as far as it has one."""
     figures = _AGREEMENT.get((condition, scope), ((), ())) if study == "agreement" else ((), ())
     spearman, f1 = (dict(zip(_COMPONENTS, values, strict=False)).get(component) for values in figures)
     return {"published_spearman": spearman, "published_f1": f1}

@@ -68,7 +68,7 @@ class StudyRunner(Study):
                 self._outputs[condition, pair, run.seed] = _Output(row, translations, references)
 
     def rows(self) -> list[dict[str, Any]]:
-        """With the difference from the baseline of the same seed. A parent has one seed, so it meets them all."""
+        """Return each score with its difference from the baseline of the same seed. A parent meets all seeds."""
         rows = []
         for (condition, pair, seed), output in self._outputs.items():
             row = dict(output.row)

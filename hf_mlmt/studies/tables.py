@@ -18,6 +18,7 @@ class Table:
 
 
 def grouped(rows: Rows, *keys: str) -> dict[Any, Rows]:
+    """Group rows by the values of these keys."""
     groups = defaultdict(list)
     for row in rows:
         groups[row[keys[0]] if len(keys) == 1 else tuple(row[key] for key in keys)].append(row)
@@ -25,6 +26,7 @@ def grouped(rows: Rows, *keys: str) -> dict[Any, Rows]:
 
 
 def all_tables(results: dict[str, Any]) -> list[Table]:
+    """Return a study's tables of BLEU and of agreement."""
     tables = [_bleu(title, rows, results["comparable"]) for title, rows in grouped(results["rows"], "table").items()]
     if results["agreement"]:
         tables.append(_agreement("Agreement between pairs: Spearman", results["agreement"], "spearman"))
@@ -76,6 +78,7 @@ def _agreement(title: str, rows: Rows, measure: str) -> Table:
 
 
 def to_markdown(tables: list[Table], notes: list[str]) -> str:
+    """Return the tables and the notes as Markdown."""
     parts = []
     for table in tables:
         header, *body = table.cells
@@ -85,6 +88,8 @@ def to_markdown(tables: list[Table], notes: list[str]) -> str:
 
 
 def to_latex(tables: list[Table]) -> str:
+    """Return the tables as LaTeX."""
+
     def escaped(text: str) -> str:
         symbols = {"±": r"$\pm$", "↑": r"$\uparrow$", "↓": r"$\downarrow$", "<": "$<$"}
         return re.sub(r"([_%&#])", r"\\\1", text).translate(str.maketrans(symbols))

@@ -48,7 +48,7 @@ NOT_USED = {
 }
 
 
-def _field(default: Any, text: str) -> Any:
+def _field(default: object, text: str) -> Any:
     return field(default=default, metadata={"help": text})
 
 

@@ -26,7 +26,7 @@ class WeightAverage(TrainerCallback):
 
     @contextmanager
     def applied(self) -> Iterator[None]:
-        """Inside the block, the model has the averaged weights."""
+        """Give the model the averaged weights inside the block."""
         self._swap()
         try:
             yield
@@ -41,8 +41,10 @@ class WeightAverage(TrainerCallback):
             weight.copy_(other)
 
     def save(self, folder: Path) -> None:
+        """Write the average into a checkpoint."""
         save_file(self.average, folder / FILE)
 
     def load(self, folder: Path) -> None:
+        """Read the average from a checkpoint."""
         for name, saved in load_file(folder / FILE).items():
             self.average[name].copy_(saved)

@@ -4,11 +4,11 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import torch
 from datasets import Dataset
-from torch.optim.lr_scheduler import LambdaLR
+from torch.optim.lr_scheduler import LambdaLR, LRScheduler
 from torch.utils.data import DataLoader
 from transformers import EvalPrediction, PreTrainedTokenizerBase, PrinterCallback, Seq2SeqTrainer, TrainerCallback
 from transformers.trainer import DEFAULT_PROGRESS_CALLBACK
@@ -158,8 +158,9 @@ class BatchTrainer(Seq2SeqTrainer):
         return batches, tokens
 
     def training_step(self, model: Any, inputs: Any, num_items_in_batch: Any = None) -> torch.Tensor:
-        def loss_of(shard: Batch) -> Any:
-            return self.compute_loss(model, self._model_inputs(shard), num_items_in_batch=num_items_in_batch)
+        def loss_of(shard: Batch) -> torch.Tensor:
+            loss = self.compute_loss(model, self._model_inputs(shard), num_items_in_batch=num_items_in_batch)
+            return cast(torch.Tensor, loss)
 
         if shards.are_used(self.args):
             loss = shards.backward(model.train(), inputs, loss_of)
@@ -188,12 +189,12 @@ class BatchTrainer(Seq2SeqTrainer):
             self.model, args.optimizer, args.bf16, args.weight_decay, args.copy_learning_rate, **adamw
         )
 
-    def create_optimizer(self, model: Any = None) -> torch.optim.Optimizer:
+    def create_optimizer(self, model: object = None) -> torch.optim.Optimizer:
         if self.optimizer is None and self.optimizer_cls_and_kwargs is None:
             self.optimizer = self._new_optimizer()
         return self.optimizer or super().create_optimizer()
 
-    def create_scheduler(self, num_training_steps: int, optimizer: Any = None) -> Any:
+    def create_scheduler(self, num_training_steps: int, optimizer: torch.optim.Optimizer | None = None) -> LRScheduler:
         args, warmup = self.args, self.args.get_warmup_steps(num_training_steps)
         if self.lr_scheduler is not None:
             return self.lr_scheduler
@@ -209,7 +210,7 @@ class BatchTrainer(Seq2SeqTrainer):
     def evaluate(
         self,
         eval_dataset: Data | None = None,
-        ignore_keys: Any = None,
+        ignore_keys: list[str] | None = None,
         metric_key_prefix: str = "eval",
         **generate: Any,
     ) -> dict[str, float]:
@@ -239,14 +240,16 @@ class BatchTrainer(Seq2SeqTrainer):
         return metrics
 
     def predict(
-        self, test_dataset: Data, ignore_keys: Any = None, metric_key_prefix: str = "test", **generate: Any
+        self, test_dataset: Data, ignore_keys: list[str] | None = None, metric_key_prefix: str = "test", **generate: Any
     ) -> PredictionOutput:
         """Return the logits, or with `predict_with_generate` the output ids, for every row in the order given."""
         with self.args.main_process_first():
             inputs = prepare(test_dataset, "test", self.checkpoint, self.network.config.max_position_embeddings)
         return self._predicted(inputs.examples(), ignore_keys, metric_key_prefix, generate)
 
-    def _predicted(self, examples: Any, ignore_keys: Any, prefix: str, generate: dict[str, Any]) -> PredictionOutput:
+    def _predicted(
+        self, examples: Any, ignore_keys: list[str] | None, prefix: str, generate: dict[str, Any]
+    ) -> PredictionOutput:
         if not (generate.keys() & {"max_length", "max_new_tokens"} or self.args.generation_max_length):
             longest = max(len(example.source) for example in examples)
             generate = generate | {"max_length": length_limit(self.network.config, longest) + 1}

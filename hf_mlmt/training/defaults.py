@@ -74,6 +74,8 @@ def with_defaults(recipe: Recipe, scale: Scale, on_cpu: bool, parent: Parent | N
     """Return the recipe with a value for every model setting, the optimizer, its rate, the batch size and a budget."""
     model, training = recipe.model.given(), recipe.training.given()
     is_pretrained = parent is not None and parent.is_pretrained
+    if parent is None:
+        model.setdefault("positions", MlmtConfig.positions)
     is_large = is_pretrained and _weights(model | {"vocab_size": 0}) > MOST_WEIGHTS_FOR_ADAMW
     training.setdefault("optimizer", "adafactor" if is_large else "scaled_adamw" if is_pretrained else "muon")
     training.setdefault("label_smoothing", (parent.config if parent else MlmtConfig).label_smoothing)

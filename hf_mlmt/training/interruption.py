@@ -26,6 +26,7 @@ class SaveOnSignal(TrainerCallback):
 
     @contextmanager
     def listening(self) -> Iterator[None]:
+        """Catch Ctrl-C and SIGTERM inside the block."""
         self._received = self.stopped_by = 0
         numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
         before = {number: signal.signal(number, self._receive) for number in numbers}

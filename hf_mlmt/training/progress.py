@@ -5,8 +5,9 @@ import sys
 import time
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Any
 
+import torch
+from torch import Tensor
 from tqdm.auto import tqdm
 from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
@@ -33,16 +34,17 @@ class Progress(TrainerCallback):
 
     def __init__(self) -> None:
         self.tally = Tally()
-        self._bar: Any = None
+        self._bar = tqdm(disable=True)
         self._since = 0.0
         self._shown: dict[str, str] = {}
-        self._uncounted: Any = 0
+        self._uncounted: Tensor | int = 0
 
-    def count(self, tokens: Any) -> None:
-        """The sum stays on the device until a step that waits for it anyway."""
-        self._uncounted = self._uncounted + tokens.long()
+    def count(self, tokens: Tensor | int | None) -> None:
+        """Add a step's target tokens. The sum stays on the device until a step that waits for it anyway."""
+        self._uncounted = self._uncounted + torch.as_tensor(tokens).long()
 
     def restart_clock(self) -> None:
+        """Leave the time since the last step out of the count."""
         self._since = time.perf_counter()
 
     def on_train_begin(
@@ -71,9 +73,14 @@ class Progress(TrainerCallback):
         self.restart_clock()
 
     def on_log(
-        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, logs: Any = None, **_: object
+        self,
+        args: TrainingArguments,
+        state: TrainerState,
+        control: TrainerControl,
+        logs: dict[str, float] | None = None,
+        **_: object,
     ) -> None:
-        if "loss" in logs:
+        if logs and "loss" in logs:
             self._shown["loss"] = f"loss {logs['loss']:.2f}"
 
     def on_save(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: object) -> None:
@@ -88,5 +95,5 @@ class Progress(TrainerCallback):
                 log.info(f"step {state.global_step}: dev loss {mean:.3f}{detail}")
 
     def close(self) -> None:
-        if self._bar is not None:
-            self._bar.close()
+        """Take the bar down."""
+        self._bar.close()

@@ -41,7 +41,7 @@ def settings_for(model: str, data: DataSettings) -> DataSettings:
 
 
 def data_to_train_on(request: Recipe, out: Path) -> DataSettings:
-    """A run that has begun reads its data as it did then. A new one that has a parent reads it as the parent did."""
+    """Return how to read a run's data: as it did when it began, or for a new run as its parent did."""
     if begun := RunFolder(out).begun_with():
         kept = begun.data.model_dump(include={"held_out_by", "reader_version"})
         return read_like(request.data, begun.data).model_copy(update=kept)

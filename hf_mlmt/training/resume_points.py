@@ -26,12 +26,13 @@ MANIFEST = "manifest.json"
 
 
 def staging(folder: Path) -> Path:
+    """Return the folder in which a checkpoint is written until it is whole."""
     return folder / PARTIAL
 
 
 @contextmanager
 def saving(folder: Path, cleans: bool) -> Iterator[None]:
-    """Staging is empty before, and after, so that a failed save gives its room back. One process `cleans`."""
+    """Empty the staging folder before and after, so that a failed save gives its room back. One process `cleans`."""
     try:
         if cleans:
             remove(staging(folder))
@@ -44,7 +45,7 @@ def saving(folder: Path, cleans: bool) -> Iterator[None]:
             remove(staging(folder))
 
 
-def publish(staged: Path, folder: Path, keep: int | None, **facts: Any) -> None:
+def publish(staged: Path, folder: Path, keep: int | None, **facts: object) -> None:
     """Move a finished checkpoint out of staging, and delete those before the last `keep`."""
     digests = {file.name: file_digest(file) for file in sorted(staged.iterdir())}
     write_json(staged / MANIFEST, {**facts, "files": digests})
@@ -57,7 +58,7 @@ def publish(staged: Path, folder: Path, keep: int | None, **facts: Any) -> None:
 
 
 def latest(folder: Path, quiet: bool = False) -> Path | None:
-    """The newest checkpoint whose files are as they were written."""
+    """Return the newest checkpoint whose files are as they were written."""
     for path in reversed(by_step(folder)):
         if (damaged := _damaged(path)) is None:
             return path
@@ -112,8 +113,10 @@ def _damaged(checkpoint: Path) -> str | None:
 
 
 def step_of(checkpoint: Path) -> int:
+    """Return the step in a checkpoint's name."""
     return int(checkpoint.name.rpartition("-")[2])
 
 
 def by_step(folder: Path) -> list[Path]:
+    """List the checkpoints in a folder, the oldest first."""
     return sorted((path for path in folder.glob("*") if re.fullmatch(r"checkpoint-\d+", path.name)), key=step_of)

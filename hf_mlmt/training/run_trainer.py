@@ -157,6 +157,7 @@ class RunTrainer(BatchTrainer):
     # The best model
 
     def evaluate(self, eval_dataset: Data | None = None, *args: Any, **kwargs: Any) -> dict[str, float]:
+        """Score the model, and during training keep it if it is the best so far."""
         metrics = super().evaluate(eval_dataset, *args, **kwargs)
         if self.is_in_train and eval_dataset is None:
             self._keep_if_best(metrics)

@@ -4,8 +4,9 @@ A narrow model's operations are too small to keep several cores busy, so each co
 model's shards go one after another, and only one's activations are held at a time.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache, partial
 from threading import Barrier
 
@@ -17,6 +18,7 @@ from hf_mlmt.data.encoded import Batch
 from hf_mlmt.model.base import MlmtPreTrainedModel
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.dropout import drawing_from
+from hf_mlmt.model.modules import PieceTable
 
 WIDEST_PARALLEL_MODEL = 384  # in a wider one the cores share each product well, and a gradient per core would be large
 FEWEST_TOKENS_PER_SHARD = 250  # with fewer, the time goes to Python and to reading the weights
@@ -35,7 +37,8 @@ def are_used(args: TrainingArguments) -> bool:
 def tokens_per_shard(config: MlmtConfig) -> int:
     """Return the most target tokens whose activations are held at once by one thread."""
     per_token = config.d_model * (config.encoder_layers + config.decoder_layers)
-    return max(256, MOST_ACTIVATIONS_PER_SHARD // per_token)
+    # Every shard reads all weights and writes their gradients, which a wide model needs more tokens to pay for.
+    return max(256, config.d_model // 2, MOST_ACTIVATIONS_PER_SHARD // per_token)
 
 
 def split(batch: Batch, count: int) -> list[Batch]:
@@ -63,9 +66,10 @@ def backward(model: MlmtPreTrainedModel, batch: Batch, loss_of: Callable[[Batch]
     shards = split(batch, workers * -(-tokens // (tokens_per_shard(config) * workers)))
     total = torch.zeros(())
     if workers == 1:
-        for shard in shards:
-            (loss := loss_of(shard)).backward()
-            total += loss.detach()
+        with _sparse_lookups(model):
+            for shard in shards:
+                (loss := loss_of(shard)).backward()
+                total += loss.detach()
         return total
     weights: list[Tensor] = [weight for weight in model.parameters() if weight.requires_grad]
     seeds = torch.randint(2**62, [len(shards)]).tolist()
@@ -82,6 +86,21 @@ def backward(model: MlmtPreTrainedModel, batch: Batch, loss_of: Callable[[Batch]
             else:
                 weight.grad += gradient
     return total
+
+
+@contextmanager
+def _sparse_lookups(model: MlmtPreTrainedModel) -> Iterator[None]:
+    """Let each lookup's gradient have only the rows that it read. Otherwise every shard makes two whole tables."""
+    tables = [module for module in model.modules() if isinstance(module, PieceTable)]
+    for table in tables:
+        table.sparse = True
+    try:
+        yield
+    finally:
+        for table in tables:
+            table.sparse = False
+            if table.weight.grad is not None:
+                table.weight.grad = table.weight.grad.to_dense()
 
 
 def _threads(model: MlmtPreTrainedModel, tokens: int) -> int:

@@ -20,6 +20,6 @@ class _Share(IterableDataset[Batch]):
 
 
 def batch_stream(plan: BatchPlan, pad_id: int, rank: int, ranks: int, done: int = 0) -> DataLoader[Batch]:
-    """Every `ranks`-th batch, after the `done` that this process has had."""
+    """Return every `ranks`-th batch, after the `done` that this process has had."""
     # With a generator of its own, starting the loader leaves the random state of dropout alone.
     return DataLoader(_Share(plan, pad_id, rank + done * ranks, ranks), batch_size=None, generator=torch.Generator())

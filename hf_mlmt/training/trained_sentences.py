@@ -11,13 +11,13 @@ FILE = "trained.json"
 
 
 def record_trained(folder: Path, train: Split | None, parent: str | None) -> None:
-    """What the parent was trained on counts too."""
+    """Record a few of the pairs that a model, or its parent, was trained on."""
     if keys := sorted({*(next_in_line(train) if train else []), *(_recorded(parent) if parent else [])}):
         write_json(folder / FILE, {"next_in_line": keys})
 
 
 def refuse_if_trained(model: str, dev: Split) -> None:
-    """A source that is given alone may hold out sentences that were all trained on when another source brought dev."""
+    """Refuse a dev split that was just held out of text which the model was trained on."""
     recorded = _recorded(model)
     if used := next((bitext for bitext in dev.bitexts if was_trained_on(bitext, recorded)), None):
         raise UserError(

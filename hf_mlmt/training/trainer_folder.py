@@ -57,7 +57,7 @@ class TrainerFolder:
             yield
 
     def is_version_1(self) -> bool:
-        """Whether the run began in format version 1, and so read its corpus in that way."""
+        """Return whether the run began in format version 1, and so read its corpus in that way."""
         if is_ours(self.path / MARKER):
             return read_json(self.path / MARKER).get("began_in_version") == 1
         return self._unmarked_checkpoint() is not None
@@ -84,14 +84,14 @@ class TrainerFolder:
         if not (self.has_progress() and is_ours(self.path / MARKER) and "request" in read_json(self.path / MARKER)):
             self.record(request=settings, resolved=settings, inputs=inputs)
 
-    def record(self, **facts: Any) -> None:
+    def record(self, **facts: object) -> None:
         """Mark the folder as a trainer's, and add these facts to what it records."""
         if processes().is_main_process:
             before = read_json(self.path / MARKER) if is_ours(self.path / MARKER) else {}
             write_json(self.path / MARKER, before | ({"began_in_version": 1} if self.is_version_1() else {}) | facts)
 
     def has_progress(self) -> bool:
-        """Whether a run here got as far as a checkpoint, or to its end."""
+        """Return whether a run here got as far as a checkpoint, or to its end."""
         is_finished = is_ours(self.path / MARKER) and read_json(self.path / MARKER).get("finished", False)
         return is_finished or bool(resume_points.by_step(self.path / "checkpoints"))
 

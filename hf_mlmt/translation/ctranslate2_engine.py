@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import torch
-from transformers import AutoTokenizer
+from transformers import AutoTokenizer, PreTrainedTokenizerBase
 
 from hf_mlmt.checkpoints.checkpoint import record_spellings
 from hf_mlmt.errors import UserError
@@ -23,6 +23,9 @@ from hf_mlmt.model.pipeline import translate_segments
 from hf_mlmt.model.sentences import Segment
 from hf_mlmt.storage.versions import read_json
 from hf_mlmt.translation.ctranslate2_format import MARKER, source_pieces
+
+if TYPE_CHECKING:
+    from ctranslate2 import AsyncTranslationResult, TranslationResult, Translator
 
 # A search that may have stopped early is made again with the next patience.
 PATIENCES, LAST_STEPS = (2, 8, 32), 2
@@ -44,10 +47,10 @@ class Exported:
             raise UserError(f"The export in {folder} was cut short. Run mlmt export again.")
         self.config = MlmtConfig.from_dict(self.facts["config"])
         record_spellings(self.config)
-        self.tokenizer: Any = AutoTokenizer.from_pretrained(folder, config=self.config)
+        self.tokenizer: PreTrainedTokenizerBase = AutoTokenizer.from_pretrained(folder, config=self.config)
         self.pieces = source_pieces(self.config, self.tokenizer)
         self._ids = {piece: number for number, piece in enumerate(self.pieces)}
-        self._translators: dict[str, Any] = {}
+        self._translators: dict[str, Translator] = {}
 
     def translate(self, segments: Iterable[Segment], language: str | None, beams: int) -> Iterator[list[str]]:
         """Yield the translations of segments that are all for `language`, which picks the model."""
@@ -59,9 +62,11 @@ class Exported:
         search = partial(self._search, self._translator(language), prompt, beams)
         return translate_segments(self, partial(self._decode, search, beams), segments)
 
-    def _decode(self, search: Callable[..., list[Any]], beams: int, sources: list[Source]) -> list[list[list[int]]]:
+    def _decode(
+        self, search: Callable[..., list["TranslationResult"]], beams: int, sources: list[Source]
+    ) -> list[list[list[int]]]:
         limits = [length_limit(self.config, len(source.ids)) - 1 for source in sources]
-        results: dict[int, Any] = {}
+        results: dict[int, TranslationResult] = {}
         waiting = list(range(len(sources)))
         for patience in PATIENCES if beams > 1 else [1]:
             found = search(patience, [sources[i].ids for i in waiting], [limits[i] for i in waiting])
@@ -74,15 +79,15 @@ class Exported:
 
     def _search(
         self,
-        translator: Any,
+        translator: "Translator",
         prompt: list[str],
         beams: int,
         patience: int,
         sources: list[Sequence[int]],
         limits: list[int],
-    ) -> list[Any]:
+    ) -> list["TranslationResult"]:
         budget = (CPU_BATCH_TOKENS if translator.device == "cpu" else GPU_BATCH_TOKENS) // beams
-        pending: dict[int, Any] = {}
+        pending: dict[int, AsyncTranslationResult] = {}
         shortest = max(0, (self.facts.get("min_length") or 0) - 1)  # Transformers counts the decoder's first token
         for batch in length_batches([len(source) for source in sources], budget):
             results = translator.translate_batch(
@@ -102,7 +107,7 @@ class Exported:
             pending |= dict(zip(batch, results, strict=True))
         return [pending[index].result() for index in range(len(sources))]
 
-    def _translator(self, language: str | None) -> Any:
+    def _translator(self, language: str | None) -> "Translator":
         import ctranslate2
 
         models = self.facts["models"]

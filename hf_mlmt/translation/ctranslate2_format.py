@@ -1,7 +1,7 @@
 """A model in CTranslate2's format. That has no routing, so each language group becomes a model of its own."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import torch
@@ -12,12 +12,15 @@ from hf_mlmt.checkpoints.checkpoint import Checkpoint
 from hf_mlmt.checkpoints.pieces import vocabulary_of
 from hf_mlmt.errors import UserError, unknown
 from hf_mlmt.model.config import MlmtConfig
+from hf_mlmt.model.layers import Attention, DecoderLayer, EncoderLayer
+from hf_mlmt.model.modeling import MlmtForConditionalGeneration
 from hf_mlmt.model.positions import LEARNED_OFFSET, ROTARY_BASE
-from hf_mlmt.model.stacks import fixed_positions
+from hf_mlmt.model.routed import Routed
+from hf_mlmt.model.stacks import Decoder, Encoder, fixed_positions
 from hf_mlmt.storage.versions import write_json
 
 if TYPE_CHECKING:
-    from ctranslate2.specs import TransformerSpec
+    from ctranslate2.specs import LayerSpec, TransformerSpec
 
 MARKER = "export.json"
 QUANTIZATIONS = ("float32", "int8")
@@ -64,7 +67,7 @@ def write_export(checkpoint: Checkpoint, folder: Path, quantization: str, finger
     write_json(folder / MARKER, facts)
 
 
-def _spec(model: Any, group: int) -> "TransformerSpec":
+def _spec(model: MlmtForConditionalGeneration, group: int) -> "TransformerSpec":
     from ctranslate2.specs import Activation, TransformerDecoderSpec, TransformerEncoderSpec, TransformerSpec
 
     config, size = model.config, model.output_size(group)
@@ -83,8 +86,8 @@ def _spec(model: Any, group: int) -> "TransformerSpec":
     encoder.embeddings[0].weight = _array(model.encoder.source_table(group))
     decoder.embeddings.weight = _array(model.target_embedding().of(group).weight[:size])
     decoder.projection.weight = _array(model.output_projection().of(group).weight[:size])
-    if config.output_bias:
-        decoder.projection.bias = _array(model.decoder.output.of(group).bias[:size])
+    if (bias := model.decoder.output.of(group).bias) is not None:
+        decoder.projection.bias = _array(bias[:size])
     if config.scale_output:
         decoder.scale_outputs = config.d_model**-0.5
     _stack(encoder, model.encoder, group)
@@ -92,10 +95,10 @@ def _spec(model: Any, group: int) -> "TransformerSpec":
     return TransformerSpec(encoder, decoder)
 
 
-def _stack(spec: Any, stack: Any, group: int) -> None:
+def _stack(spec: "LayerSpec", stack: Encoder | Decoder, group: int) -> None:
     config = stack.config
     spec.scale_embeddings = config.d_model**0.5 if config.scale_embedding else 1.0
-    if config.positions == "learned":
+    if config.positions == "learned" and stack.positions:
         spec.position_encodings.encodings = _array(stack.positions.of(group).weight[LEARNED_OFFSET:])
     elif config.positions.endswith("sinusoids"):
         spec.position_encodings.encodings = _array(fixed_positions(config, torch.device("cpu")))
@@ -103,14 +106,14 @@ def _stack(spec: Any, stack: Any, group: int) -> None:
         if norm is not None:
             _norm(getattr(spec, name), norm.of(group))
     for layer_spec, layer in zip(spec.layer, stack.layers, strict=True):
-        _layer(layer_spec, layer, group, config)
-        if config.positions == "relative":
+        _layer(layer_spec, cast(EncoderLayer | DecoderLayer, layer), group, config)
+        if config.positions == "relative" and stack.positions:
             layer_spec.self_attention.relative_attention_bias = _array(stack.positions.of(group).weight)
             layer_spec.self_attention.relative_attention_max_distance = np.int32(config.position_max_distance)
 
 
-def _layer(spec: Any, layer: Any, group: int, config: MlmtConfig) -> None:
-    def attention(spec: Any, module: Any, norm: Any, *joined: tuple[str, ...]) -> None:
+def _layer(spec: "LayerSpec", layer: EncoderLayer | DecoderLayer, group: int, config: MlmtConfig) -> None:
+    def attention(spec: "LayerSpec", module: Attention, norm: Routed, *joined: tuple[str, ...]) -> None:
         _norm(spec.layer_norm, norm.of(group))
         if not config.scale_attention:
             spec.queries_scale = 1.0
@@ -118,7 +121,7 @@ def _layer(spec: Any, layer: Any, group: int, config: MlmtConfig) -> None:
             _linear(linear, *(getattr(module, name).of(group) for name in names))
 
     attention(spec.self_attention, layer.self_attention, layer.self_attention_norm, ("q", "k", "v"), ("out",))
-    if hasattr(layer, "cross_attention"):
+    if isinstance(layer, DecoderLayer):
         attention(spec.attention, layer.cross_attention, layer.cross_attention_norm, ("q",), ("k", "v"), ("out",))
     _norm(spec.ffn.layer_norm, layer.ffn_norm.of(group))
     ffn = layer.ffn.of(group)
@@ -128,13 +131,13 @@ def _layer(spec: Any, layer: Any, group: int, config: MlmtConfig) -> None:
     _linear(spec.ffn.linear_1, ffn.fc2)
 
 
-def _linear(spec: Any, *parts: nn.Linear) -> None:
+def _linear(spec: "LayerSpec", *parts: nn.Linear) -> None:
     spec.weight = _array(torch.cat([part.weight for part in parts]))
     if parts[0].bias is not None:
         spec.bias = _array(torch.cat([part.bias for part in parts]))
 
 
-def _norm(spec: Any, norm: nn.LayerNorm | nn.RMSNorm) -> None:
+def _norm(spec: "LayerSpec", norm: nn.LayerNorm | nn.RMSNorm) -> None:
     spec.gamma = _array(norm.weight)
     if isinstance(norm, nn.LayerNorm):
         spec.beta = _array(norm.bias)

@@ -79,7 +79,9 @@ def test_planted_groups_come_back(findings):
 @pytest.mark.parametrize("labels", [[0, 0, 1], [0, 1, 0, 1]])
 def test_planted_groups_of_few_languages_come_back(labels):
     found = find(planted(labels), Criteria())
-    assert found.recommended_groups
+    assert found.recommended_groups == [
+        [name for name, own in zip(LANGUAGES, labels, strict=False) if own == label] for label in (0, 1)
+    ]
     assert adjusted_rand_score(found.clusters.labels, labels) == 1
 
 

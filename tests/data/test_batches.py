@@ -65,7 +65,7 @@ def test_a_long_run_is_estimated_closely(monkeypatch):
 
 @pytest.mark.parametrize("ranks", [2, 3])
 def test_the_processes_share_the_batches_and_resume_where_they_stopped(ranks, monkeypatch):
-    monkeypatch.setattr(EncodedBitext, "example", lambda self, position: ([position], [3]))
+    monkeypatch.setattr(EncodedBitext, "example", lambda self, position: ([position], [3], 0))
     plan = BatchPlan(texts([300]), 200, 1.0, False, 0)
 
     def stream(rank, done):

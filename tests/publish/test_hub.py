@@ -121,7 +121,7 @@ def test_the_card_says_what_the_model_is(mlmt, corpus, trained, tmp_path):
         "--data",
         ted,
         "--pairs",
-        "en:de,en:ru",
+        "en:de,en:nl,en:ru",
         "--out",
         out,
         "training.max_steps=2",

@@ -18,5 +18,6 @@ def test_a_result_follows_its_recipe(file):
     recorded = Recipe.model_validate(results["recipe"])
     today = load_recipe(ROOT / f"recipes/sample/{file.stem}.yaml", source=recorded.data.source)
     today = today.updated(training={"optimizer": "muon", "label_smoothing": 0.1} | today.training.given())
+    today = today.updated(model={"positions": "rotary"} | today.model.given())
     assert recorded.model_dump(exclude={"format_version"}) == today.model_dump(exclude={"format_version"})
     assert results["split"] == "test"

@@ -1,13 +1,17 @@
 import json
 import random
+import re
 import shutil
 import subprocess
 import sys
+from itertools import combinations
 from pathlib import Path
 
+import numpy as np
 import pytest
 from sacrebleu import BLEU
 from sacrebleu.significance import PairedTest
+from scipy.stats import spearmanr
 
 from hf_mlmt.evaluation.significance import p_against_all
 from hf_mlmt.settings.pairs import Pair
@@ -39,6 +43,13 @@ def study(mlmt, corpus, home):
 
 def conditions(done):
     return list(dict.fromkeys(row["condition"] for row in done.results["rows"]))
+
+
+def trained_pairs(done, condition):
+    """For each pair that was scored, those that its run has trained on."""
+    runs = {row["pair"]: row["run"] for row in done.results["rows"] if row["condition"] == condition}
+    summaries = {pair: done.out_folder.with_name("study-runs") / run / "summary.json" for pair, run in runs.items()}
+    return {pair: list(json.loads(file.read_text())["dev"]) for pair, file in summaries.items()}
 
 
 @pytest.mark.parametrize("recipe", sorted([*RECIPES.glob("ted59/*"), *RECIPES.glob("sample/*")]), ids=lambda p: p.name)
@@ -80,17 +91,31 @@ def test_agreement_and_related_share_a_parent(study):
     scopes = {(row["condition"], row["scope"]) for row in done.results["agreement"]}
     assert scopes == {("into", "xx:en"), ("out_of", "en:xx"), *(("two_way", s) for s in ("xx:en", "en:xx", "across"))}
     assert len(list(done.out_folder.glob("agreement/*.svg"))) == 3
+    [run] = {row["run"] for row in done.results["rows"] if row["condition"] == "out_of"}
+    [file] = (done.out_folder.with_name("study-runs") / run).glob("analysis-*/importance.json")
+    scores = [np.ravel(pair["encoder"]) for pair in json.loads(file.read_text())["pairs"].values()]
+    [found] = (
+        row for row in done.results["agreement"] if (row["condition"], row["component"]) == ("out_of", "encoder")
+    )
+    assert found["spearman"] == pytest.approx(np.mean([spearmanr(*two).statistic for two in combinations(scores, 2)]))
     done = study("related")
     assert "Run 1: two-way\nDone already" in done.err
     assert conditions(done) == ["parent", "without_related", "with_related"]
-    assert {row["condition"] for row in done.results["agreement"]} == set(conditions(done))
+    related = re.search(r"related languages are (.*?)\.", done.results["notes"][0])[1].split(", ")
+    into = ["de:en", "nl:en", "ru:en"]
+    assert trained_pairs(done, "without_related") == {"de:en": into}
+    assert trained_pairs(done, "with_related") == {"de:en": [*into, *(f"en:{name}" for name in related)]}
 
 
 def test_clusters(study):
     done = study("clusters", "study.languages=de,ru", "study.conditions=clusters,closest", "study.k=2")
     assert conditions(done) == ["one-way: parent", "one-way: clusters", "one-way: closest"]
     assert len(done.results["rows"]) == 6
-    assert done.results["notes"][0].startswith("The clusters of the out of en model are")
+    named = re.match(r"The clusters of the out of en model are (.*?)\.", done.results["notes"][0])[1]
+    groups = [[f"en:{name}" for name in sorted(group.split("+"))] for group in named.split(",")]
+    assert (len(groups), sorted(pair for group in groups for pair in group)) == (2, ["en:de", "en:nl", "en:ru"])
+    expected = {pair: group for group in groups for pair in group if pair != "en:nl"}
+    assert trained_pairs(done, "one-way: clusters") == expected
 
 
 def test_specialize_counts_weights_and_steps(study):

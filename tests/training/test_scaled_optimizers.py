@@ -49,4 +49,6 @@ def test_a_stock_model_with_a_grown_vocabulary_resumes_exactly(kind, mlmt, tmp_p
     (run / "summary.json").unlink()
     shutil.rmtree(last.parent)
     mlmt(*command, *steps)
-    torch.testing.assert_close(load_file(last), weights, atol=0, rtol=0)
+    mlmt("train", "--config", run / "recipe.yaml", "--out", again := tmp_path / "again")
+    for file in (last, again / last.relative_to(run)):
+        torch.testing.assert_close(load_file(file), weights, atol=0, rtol=0)

@@ -22,6 +22,7 @@ _VALUES_IN_CELLS, _NAMES_ON_AXES = 14, 40  # up to so many rows
 
 
 def all_figures(findings: Findings, curve: dict[str, Any] | None) -> dict[str, Spec]:
+    """Return every figure that the findings allow, by its name."""
     figures = {
         "agreement": agreement_map(findings) if len(findings.pairs) > 1 else None,
         "languages": language_map(findings) if findings.clusters else None,
@@ -60,7 +61,7 @@ def _matrix(cells: Rows, x: list[str], y: list[str], color: Spec, tooltip: list[
 
 
 def agreement_map(findings: Findings) -> Spec:
-    """The encoder above the diagonal, the decoder below it."""
+    """Draw the agreement of each two pairs: the encoder's above the diagonal, and the decoder's below it."""
     pairs = [findings.pairs[index] for index in findings.order]
     codes, names = [str(pair) for pair in pairs], [pair_name(pair) for pair in pairs]
     labels = (
@@ -86,6 +87,7 @@ def agreement_map(findings: Findings) -> Spec:
 
 
 def together_map(findings: Findings) -> Spec:
+    """Draw how often each two languages land in one cluster."""
     order = [
         language_name(findings.pairs[index].tgt) for index in findings.order if index in findings.directions.out_of
     ]
@@ -96,6 +98,7 @@ def together_map(findings: Findings) -> Spec:
 
 
 def language_map(findings: Findings) -> Spec:
+    """Draw the target languages in two dimensions."""
     rows = language_rows(findings)
     width, height = (720, 440) if len(rows) <= 20 else (1000, 800)
     placed = place_labels([(row["x"], row["y"]) for row in rows], [row["name"] for row in rows], width, height)
@@ -153,6 +156,7 @@ def importance_maps(findings: Findings) -> Spec:
 
 
 def masking_curve(rows: Rows) -> Spec:
+    """Draw the scores against the share of heads that are masked."""
     scale = {"domain": list(ORDERS.values()), "range": ["#0072b2", "#999999", "#d55e00"]}
     orders = {"field": "order", "type": "nominal", "title": "Heads go", "scale": scale}
     panel = {"mark": {"type": "line", "point": True}, "width": 320, "height": 240}

@@ -22,6 +22,7 @@ _OPTIONAL_FIGURES = ("agreement", "languages", "together", "masking")
 def write_report(
     folder: Path, findings: Findings, analyzed: AnalysisScope, curve: dict[str, Any] | None = None
 ) -> None:
+    """Write the page, the figures and the tables into an analysis's folder."""
     tables, figures = all_tables(findings, curve), all_figures(findings, curve)
     for name, rows in tables.items():
         path = folder / "tables" / f"{name}.csv"

@@ -9,6 +9,7 @@ _NUMBERED_ID = re.compile(r'(?:(?<= id=")|(?<=="url\(#))(?:gradient_|clip)\d+')
 
 
 def draw(figure: dict[str, Any]) -> str:
+    """Return a figure as SVG."""
     # Vega numbers its ids through the whole process, so a resumed run would write other bytes.
     numbers: dict[str, int] = {}
     svg = vl_convert.vegalite_to_svg(figure)

@@ -17,6 +17,7 @@ Rows = list[dict[str, Any]]
 
 
 def all_tables(findings: Findings, curve: dict[str, Any] | None) -> dict[str, Rows]:
+    """Return every table that the findings allow, by its name."""
     return {
         "summary": [asdict(summary) for summary in findings.summaries],
         "agreement": agreement_rows(findings),
@@ -29,6 +30,7 @@ def all_tables(findings: Findings, curve: dict[str, Any] | None) -> dict[str, Ro
 
 
 def agreement_rows(findings: Findings) -> Rows:
+    """List the agreement of each two pairs, with its interval."""
     pairs = findings.pairs
     return [
         {"pair_a": str(pairs[a]), "pair_b": str(pairs[b]), "component": component}
@@ -39,6 +41,7 @@ def agreement_rows(findings: Findings) -> Rows:
 
 
 def pair_rows(findings: Findings) -> Rows:
+    """List each pair with its sample and its reliability."""
     rows = []
     for pair, measurement in findings.measurements.items():
         closest = findings.closest.get(pair)
@@ -52,6 +55,7 @@ def pair_rows(findings: Findings) -> Rows:
 
 
 def language_rows(findings: Findings) -> Rows:
+    """List each target language with its cluster."""
     if findings.clusters is None or findings.places is None:
         return []
     placed = zip(findings.languages, findings.clusters.labels.tolist(), findings.places.tolist(), strict=True)
@@ -63,12 +67,14 @@ def language_rows(findings: Findings) -> Rows:
 
 
 def together_rows(findings: Findings) -> Rows:
+    """List how often each two languages land in one cluster."""
     names = [language_name(language) for language in findings.languages]
     shares: Any = [] if findings.clusters is None else np.ndenumerate(findings.clusters.together)
     return [{"language_a": names[a], "language_b": names[b], "share": float(share)} for (a, b), share in shares]
 
 
 def importance_rows(findings: Findings) -> Rows:
+    """List every head's score for every pair."""
     return [
         {"pair": str(pair), "attention": kind, "layer": layer + 1, "head": head + 1, "importance": float(value)}
         for pair, measurement in findings.measurements.items()
@@ -78,7 +84,9 @@ def importance_rows(findings: Findings) -> Rows:
 
 
 def to_csv(rows: Rows) -> str:
-    def cell(value: Any) -> Any:
+    """Return rows as the text of a CSV file."""
+
+    def cell(value: object) -> object:
         if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")):
             return f"'{value}"  # a spreadsheet would run it as a formula
         return round(value, 6) if isinstance(value, float) else value

@@ -21,21 +21,25 @@ _NAMED_AT_MOST = 8
 
 
 def pair_name(pair: Pair) -> str:
+    """Return a pair in words."""
     return f"{language_name(pair.src)} → {language_name(pair.tgt)}"
 
 
 def scope_name(scope: str, pivot: str) -> str:
+    """Return a set of comparisons in words."""
     into, out_of = f"into {language_name(pivot)}", f"out of {language_name(pivot)}"
     return {f"xx:{pivot}": into, f"{pivot}:xx": out_of, "across": "across directions", "all": "all pairs"}[scope]
 
 
 def listed(names: Sequence[str]) -> str:
+    """Join names as a sentence lists them."""
     if len(names) > _NAMED_AT_MOST:
         names = [*names[: _NAMED_AT_MOST - 1], f"{len(names) - _NAMED_AT_MOST + 1} more"]
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def sentences(findings: Findings, analyzed: AnalysisScope) -> list[str]:
+    """Return the findings in plain sentences, the most important first."""
     parts = _groups(findings), _agreement(findings), _extremes(findings), _reliability(findings, analyzed)
     return [part for part in parts if part]
 
@@ -98,7 +102,7 @@ def _reliability(findings: Findings, analyzed: AnalysisScope) -> str:
 
 
 def caveat(findings: Findings, analyzed: AnalysisScope) -> str:
-    """Which comparisons are between heads that have the same number but not the same weights."""
+    """Say which comparisons are between heads that have the same number but not the same weights."""
     group_of = {language: index for index, group in enumerate(analyzed.groups) for language in group}
     used = sorted({group_of[pair.tgt] for pair in findings.pairs if pair.tgt in group_of})
     if len(used) < 2:
@@ -117,7 +121,7 @@ def caveat(findings: Findings, analyzed: AnalysisScope) -> str:
 
 
 def action(findings: Findings, analyzed: AnalysisScope) -> tuple[str, str] | None:
-    """What the command does, and the command. None if nothing is recommended."""
+    """Return the recommended step in words, and its command, or None if nothing is recommended."""
     groups = findings.recommended_groups
     if groups is None:
         return None

@@ -40,7 +40,7 @@ class Findings:
 
 
 def discover(path: Path, options: ReadOptions) -> Findings:
-    """The tables in a folder, an archive or a file. One side of an aligned text stands for all its sides."""
+    """Return the tables in a folder, an archive or a file. One side of an aligned text stands for all its sides."""
     if archive.is_archive(path):
         return _in_archive(path, options)
     if not path.is_dir():

@@ -11,7 +11,7 @@ log = logging.getLogger(__name__)
 
 
 def with_codes_asked_for(tables: list[Table], options: ReadOptions, source: str) -> tuple[list[Table], list[Unread]]:
-    """The tables, renamed; and those that are left out only because they have another variety of a language."""
+    """Return the tables, renamed; and those that are left out only because they have another variety of a language."""
     asked = {language for pair in options.pairs for language in pair} - {ALL}
     present = {language for table in tables for language in table.languages}
     closest = version_1.regional if options.is_version_1 else closest_in_corpus

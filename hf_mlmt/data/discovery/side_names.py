@@ -26,7 +26,7 @@ class SideName(NamedTuple):
 
 
 def parse_side(path: Path, options: ReadOptions) -> SideName | None:
-    """None if the name has no language. An ending such as `.bin` is a language only if it was asked for."""
+    """Return the language in a file's name, if any. An ending such as `.bin` is one only if it was asked for."""
     name = plain_name(path)
     is_markup = name.lower().endswith(SUFFIXES)
     words = (name.rpartition(".")[0] if is_markup else re.sub(r"(?i)\.txt$", "", name)).split(".")
@@ -50,11 +50,11 @@ def parse_side(path: Path, options: ReadOptions) -> SideName | None:
 
 
 def without_roles(name: str) -> str:
-    """A path without the words that only say which side it is, as `sources/` and `.ref.A` do."""
+    """Return a path without the words that only say which side it is, as `sources/` and `.ref.A` do."""
     return _ROLES.sub("", name)
 
 
 def role_of(path: Path) -> str | None:
-    """`source` or `target`, if the file's name says so."""
+    """Return `source` or `target`, if the file's name says so."""
     found = _ROLES.search(plain_name(path))
     return found and ("source" if found[2] else "target")

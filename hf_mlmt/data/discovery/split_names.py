@@ -32,12 +32,12 @@ class Guess(NamedTuple):
 
 
 def split_word(word: str) -> str | None:
-    """The split that one word plainly names, as `valid` and `newstest2014` do."""
+    """Return the split that one word plainly names, as `valid` and `newstest2014` do."""
     return next((split for split, pattern in _WORDS.items() if pattern.fullmatch(word.lower())), None)
 
 
 def guess_split(labels: Sequence[str], beside_train: bool = False) -> Guess:
-    """From the innermost label that says anything, or else train.
+    """Return the split of the innermost label that says anything, or else train.
 
     Args:
         labels: The names of the folders, the file and the sheet, from the outside in.
@@ -49,7 +49,7 @@ def guess_split(labels: Sequence[str], beside_train: bool = False) -> Guess:
 
 
 def outer_label(source: Path) -> tuple[str, ...]:
-    """The name of the source's own folder, or of one above it, if that says which split the source holds."""
+    """Return the name of the source's own folder, or of one above it, if that says which split the source holds."""
     folder = source.resolve() if source.is_dir() else source.resolve().parent
     for above in [folder, *folder.parents[:2]]:
         if split_word(above.name) and _has_other_splits_beside(above):

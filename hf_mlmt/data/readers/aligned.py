@@ -13,6 +13,8 @@ Sides = dict[str, Path]  # by language
 
 
 def read_aligned(files: Sides, options: ReadOptions) -> Table:
+    """Read a file for each language, with a sentence on each line."""
+
     def rows(languages: Sequence[str]) -> Rows:
         paths = [files[language] for language in languages]
         counts, filled = [0] * len(paths), [0] * len(paths)
@@ -29,6 +31,7 @@ def read_aligned(files: Sides, options: ReadOptions) -> Table:
 
 
 def sides_table(files: Sides, rows: Callable[[Sequence[str]], Rows], *reading: str) -> Table:
+    """Return the table that these files make, whose rows are read by `rows`."""
     folders = {path.parent for path in files.values()}
     folder = folders.pop() if len(folders) == 1 else Path()
     names = sorted(str(path) if folders else path.name for path in files.values())

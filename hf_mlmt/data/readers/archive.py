@@ -22,7 +22,7 @@ MAX_FILES, MAX_DEPTH = 100_000, 50
 
 
 def is_archive(path: Path) -> bool:
-    """By its name. But `train.tar` beside `train.es` may be text in Tarahumara."""
+    """Return whether a file is an archive, by its name. But `train.tar` beside `train.es` may be Tarahumara text."""
     if not (path.name.lower().endswith(SUFFIXES) and path.is_file()):
         return False
     has_sibling = path.suffix == ".tar" and any(one.stem == path.stem and one != path for one in path.parent.iterdir())
@@ -30,6 +30,7 @@ def is_archive(path: Path) -> bool:
 
 
 def unpack(path: Path) -> Path:
+    """Unpack an archive into the cache, once, and return its folder there."""
     folder = cache_path(file_digest(path)[:32])
     if folder.exists():
         return folder
@@ -85,14 +86,14 @@ def open_zip(file: Path, packed: Path) -> zipfile.ZipFile:
 
 
 def located(path: Path) -> Path:
-    """Where a path is on the disk, also one that leads through an archive, as `corpus.zip/train.en` does."""
+    """Return where a path is on the disk, also one that leads through an archive, as `corpus.zip/train.en` does."""
     packed = None if path.exists() else next(filter(is_archive, path.parents), None)
     return unpack(packed) / path.relative_to(packed) if packed else path
 
 
 @contextmanager
 def naming(folder: Path, packed: Path) -> Iterator[None]:
-    """A message from inside the block names the archive, and not the folder that it was unpacked to."""
+    """Make a message from inside the block name the archive, and not the folder that it was unpacked to."""
     try:
         yield
     except UserError as error:
@@ -100,7 +101,7 @@ def naming(folder: Path, packed: Path) -> Iterator[None]:
 
 
 def relocated(table: Table, folder: Path, packed: Path) -> Table:
-    """The table with the archive's path in place of the folder's, wherever the user sees it."""
+    """Return the table with the archive's path in place of the folder's, wherever the user sees it."""
 
     def rows(languages: Sequence[str]) -> Rows:
         with naming(folder, packed):
@@ -116,6 +117,7 @@ def relocated(table: Table, folder: Path, packed: Path) -> Table:
 
 
 def relocated_unread(unread: Unread, folder: Path, packed: Path) -> Unread:
+    """Return what is unread with the archive's path in place of the folder's."""
     place = unread.place.replace(str(folder), str(packed))
     return replace(unread, place=place, proposal=_relocated_entry(unread.proposal, folder, packed))
 

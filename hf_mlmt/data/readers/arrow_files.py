@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,6 +13,8 @@ from hf_mlmt.errors import UserError
 
 
 def read_parquet(path: Path, options: ReadOptions) -> list[Table]:
+    """Read a Parquet file."""
+
     def batches() -> Iterable[pa.RecordBatch]:
         file = pq.ParquetFile(plain(path))
         Allowance(path).spend(sum(file.metadata.row_group(n).total_byte_size for n in range(file.num_row_groups)))
@@ -23,11 +24,12 @@ def read_parquet(path: Path, options: ReadOptions) -> list[Table]:
 
 
 def read_arrow(path: Path, options: ReadOptions) -> list[Table]:
+    """Read an Arrow file, as Datasets saves one."""
     return _read_batches(path, options, lambda: pa.ipc.open_stream(pa.memory_map(str(plain(path)))))
 
 
 def _read_batches(path: Path, options: ReadOptions, batches: Callable[[], Iterable[pa.RecordBatch]]) -> list[Table]:
-    def records() -> Iterator[tuple[int, Any]]:
+    def records() -> Iterator[tuple[int, object]]:
         try:
             yield from enumerate((record for batch in batches() for record in batch.to_pylist()), 1)
         except (pa.ArrowException, OSError) as error:

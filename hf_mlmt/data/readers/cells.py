@@ -8,14 +8,14 @@ from hf_mlmt.errors import UserError
 Records = Callable[[], Iterable[tuple[int, Any]]]  # each record with its number
 
 
-def translations_of(record: dict[str, Any]) -> Any:
-    """The part of a record that holds the sentences: its `translation` column, or else the record itself."""
+def translations_of(record: dict[str, Any]) -> dict[str, Any] | list[Any]:
+    """Return the part of a record that holds the sentences: its `translation` column, or else the record itself."""
     nested = record.get("translation", record.get("translations"))
     return nested if isinstance(nested, dict | list) else record
 
 
-def fields_of(record: Any, place: str) -> tuple[list[Any], list[Any]]:
-    """The names and the values of the fields that may hold sentences."""
+def fields_of(record: object, place: str) -> tuple[list[Any], list[Any]]:
+    """Return the names and the values of the fields that may hold sentences."""
     if not isinstance(record, dict):
         raise UserError(f"{place} is not an object with named fields.")
     cells = translations_of(record)
@@ -32,8 +32,8 @@ def fields_of(record: Any, place: str) -> tuple[list[Any], list[Any]]:
     return names, texts
 
 
-def cell_text(cell: Any, name: str, place: str) -> str | None:
-    """The sentence in a cell, or None if it is missing."""
+def cell_text(cell: object, name: str, place: str) -> str | None:
+    """Return the sentence in a cell, or None if it is missing."""
     if isinstance(cell, dict | list | bytes):
         raise UserError(f"{place}: '{name}' holds a {type(cell).__name__}, not a sentence.")
     if cell is None or cell != cell:  # NaN is how pandas writes a missing cell

@@ -21,25 +21,25 @@ _KEY = re.compile(r"(?=.*(\d|_|\w\.\w|[a-z][A-Z]))[!-~]+")
 
 
 def is_role(word: str) -> bool:
-    """Whether the word says which side this is, as `src` does, and not which language."""
+    """Return whether the word says which side this is, as `src` does, and not which language."""
     return bool(_ROLE.fullmatch(word.strip()))
 
 
 def is_label(cell: str) -> bool:
-    """Whether the cell is a usual heading of a column of text, such as `source` or `Translation`."""
+    """Return whether the cell is a usual heading of a column of text, such as `source` or `Translation`."""
     return bool(_LABEL.fullmatch(cell.strip()))
 
 
 @lru_cache(4096)
 def column_language(name: str, takes_roles: bool = False) -> str | None:
-    """The language that a column's name can stand for."""
+    """Return the language that a column's name can stand for."""
     if len(name) >= 50 or (is_role(name) and not takes_roles):
         return None
     return language_code(_FLORES.sub("", name))
 
 
 def language_columns(names: Iterable[object], place: str, takes_roles: bool = False) -> dict[str, int]:
-    """The position of each language, for the names that can stand for one."""
+    """Return the position of each language, for the names that can stand for one."""
     columns: dict[str, int] = {}
     for position, name in enumerate(names):
         code = column_language(name, takes_roles) if isinstance(name, str) else None
@@ -51,7 +51,7 @@ def language_columns(names: Iterable[object], place: str, takes_roles: bool = Fa
 
 
 def position_of(column: str, names: Sequence[object]) -> int | None:
-    """Where a column that the user named is. An exact match comes before one in another letter case."""
+    """Return where a column that the user named is. An exact match comes before one in another letter case."""
     if column in names:
         return names.index(column)
     folded = [str(name).strip().casefold() for name in names]
@@ -59,13 +59,13 @@ def position_of(column: str, names: Sequence[object]) -> int | None:
 
 
 def doubtful_columns(languages: Sequence[str], sample: Iterable[Row]) -> frozenset[str]:
-    """Columns such as `url`, which names no known language, and `id` or `no` when they hold no sentences."""
+    """Return columns such as `url`, which names no known language, and `id` or `no` when they hold no sentences."""
     cells = dict(zip(languages, zip(*sample, strict=True), strict=False))
     return frozenset(name for name in languages if not is_known(name) or holds_keys(name, cells.get(name, ())))
 
 
 def holds_keys(language: str, cells: Iterable[str | None]) -> bool:
-    """Whether the cells are numbers or identifiers. Under `id`, so is anything that never has two words."""
+    """Return whether the cells are numbers or identifiers. Under `id`, so is anything that never has two words."""
     filled = [cell.strip() for cell in cells if cell and cell.strip() and not is_missing(cell)]
     if language == "id" and filled and not any(" " in cell for cell in filled):
         return True

@@ -17,6 +17,7 @@ _QUOTED = re.compile(r'"(?:[^"]|"")*"')
 
 
 def read_tsv(path: Path, options: ReadOptions) -> list[Table]:
+    """Read a file of tab-separated cells, or of CSV under that name."""
     is_from_spreadsheet = cache(lambda: _is_from_spreadsheet(path, options.encoding))
 
     def unescaped(cell: str) -> str:
@@ -57,6 +58,7 @@ def _has_header(top: list[str], separator: str, options: ReadOptions) -> bool:
 
 
 def read_csv(path: Path, options: ReadOptions) -> list[Table]:
+    """Read a CSV file with whichever separator its header has."""
     top = _top(path, options)
     unquoted = [_QUOTED.sub("", line) for line in top]
     separator = max(_SEPARATORS, key=lambda one: (_has_header(top, one, options), sum(one in row for row in unquoted)))

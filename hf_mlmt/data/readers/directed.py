@@ -25,7 +25,9 @@ _INDEX, _BUFFERED_ROWS = "index.json", 50_000
 
 
 def directed_fields(names: Iterable[object]) -> list[str] | None:
-    """The names of the source language, the target language, the source and the target, if all four are there."""
+    """Return the names of the source language, the target language, the source and the target, if all four are
+    there.
+    """
     bare = {re.sub(r"[\W_]", "", name).lower(): name for name in names if isinstance(name, str)}
     found = [[name for key, name in bare.items() if pattern.fullmatch(key)] for pattern in _FIELDS]
     return [names[0] for names in found] if all(len(names) == 1 for names in found) else None
@@ -34,7 +36,7 @@ def directed_fields(names: Iterable[object]) -> list[str] | None:
 def read_directed(
     place: str, records: Records, fingerprint: Callable[[Sequence[str]], object], unit: str
 ) -> list[Table]:
-    """A table for each direction. The rows are sorted into a file for each, once, so that none reads them all."""
+    """Return a table for each direction. The rows are sorted into a file for each, so that none reads them all."""
     content = fingerprint(())
     if not (folder := cache_path(f"{digest(content)}.directed")).exists():
         with atomic(folder) as partial_folder:

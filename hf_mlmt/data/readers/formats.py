@@ -49,21 +49,22 @@ READERS: dict[str, Reader] = {
 
 
 def format_of(path: Path) -> str:
-    """The file's ending, under that of its compression."""
+    """Return the file's ending, under that of its compression."""
     return Path(plain_name(path)).suffix.lower()
 
 
 def has_reader(path: Path) -> bool:
+    """Return whether a file's ending is that of a format which holds all its languages."""
     return format_of(path) in READERS
 
 
 def read_file(path: Path, options: ReadOptions) -> list[Table]:
-    """The tables in a file that holds all its languages. With any other ending, it is read as TSV."""
+    """Return the tables in a file that holds all its languages. With any other ending, it is read as TSV."""
     return READERS.get(format_of(path), read_tsv)(path, options)
 
 
 def read_sides(files: Sides, options: ReadOptions) -> Table:
-    """The table that a file for each language makes."""
+    """Return the table that a file for each language makes."""
     first = next(iter(files.values()))
     if format_of(first) in segments.SUFFIXES:
         return segments.read_segments(files, options)

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from gettext import c2py
 from pathlib import Path
-from typing import Any
 
+from babel.messages import Catalog
 from babel.messages.pofile import PoFileError, read_po
 
 from hf_mlmt.data.files import file_lines
@@ -18,6 +18,7 @@ _COUNTS = (1, 7)  # whose forms translate the singular and the plural
 
 
 def read_gettext(path: Path, options: ReadOptions) -> list[Table]:
+    """Read a gettext catalogue, from English into its language."""
     lines = list(file_lines(path, options.encoding))
     try:
         catalog = read_po(lines, abort_invalid=True)
@@ -28,7 +29,7 @@ def read_gettext(path: Path, options: ReadOptions) -> list[Table]:
         raise UserError(f"Cannot read {path} as a gettext catalogue: {error}.") from None
     names = _FIELDS if options.named else _languages(path, catalog)
 
-    def records() -> Iterator[tuple[int, Any]]:
+    def records() -> Iterator[tuple[int, object]]:
         for message in catalog:
             sources, targets = [message.id], [message.string]
             if message.pluralizable:
@@ -41,7 +42,7 @@ def read_gettext(path: Path, options: ReadOptions) -> list[Table]:
     return read_records(str(path), records, options, whole_file(path, "po", options.encoding, names), "line")
 
 
-def _languages(path: Path, catalog: Any) -> tuple[str, str]:
+def _languages(path: Path, catalog: Catalog) -> tuple[str, str]:
     """Messages are English by gettext's convention. Their translation's language is in the header or in the path."""
     folder = path.parent.parent if path.parent.name == "LC_MESSAGES" else None
     in_path = language_code(folder.name if folder else path.name.partition(".")[0])

@@ -30,7 +30,7 @@ class _Layout(NamedTuple):
 
 
 def find_header(rows: Sequence[list[str]], options: ReadOptions) -> int | None:
-    """The first row that names the columns asked for, or else two languages or the columns that hold them."""
+    """Return the first row that names the columns asked for, or else two languages or the columns that hold them."""
     if names := [name for name in (options.named or {}).values() if isinstance(name, str)]:
         return next((at for at, row in enumerate(rows) if None not in [position_of(one, row) for one in names]), None)
     for at, cells in enumerate(rows):
@@ -46,11 +46,12 @@ def find_header(rows: Sequence[list[str]], options: ReadOptions) -> int | None:
 
 
 def top_of(grid: Grid) -> list[list[str]]:
+    """Return the rows in which a header is looked for."""
     return [cells for _, cells in islice(grid(), HEADER_SEARCH)]
 
 
 def read_grid(path: Path, grid: Grid, options: ReadOptions, kind: str, sheet: str | None = None) -> list[Table]:
-    """One table, or one for each direction if the rows name their own languages."""
+    """Return one table, or one for each direction if the rows name their own languages."""
     place, unit = (f"{path}, sheet '{sheet}'", "row") if sheet else (str(path), "line")
     top = top_of(grid)
     if not any(map(_filled, top)):

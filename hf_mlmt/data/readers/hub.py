@@ -23,7 +23,7 @@ _COMMIT = re.compile(r"[0-9a-f]{40}")
 
 
 def read_hub(source: Source, options: ReadOptions) -> list[Table]:
-    """`ted`, `owner/name`, or `owner/name:config`. Of configs that are named like `de-en`, those asked for are read.
+    """Read `ted`, `owner/name` or `owner/name:config`. Of configs that are named like `de-en`, those asked for.
 
     Each table's entry has the commit that was read, and its label is the dataset's name for the split.
     """
@@ -101,7 +101,7 @@ def _constant(fingerprint: object, _: Sequence[str]) -> object:
     return fingerprint
 
 
-def _records(name: str, config: str | None, revision: str | None, split: str) -> Iterator[tuple[int, Any]]:
+def _records(name: str, config: str | None, revision: str | None, split: str) -> Iterator[tuple[int, object]]:
     try:
         yield from enumerate(
             datasets.load_dataset_builder(name, config, revision=revision).as_streaming_dataset()[split], 1

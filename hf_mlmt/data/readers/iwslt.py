@@ -15,7 +15,7 @@ _MARKUP = re.compile(r"\s*</?(doc|url|keywords|speaker|talkid|title|description|
 
 
 def read_tagged(files: Sides, options: ReadOptions) -> Table:
-    """Each talk must have as many sentences on all sides."""
+    """Read IWSLT's training text. Each talk must have as many sentences on all sides."""
 
     def rows(languages: Sequence[str]) -> Rows:
         paths = [files[language] for language in languages]

@@ -6,7 +6,6 @@ from contextlib import closing
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import ijson
 
@@ -17,12 +16,13 @@ from hf_mlmt.errors import UserError
 
 
 def read_jsonl(path: Path, options: ReadOptions) -> list[Table]:
+    """Read a JSON object from each line."""
     records = partial(_lines, path, options.encoding)
     return read_records(str(path), records, options, whole_file(path, "jsonl", options.encoding), "line")
 
 
 def read_json(path: Path, options: ReadOptions) -> list[Table]:
-    """An array of objects, or JSON Lines, which often go by this name. Any other JSON file is not a corpus."""
+    """Read an array of objects, or JSON Lines, which often go by this name. Any other JSON is not a corpus."""
     with closing(file_text(path, options.encoding)) as blocks:
         start = next(filter(None, map(str.lstrip, blocks)), "")
     if start.startswith("[") and start[1:].lstrip().startswith("{"):
@@ -35,7 +35,7 @@ def read_json(path: Path, options: ReadOptions) -> list[Table]:
     return read_jsonl(path, options)
 
 
-def _lines(path: Path, encoding: str | None) -> Iterator[tuple[int, Any]]:
+def _lines(path: Path, encoding: str | None) -> Iterator[tuple[int, object]]:
     for number, line in enumerate(file_lines(path, encoding), 1):
         try:
             if line.strip():
@@ -45,7 +45,7 @@ def _lines(path: Path, encoding: str | None) -> Iterator[tuple[int, Any]]:
             raise UserError(f"{path}, line {number} is not valid JSON ({reason}). Put one object a line.") from None
 
 
-def _items(path: Path, encoding: str | None) -> Iterator[tuple[int, Any]]:
+def _items(path: Path, encoding: str | None) -> Iterator[tuple[int, object]]:
     found, count = ijson.sendable_list(), 0
     parser = ijson.items_coro(found, "item")
     try:

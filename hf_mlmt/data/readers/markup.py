@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias
 
 from lxml import etree
 
@@ -12,6 +12,7 @@ from hf_mlmt.data.files import file_text, plain
 from hf_mlmt.data.lines import BLOCK_BYTES, undecodable
 from hf_mlmt.errors import UserError
 
+Element: TypeAlias = etree._Element
 MAX_DEPTH = 100
 # These hold the original document's markup, not text. One that stands alone, such as a line break, parts two words.
 _PAIRED_CODES, _LONE_CODES = {"bpt", "ept", "bx", "ex", "sc", "ec"}, {"ph", "it", "ut", "x"}
@@ -21,12 +22,12 @@ _BETWEEN_WORDS = re.compile(rf"(?<=[^\s\0(\[{{'\"„“«¿¡/{_UNSPACED}-])\0+(
 
 
 def root_name(path: Path, encoding: str | None) -> str:
-    """The name of the outermost element."""
+    """Return the name of the outermost element."""
     return next(name_of(element) for _, element in _events(path, encoding))
 
 
-def elements(path: Path, names: Collection[str], encoding: str | None) -> Iterator[Any]:
-    """Each element with one of these names, which is forgotten once the next is asked for."""
+def elements(path: Path, names: Collection[str], encoding: str | None) -> Iterator[Element]:
+    """Yield each element with one of these names, which is forgotten once the next is asked for."""
     depth = inside = 0
     for event, element in _events(path, encoding):
         step, is_wanted = 1 if event == "start" else -1, name_of(element) in names
@@ -43,21 +44,23 @@ def elements(path: Path, names: Collection[str], encoding: str | None) -> Iterat
                 del element.getparent()[0]
 
 
-def name_of(element: Any) -> str:
+def name_of(element: Element) -> str:
+    """Return an element's name without its namespace."""
     return element.tag.rpartition("}")[2].lower() if isinstance(element.tag, str) else ""
 
 
-def children(element: Any, name: str) -> list[Any]:
+def children(element: Element, name: str) -> list[Element]:
+    """Return the children of an element that have this name."""
     return [child for child in element if name_of(child) == name]
 
 
-def text_of(element: Any, path: Path) -> str:
-    """The text in an element, without the inline codes of TMX and XLIFF."""
+def text_of(element: Element, path: Path) -> str:
+    """Return the text in an element, without the inline codes of TMX and XLIFF."""
     text = _marked_text(element, path)
     return _BETWEEN_WORDS.sub(" ", text).replace(_LONE_CODE, "") if _LONE_CODE in text else text
 
 
-def _marked_text(element: Any, path: Path) -> str:
+def _marked_text(element: Element, path: Path) -> str:
     parts = [element.text]
     for child in element:
         if child.tag is etree.Entity:
@@ -68,7 +71,7 @@ def _marked_text(element: Any, path: Path) -> str:
     return "".join(filter(None, parts))
 
 
-def _events(path: Path, encoding: str | None) -> Iterator[tuple[str, Any]]:
+def _events(path: Path, encoding: str | None) -> Iterator[tuple[str, Element]]:
     safe = {"resolve_entities": False, "load_dtd": False, "no_network": True}
     parser = etree.XMLPullParser(
         ("start", "end"), encoding=encoding and "utf-8", remove_comments=True, remove_pis=True, **safe

@@ -76,6 +76,7 @@ def _rows(split: str, languages: Sequence[str]) -> Rows:
 
 
 def read_phrasebook() -> list[Table]:
+    """Generate the three splits of the built-in phrasebook."""
     origins = dict.fromkeys(LANGUAGES, "CLDR")
     return [
         Table(f"phrasebook ({split})", origins, partial(_rows, split), partial(_fingerprint, split), split=split)

@@ -23,7 +23,7 @@ def read_records(
     unit: str,
     fields: Sequence[str] | None = None,
 ) -> list[Table]:
-    """Without `fields`, their names are found by reading all records once, since any record may add one."""
+    """Read records. Without `fields`, their names are found by reading them all once, since any may add one."""
     survey: dict[str, Any] = {"fields": fields, "beside": [], "doubtful": []}
     if fields is None:
         key = [fingerprint(()), options.named, options.takes_roles]

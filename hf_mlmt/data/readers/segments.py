@@ -13,7 +13,7 @@ SUFFIXES = (".xml", ".sgm", ".sgml")
 
 
 def read_segments(files: Sides, options: ReadOptions) -> Table:
-    """The sides are joined by document and segment number, not by position."""
+    """Read a file of numbered segments for each language, joined by document and number, not by position."""
 
     def rows(languages: Sequence[str]) -> Rows:
         sides = {files[language]: _segments(files[language], options) for language in languages}

@@ -57,10 +57,11 @@ class Table:
         return tuple(self.origins)
 
     def serves(self, pair: Pair) -> bool:
+        """Return whether the table has sentences for a pair."""
         return set(pair) <= self.origins.keys() and self.direction in (None, pair)
 
     def renamed(self, names: Mapping[str, str]) -> "Table":
-        """The same table under other language codes."""
+        """Return the same table under other language codes."""
         own = {names.get(language, language): language for language in self.languages}
         return replace(
             self,
@@ -91,5 +92,5 @@ class ReadOptions:
 
 
 def whole_file(path: Path, *reading: object) -> Callable[[Sequence[str]], object]:
-    """A fingerprint of the file. `reading` is whatever else decides which rows the same bytes give."""
+    """Return a fingerprint of the file. `reading` is whatever else decides which rows the same bytes give."""
     return lambda _: [file_digest(path), *reading]

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-from hf_mlmt.data.readers.markup import children, elements, text_of
+from hf_mlmt.data.readers.markup import Element, children, elements, text_of
 from hf_mlmt.data.readers.records import read_records
 from hf_mlmt.data.readers.table import ReadOptions, Table, whole_file
 from hf_mlmt.errors import UserError
@@ -14,7 +13,9 @@ _LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
 
 
 def read_tmx(path: Path, options: ReadOptions) -> list[Table]:
-    def records() -> Iterator[tuple[int, Any]]:
+    """Read a translation memory."""
+
+    def records() -> Iterator[tuple[int, object]]:
         for unit in elements(path, ["tu"], options.encoding):
             variants = _variants(unit, path)
             # A unit with two wordings in one language gives a row for each.
@@ -25,7 +26,7 @@ def read_tmx(path: Path, options: ReadOptions) -> list[Table]:
     return read_records(str(path), records, options, whole_file(path, "tmx", options.encoding), "line")
 
 
-def _variants(unit: Any, path: Path) -> dict[str, list[str]]:
+def _variants(unit: Element, path: Path) -> dict[str, list[str]]:
     variants: dict[str, list[str]] = {}
     for variant in children(unit, "tuv"):
         spelling = variant.get(_LANGUAGE) or variant.get("lang") or ""

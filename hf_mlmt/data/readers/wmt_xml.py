@@ -11,9 +11,9 @@ from hf_mlmt.data.readers.table import ReadOptions, Table, Unread, whole_file
 
 
 def read_wmt_xml(path: Path, options: ReadOptions) -> list[Table]:
-    """Of several references in one language, the first is read."""
+    """Read a WMT test set. Of several references in one language, the first is taken."""
 
-    def records() -> Iterator[tuple[int, Any]]:
+    def records() -> Iterator[tuple[int, object]]:
         for document in elements(path, ["doc"], options.encoding):
             sides = _sides(document)[0]
             segments = {language: {one.get("id"): one for one in side.iter("seg")} for language, side in sides.items()}

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-from hf_mlmt.data.readers.markup import children, elements, text_of
+from hf_mlmt.data.readers.markup import Element, children, elements, text_of
 from hf_mlmt.data.readers.records import read_records
 from hf_mlmt.data.readers.table import NotParallel, ReadOptions, Table, whole_file
 
@@ -13,7 +12,9 @@ _NOT_TRANSLATED = ("new", "needs-translation")  # such a target is only a placeh
 
 
 def read_xliff(path: Path, options: ReadOptions) -> list[Table]:
-    def records() -> Iterator[tuple[int, Any]]:
+    """Read the units of an XLIFF file."""
+
+    def records() -> Iterator[tuple[int, object]]:
         for unit in elements(path, ["trans-unit", "segment"], options.encoding):
             texts = {side: _text(unit, side, path) for side in _LANGUAGES}
             if options.named:
@@ -27,13 +28,13 @@ def read_xliff(path: Path, options: ReadOptions) -> list[Table]:
     return read_records(str(path), records, options, whole_file(path, "xliff", options.encoding), "line")
 
 
-def _text(unit: Any, side: str, path: Path) -> str | None:
+def _text(unit: Element, side: str, path: Path) -> str | None:
     found = children(unit, side)
     if not found or found[0].get("state") in _NOT_TRANSLATED or _inherited(unit, "translate") == "no":
         return None
     return text_of(found[0], path)
 
 
-def _inherited(unit: Any, *names: str) -> str | None:
+def _inherited(unit: Element, *names: str) -> str | None:
     """The nearest value of one of these attributes, on the unit or above it."""
     return next((one.get(name) for one in (unit, *unit.iterancestors()) for name in names if one.get(name)), None)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import datetime, time
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from hf_mlmt.data.files import plain
 from hf_mlmt.data.readers.archive import open_zip
@@ -16,11 +16,16 @@ from hf_mlmt.data.readers.grid import Grid, find_header, read_grid, top_of
 from hf_mlmt.data.readers.table import NotParallel, ReadOptions, Table, Unread
 from hf_mlmt.errors import UserError, unknown
 
+if TYPE_CHECKING:
+    from openpyxl import Workbook
+    from openpyxl.cell import Cell
+
 MAX_ROWS = 2**20  # Excel's own
 _ESCAPE = re.compile("_x(00[01][0-9A-Fa-f])_")  # how Excel stores a control character
 
 
 def read_xlsx(path: Path, options: ReadOptions) -> list[Table]:
+    """Read each sheet of a workbook that has parallel text."""
     with _workbook(path) as book:
         grids: dict[str, Grid] = {sheet.title: partial(_rows, path, sheet.title) for sheet in book.worksheets}
     if options.sheet not in (None, *grids):
@@ -37,7 +42,7 @@ def read_xlsx(path: Path, options: ReadOptions) -> list[Table]:
 
 
 @contextmanager
-def _workbook(path: Path) -> Iterator[Any]:
+def _workbook(path: Path) -> Iterator["Workbook"]:
     from openpyxl import load_workbook  # with defusedxml installed, it refuses entities
 
     file = plain(path)
@@ -67,7 +72,7 @@ def _rows(path: Path, name: str) -> Iterator[tuple[int, list[str]]]:
             yield number, cells
 
 
-def _text(cell: Any) -> str:
+def _text(cell: "Cell") -> str:
     value = cell.value
     if value is None or cell.data_type == "e":  # an error such as #REF! is no translation
         return ""
