@@ -10,6 +10,7 @@ from hf_mlmt.training import shards
 from hf_mlmt.training.arguments import MlmtTrainingArguments
 
 BYTES = 4
+SLACK = 1.3  # for temporary tensors and what the allocator keeps, as measured at the shape of NLLB-600M
 # Beside each trained weight: its gradient and the optimizer's state. Muon also stacks its updates.
 VALUES_PER_WEIGHT = {"adafactor": 1, "adamw": 3, "scaled_adamw": 3, "muon": 3}
 # What a layer keeps for the backward pass per token, in multiples of the model's and the feed-forward width.
@@ -35,7 +36,8 @@ def needed_bytes(model: MlmtForConditionalGeneration, args: MlmtTrainingArgument
 
 def check_memory(model: MlmtForConditionalGeneration, args: MlmtTrainingArguments) -> None:
     """Refuse a run that would not fit, and say what would make it smaller."""
-    parts, free = needed_bytes(model, args), free_memory(args.device)
+    parts = {name: SLACK * size for name, size in needed_bytes(model, args).items()}
+    free = free_memory(args.device)
     if sum(parts.values()) <= free:
         return
     config, tables = model.config, sum(weight.numel() for weight in _tables(model).parameters())

@@ -11,16 +11,16 @@ from torch import Tensor, nn
 
 from hf_mlmt.model.modules import PieceTable
 from hf_mlmt.model.routed import Routed
+from hf_mlmt.training.adafactor import SMALLEST_SIZE, Adafactor, root_mean_square
 
 SCALED = ("scaled_adamw", "adafactor")
-SMALLEST_SIZE = 1e-3  # so that a weight that starts at zero moves too
 NEW_PIECE_FACTOR = 20  # the vector of a piece that was just added has all to learn
 
 
 def build_scaled_optimizer(
     model: nn.Module, kind: str, new_pieces: list[int] | None, copy_rate: float | None, lr: float, **adamw: Any
 ) -> torch.optim.Optimizer:
-    """Build `scaled_adamw`, or `adafactor`, which needs half the memory and has a slower step.
+    """Build `scaled_adamw`, or `adafactor`, which needs half the memory.
 
     Args:
         new_pieces: The start and the end of the ids whose vectors move faster.
@@ -34,12 +34,12 @@ def build_scaled_optimizer(
     groups: list[dict[str, Any]] = [{"params": []}]
     for weight in (weight for weight in model.parameters() if weight.requires_grad):
         rate = copy_rate if copy_rate is not None and weight in copies else lr
-        size = 1.0 if kind == "adafactor" else max(SMALLEST_SIZE, float(weight.detach().norm()) / weight.numel() ** 0.5)
+        size = 1.0 if kind == "adafactor" else max(SMALLEST_SIZE, float(root_mean_square(weight.detach())))
         # The rows are kept in the group, so that they are saved with the optimizer's state.
         groups.append({"params": [weight], "lr": rate * size, "new_rows": new_pieces if weight in tables else None})
     optimizer: torch.optim.Optimizer
-    if kind == "adafactor":  # a loss per token has gradients far below the default eps
-        optimizer = torch.optim.Adafactor(groups, lr, eps=(1e-18, SMALLEST_SIZE))
+    if kind == "adafactor":
+        optimizer = Adafactor(groups, lr)
     else:
         optimizer = torch.optim.AdamW(groups, lr, weight_decay=0.0, fused=True, **adamw)
     _move_new_rows_faster(optimizer)

@@ -6,9 +6,10 @@ model's shards go one after another, and only one's activations are held at a ti
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from threading import Barrier
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -66,10 +67,10 @@ def backward(model: MlmtPreTrainedModel, batch: Batch, loss_of: Callable[[Batch]
     shards = split(batch, workers * -(-tokens // (tokens_per_shard(config) * workers)))
     total = torch.zeros(())
     if workers == 1:
-        with _sparse_lookups(model):
-            for shard in shards:
+        for shard in shards:
+            with _lookups_added_in_place(model):
                 (loss := loss_of(shard)).backward()
-                total += loss.detach()
+            total += loss.detach()
         return total
     weights: list[Tensor] = [weight for weight in model.parameters() if weight.requires_grad]
     seeds = torch.randint(2**62, [len(shards)]).tolist()
@@ -89,18 +90,24 @@ def backward(model: MlmtPreTrainedModel, batch: Batch, loss_of: Callable[[Batch]
 
 
 @contextmanager
-def _sparse_lookups(model: MlmtPreTrainedModel) -> Iterator[None]:
-    """Let each lookup's gradient have only the rows that it read. Otherwise every shard makes two whole tables."""
-    tables = [module for module in model.modules() if isinstance(module, PieceTable)]
-    for table in tables:
-        table.sparse = True
-    try:
+def _lookups_added_in_place(model: MlmtPreTrainedModel) -> Iterator[None]:
+    """Add the gradients of the embeddings that are read to their rows. Autograd would make a whole table for each."""
+    lookups: list[tuple[Tensor, Tensor, Tensor]] = []
+
+    def detach(table: PieceTable, inputs: tuple[Tensor, ...], rows: Tensor) -> Tensor | None:
+        if inputs[0].is_floating_point() or not table.weight.requires_grad:
+            return None
+        lookups.append((table.weight, inputs[0], rows := rows.detach().requires_grad_()))
+        return rows
+
+    with ExitStack() as hooks:
+        for table in (module for module in model.modules() if isinstance(module, PieceTable)):
+            hooks.enter_context(table.register_forward_hook(detach))
         yield
-    finally:
-        for table in tables:
-            table.sparse = False
-            if table.weight.grad is not None:
-                table.weight.grad = table.weight.grad.to_dense()
+    for weight, ids, rows in lookups:
+        if weight.grad is None:
+            weight.grad = torch.zeros_like(weight)
+        weight.grad.index_add_(0, ids, cast(Tensor, rows.grad))
 
 
 def _threads(model: MlmtPreTrainedModel, tokens: int) -> int:
