@@ -24,9 +24,13 @@ _SOURCE, _TARGET, _OUTPUT = "encoder.embedding.0.weight", "decoder.embedding.0.w
 
 
 def write_stock(checkpoint: Checkpoint, language: str | None, folder: Path) -> None:
-    """Write the stock model that translates into a language as this one does, or say why there is none."""
+    """Write the stock model that translates into a language as this one does, or say why there is none.
+
+    With no language, it is for all of them, which must share everything.
+    """
     (model, tokenizer), config = checkpoint, checkpoint.config
-    family, weights = _family_for(config, language), _weights_of(model, config.sharing_plan().group_of(language))
+    group = 0 if language is None else config.sharing_plan().group_of(language)
+    family, weights = _family_for(config, language), _weights_of(model, group)
     stock = {theirs: getattr(config, ours) for ours, theirs in family.fields.items()}
     is_shared, is_tied = (weights[_TARGET].data_ptr() == weights[other].data_ptr() for other in (_SOURCE, _OUTPUT))
     stock |= {"tie_word_embeddings": is_shared and is_tied, **family.write(config, tokenizer, language)}

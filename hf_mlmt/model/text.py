@@ -27,7 +27,9 @@ def decode_texts(tokenizer: PreTrainedTokenizerBase, config: MlmtConfig, outputs
     """Return each output as one line of text."""
     tags = set((config.language_tags or {}).values())  # not every tokenizer counts them as special
     kept = ([one for one in ids if one not in tags] for ids in outputs)
-    return [one_line(str(tokenizer.decode(ids, skip_special_tokens=True))) for ids in kept]
+    # Some tokenizers are set to remove the space before punctuation, which French needs.
+    texts = (tokenizer.decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False) for ids in kept)
+    return [one_line(str(text)) for text in texts]
 
 
 def one_line(text: str) -> str:

@@ -89,6 +89,13 @@ def test_export_then_import_gives_the_same_weights(family, stock, mlmt, tmp_path
     exec(example.replace("FOLDER_OR_HUB_ID", str(back)).replace("max_new_tokens=100", "max_new_tokens=3"), {})
 
 
+def test_a_model_that_shares_everything_is_exported_for_all_its_languages(stock, mlmt, tmp_path):
+    mlmt("export", tmp_path / "stock", "--to", "transformers", "--out", tmp_path / "back")
+    before, after = (load_model(tmp_path / name).model for name in ("stock", "back"))
+    torch.testing.assert_close(after.state_dict(), before.state_dict(), atol=0, rtol=0)
+    assert after.config.offered_targets() == before.config.offered_targets()
+
+
 def test_a_stock_model_is_trained_split_analyzed_exported_and_pushed(family, stock, corpus, mlmt, hub, tmp_path):
     """Dutch and Russian are new to some of these, and Russian's letters to most."""
     data, run = ["--data", corpus, "--pairs", "en:de,en:ru"], tmp_path / "run"
