@@ -11,7 +11,13 @@ from tests import families, toy
 from tests.data.layouts import EN, texts, write
 
 NATURAL = {
-    "fr": ["Où est le quai ?", "Attention : 20 % de plus !", "Il a dit « non » ; tant pis."],
+    "fr": [
+        "Où est le quai ?",
+        "Attention : 20 % de plus !",
+        "Il a dit « non » ; tant pis.",
+        "Marche / arrêt ?",
+        "Il reste 12 $ !",
+    ],
     "ne": ["डुङ्गा घाटमा छ ।", "मेरो काका घरमा हुनुहुन्छ ।", "झ्याल बन्द गर्नुहोस् ।"],
 }
 

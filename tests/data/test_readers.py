@@ -147,6 +147,7 @@ def test_a_hub_dataset_is_read_by_the_configs_of_its_pairs(tmp_path, hub):
             "(?s)test.po does not name a language.*columns: {en: msgid, de: msgstr}",
         ),
         ({"test.po": 'msgid "a"\nnonsense\n'}, "test.po, line 2 is not valid"),
+        ({"test.po": 'msgid "a"\nmsgstr "bc\n'}, "test.po, line 2 does not end with the quotation mark"),
         ({"test.csv": "src_lang,tgt_lang,src,tgt\nen,??,a,b\n"}, "line 2: 'tgt_lang' holds '.*', which is not a lang"),
         ({"test.en": EN, "test.de.gz": gzip.compress(DE.encode())[:-9]}, "Cannot read .*test.de.gz"),
         ({"test.en": "a" * (MAX_LINE + 5), "test.de": "b"}, "line 1 is longer than"),

@@ -20,6 +20,9 @@ _COUNTS = (1, 7)  # whose forms translate the singular and the plural
 def read_gettext(path: Path, options: ReadOptions) -> list[Table]:
     """Read a gettext catalogue, from English into its language."""
     lines = list(file_lines(path, options.encoding))
+    for number, line in enumerate(map(str.strip, lines), 1):
+        if line.startswith(("msg", '"')) and not line.endswith('"'):  # Babel would cut off its last character
+            raise UserError(f"{path}, line {number} does not end with the quotation mark that closes its text.")
     try:
         catalog = read_po(lines, abort_invalid=True)
         form_for = c2py(catalog.plural_expr)
