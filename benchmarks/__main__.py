@@ -26,12 +26,14 @@ NAMES = (
     "scale",
     "fine_tuning",
     "large_model",
+    "helpers",
 )
 
 
 def main(
     data: Annotated[
-        Path, typer.Option(help="Holds the corpora ted/, ntrex/ and multi30k/.", exists=True, file_okay=False)
+        Path,
+        typer.Option(help="Holds the corpora ted/, ntrex/ and multi30k/, and transfer/.", exists=True, file_okay=False),
     ],
     names: Annotated[list[str] | None, typer.Argument(help=f"By default all: {', '.join(NAMES)}.")] = None,
     out: Annotated[Path, typer.Option(help="Gets NAME.json, and the plot.")] = Path("runs/benchmarks/results"),

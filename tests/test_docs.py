@@ -67,7 +67,7 @@ def test_the_commands_run(page, mlmt, hub, tmp_path, monkeypatch):
     for words in commands:
         if "runs/quickstart" in words and "--pairs" in words:
             words[words.index("--pairs") + 1] = "en:de,en:nl"
-        if words[0] in ("train", "run", "add-language", "specialize"):
+        if words[0] in ("helpers", "train", "run", "add-language", "specialize"):
             has_parent = words[0] in ("add-language", "specialize") or any("init_from" in word for word in words)
             words += tiny[-1:] if has_parent else tiny
         if words[:2] == ["run", "quickstart"]:

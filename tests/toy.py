@@ -17,6 +17,13 @@ SHAPE |= {"encoder_attention_heads": 4, "decoder_attention_heads": 4}
 SETTINGS = [f"model.{name}={value}" for name, value in SHAPE.items()]
 SETTINGS += ["model.vocab_size=420", "training.batch_tokens=192", "training.precision=float32"]
 TAGS = {"nl": 4, "de": 5, "tr": 6}
+PLAN = {
+    "encoder.1.self_attention.v": {"tr": 2, "de": 3},
+    "decoder.1.cross_attention.k": {"de": 1},
+    "decoder.1.cross_attention.heads": {"de": "mask"},
+    "decoder.2.ffn": {"nl+de": 4, "tr": "copy"},
+    "output": {"tr": "copy"},
+}
 
 
 def write_corpus(folder, sizes=(("train", 400), ("dev", 20), ("test", 20))):

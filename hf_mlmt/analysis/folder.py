@@ -1,6 +1,7 @@
 """An analysis folder's files."""
 
 from dataclasses import asdict, dataclass
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +10,19 @@ import numpy as np
 from hf_mlmt.analysis.agreement import COMPONENTS
 from hf_mlmt.analysis.findings import Criteria, Findings, find
 from hf_mlmt.analysis.importance import Scores
+from hf_mlmt.analysis.interference import Interference
 from hf_mlmt.analysis.measurement import Measurement, load_measurement, save_measurement
 from hf_mlmt.errors import UserError
+from hf_mlmt.model.sharing import Plan
+from hf_mlmt.settings.loading import dump_plan
 from hf_mlmt.settings.pairs import Pair, parse_pair
-from hf_mlmt.storage.digests import digest
+from hf_mlmt.storage.atomic import write_text
+from hf_mlmt.storage.digests import bytes_digest, digest
 from hf_mlmt.storage.versions import read_json, write_json
 from hf_mlmt.translation.translator import KINDS
 
-MARKER = "analysis.json"
+MARKER, INTERFERENCE, PLAN = "analysis.json", "interference.json", "plan.yaml"
+NOT_ASKED_FOR = "none was asked for"
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,23 @@ class AnalysisScope:
     reliability_target: float
     groups: list[list[str]]  # of target languages that have modules of their own
     unshared: list[str]  # the kinds of attention in which those groups have different weights
+
+
+@dataclass(frozen=True)
+class Planning:
+    """What the probe found and the plan that follows from it, or why there is none."""
+
+    obstacle: str | None = None
+    interference: Interference | None = None
+    budget: float = 0.0
+    plan_file: str = PLAN  # as a command names it
+
+
+@dataclass(frozen=True)
+class Analysis:
+    findings: Findings
+    scope: AnalysisScope
+    planning: Planning
 
 
 @dataclass(frozen=True)
@@ -84,13 +107,45 @@ class AnalysisFolder:
         write_json(self.path / "importance.json", {"pairs": pairs})
         write_json(self.path / "findings.json", _as_json(findings))
 
+    def interference(self, key: str) -> Interference | None:
+        """Return the stored result of the probe, if it has this key."""
+        stored = self._probed()
+        return Interference(**stored["measured"]) if stored.get("key") == key else None
+
+    def store_interference(self, key: str, found: Interference) -> None:
+        """Save the result of the probe under its key."""
+        write_json(self.path / INTERFERENCE, self._probed() | {"key": key, "measured": asdict(found)})
+
+    def write_plan(self, planning: Planning, plan: Plan | None) -> None:
+        """Record the outcome, and write the plan. If `plan.yaml` was edited, the new plan goes beside it."""
+        stored, text = self._probed(), None if plan is None else dump_plan(plan).encode()
+        ours = [*stored.get("plans", []), *([bytes_digest(text)] if text else [])]
+        files = (self.path / (f"plan-{number}.yaml" if number > 1 else PLAN) for number in count(1))
+        file = next(file for file in files if not file.exists() or bytes_digest(file.read_bytes()) in ours)
+        outcome = {"obstacle": planning.obstacle, "budget": planning.budget, "file": file.name}
+        write_json(self.path / INTERFERENCE, stored | outcome | {"plans": sorted(set(ours))})
+        if text:
+            write_text(file, text)
+        else:
+            file.unlink(missing_ok=True)  # an earlier request's
+
+    def planning(self) -> Planning:
+        """Return what was last recorded of the plan."""
+        if obstacle := (stored := self._probed()).get("obstacle", NOT_ASKED_FOR):
+            return Planning(obstacle)
+        return Planning(None, Interference(**stored["measured"]), stored["budget"], str(self.path / stored["file"]))
+
+    def analysis(self) -> Analysis:
+        """Return all that a report shows."""
+        return Analysis(self.findings(), self.scope(), self.planning())
+
     def importance(self) -> dict[Pair, Scores]:
         """Return each pair's normalised head scores."""
         stored = self._read("importance.json")["pairs"]
         return {parse_pair(name): {kind: np.array(entry[kind]) for kind in KINDS} for name, entry in stored.items()}
 
     def recommended_groups(self) -> list[list[str]] | None:
-        """Return the groups that the analysis recommends, if any."""
+        """Return the clusters, if they are clear."""
         return self._read("findings.json")["recommended_groups"]
 
     def write_curve(self, curve: dict[str, Any]) -> None:
@@ -101,6 +156,9 @@ class AnalysisFolder:
         """Return the masking curve, if one was drawn from these scores."""
         curve = self._read("masking.json") if (self.path / "masking.json").exists() else None
         return curve if curve and curve["analysis"] == self._scores_key() else None
+
+    def _probed(self) -> dict[str, Any]:
+        return self._read(INTERFERENCE) if (self.path / INTERFERENCE).exists() else {}
 
     def _scores_key(self) -> str:
         return digest(self._read(MARKER)["pairs"])

@@ -23,8 +23,11 @@ def new_model(recipe: Recipe, targets: list[str], tokenizer: PreTrainedTokenizer
     config_class, model_class = ARCHITECTURES[recipe.model.architecture]
     tags: Any = {language: tokenizer.convert_tokens_to_ids(tag(language)) for language in targets}
     config = config_class(
-        **recipe.model.model_dump(exclude_none=True, exclude={"architecture", "size", "groups", "vocab_size"}),
+        **recipe.model.model_dump(
+            exclude_none=True, exclude={"architecture", "size", "groups", "plan", "untied", "vocab_size"}
+        ),
         vocab_size=len(tokenizer),
+        share_encoder_decoder_embeddings=not recipe.model.untied,
         language_tags=tags,
         language_groups=recipe.model.groups,
         max_position_embeddings=max(1024, recipe.data.max_length),

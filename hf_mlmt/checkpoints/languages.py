@@ -9,7 +9,8 @@ from hf_mlmt.checkpoints.pieces import edited, vocabulary_of
 from hf_mlmt.checkpoints.prefixes import prefix_ids, prefix_text
 from hf_mlmt.checkpoints.remapping import remap
 from hf_mlmt.errors import UserError, unknown
-from hf_mlmt.model.sharing import PARTS
+from hf_mlmt.model.config import MlmtConfig
+from hf_mlmt.model.sharing import PARTS, Owns, Plan
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.settings.varieties import closest_in_model
 
@@ -37,7 +38,7 @@ def add_prefixes(checkpoint: Checkpoint, pairs: Iterable[Pair]) -> None:
     targets = own_codes(known, (pair.tgt for pair in pairs))
     prefixes = dict(config.prefixes or {})
     for pair in (Pair(source, targets[target]) for source, target in pairs):
-        if str(pair) not in prefixes and (pair.tgt in known or config.sharing_plan().shared == set(PARTS)):
+        if str(pair) not in prefixes and (pair.tgt in known or _shares_all(config)):
             prefixes[str(pair)] = prefix_ids(checkpoint.tokenizer, prefix_text(str(config.prefix_template), pair))
     config.prefixes = prefixes
     record_spellings(config)
@@ -50,7 +51,7 @@ def with_pairs(checkpoint: Checkpoint, pairs: Sequence[Pair]) -> Checkpoint:
         config.untagged_language = own_codes(config.offered_targets(), targets)[targets[0]]
     known = config.target_languages() or config.offered_targets()
     new = [code for code in own_codes(known, targets).values() if code not in known]
-    if new and config.sharing_plan().shared != set(PARTS):
+    if new and not _shares_all(config):
         error = unknown("target language", new[0], known, "for this model, whose languages have modules of their own")
         raise UserError(f"{error} To add it, use mlmt add-language.")
     add_prefixes(checkpoint, pairs)
@@ -68,9 +69,10 @@ def with_tokens(checkpoint: Checkpoint, languages: Sequence[str], like: str | No
     if not languages:
         return checkpoint
     config, tags = checkpoint.config, checkpoint.config.language_tags or {}
-    if config.sharing_plan().routes:  # a new source language joins a group, so that there is no new one
-        config.language_groups = [list(group) for group in config.sharing_plan().groups]
+    if (plan := config.sharing_plan()).routes or config.plan:  # it joins the first group, so that there is no new one
+        config.language_groups = [list(group) for group in plan.strategy_groups]
         config.language_groups[0] += languages
+        config.plan = plan_with(config.plan, languages, plan.groups[0][0])
     form = FAMILIES[config.family or "marian"].new_token
     tokens = {language: form.format(code=language) for language in languages}
     start = [tags[like]] if like else [tag for tag in tags.values() if tag < config.vocab_size]
@@ -91,7 +93,7 @@ def with_tokens(checkpoint: Checkpoint, languages: Sequence[str], like: str | No
 def with_only(checkpoint: Checkpoint, languages: Sequence[str]) -> Checkpoint:
     """Change a model, in place, so that it has these languages and no others."""
     config = checkpoint.config
-    if config.sharing_plan().shared != set(PARTS):
+    if not _shares_all(config):
         raise UserError(
             "This model's languages have modules of their own, so none can be dropped. Leave --languages out."
         )
@@ -111,3 +113,17 @@ def with_only(checkpoint: Checkpoint, languages: Sequence[str]) -> Checkpoint:
     config.language_groups = None
     record_spellings(config)
     return checkpoint
+
+
+def plan_with(plan: Plan | None, languages: Sequence[str], like: str) -> dict[str, dict[str, Owns]] | None:
+    """Return the plan with these languages in every group that has `like`, and in no other."""
+
+    def members(group: str) -> list[str]:
+        others = [name for name in group.split("+") if name not in languages]
+        return [*others, *languages] if like in others else others
+
+    return {part: {"+".join(members(group)): own[group] for group in own} for part, own in (plan or {}).items()} or None
+
+
+def _shares_all(config: MlmtConfig) -> bool:
+    return config.sharing_plan().shared == set(PARTS) and not config.plan

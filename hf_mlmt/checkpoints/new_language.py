@@ -7,7 +7,7 @@ import torch
 
 from hf_mlmt.checkpoints.checkpoint import Checkpoint, record_spellings
 from hf_mlmt.checkpoints.copying import rebuilt
-from hf_mlmt.checkpoints.languages import own_codes, with_tokens
+from hf_mlmt.checkpoints.languages import own_codes, plan_with, with_tokens
 from hf_mlmt.checkpoints.pieces import vocabulary_of
 from hf_mlmt.checkpoints.prefixes import prefix_ids, prefix_text
 from hf_mlmt.checkpoints.vocabulary import lost_characters, with_characters
@@ -29,7 +29,8 @@ def add_language(
 ) -> Checkpoint:
     """Return a model in which the new language starts with the weights of `like`, and the others' output is the same.
 
-    A model that has groups keeps them and their sharing. One that has none is split by `sharing`. `sources` are the
+    A model that has groups keeps them and their sharing. One that has none is split by `sharing`. What a plan gives
+    `like` is shared with the new language. `sources` are the
     languages that it will translate from, and the vocabulary gains the characters of `texts` that it would lose.
     """
     config = checkpoint.config
@@ -43,10 +44,11 @@ def add_language(
     if config.names_target_in_decoder:
         checkpoint = with_tokens(checkpoint, [code for code in own_codes(known, sources).values() if code not in known])
         checkpoint = with_tokens(checkpoint, [language], like)
-    groups = config.sharing_plan().groups if plan.routes else [config.target_languages() or known]
+    groups = config.sharing_plan().strategy_groups if plan.is_split else [config.target_languages() or known]
     others = [[name for name in group if name != language] for group in groups]
     changes = {
         "language_groups": [*others, [language]],
+        "plan": plan_with(config.plan, [language], like),
         "sharing": sharing if isinstance(sharing, str) else list(sharing),
         "added_targets": [*config.added_languages(), language],
         "untrained_targets": [name for name in config.untrained_targets or () if name != language] or None,
@@ -67,7 +69,12 @@ def train_only_newest(model: MlmtForConditionalGeneration) -> None:
     model.requires_grad_(False)
     for name, module in model.named_modules():
         is_unused = name in ("decoder.embedding", "decoder.projection")  # an added language has others
-        if isinstance(module, Routed) and len(module) > 1 and not is_unused:
+        if (
+            isinstance(module, Routed)
+            and len(module) > 1
+            and module.owners.count(module.owners[-1]) == 1
+            and not is_unused
+        ):
             module[-1].requires_grad_(True)
     for added in (model.encoder.added_tags, model.decoder.added_embeddings, model.decoder.added_projections):
         added[-1:].requires_grad_(True)
@@ -79,7 +86,7 @@ def _check(config: MlmtConfig, known: list[str], language: str, like: str, shari
         raise UserError(f"The model has {language} already. To improve it, use mlmt train training.init_from=MODEL.")
     if like not in known:
         raise unknown("target language", like, known, "in --like")
-    if plan.routes and shared_parts(sharing) != plan.shared:
+    if plan.is_split and shared_parts(sharing) != plan.shared:
         raise UserError(f"The model is split by {config.sharing}, which the new language must follow.")
     if shared_parts(sharing) == set(PARTS):
         raise UserError("A new language needs modules of its own, so the sharing cannot be full.")

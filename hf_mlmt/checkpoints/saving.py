@@ -40,7 +40,7 @@ def save_once(checkpoint: Checkpoint, out: Path, write: Callable[[Path], None], 
         return
     config = checkpoint.config
     languages = config.sharing, config.language_groups, config.target_languages(), config.prefixes
-    origin = {"model": digest(weights_fingerprint(checkpoint.model), languages, form)}
+    origin = {"model": digest(weights_fingerprint(checkpoint.model), languages, form, *filter(None, [config.plan]))}
     with claim(out, MARKER):
         if (out / MARKER).exists() and read_json(out / MARKER) != origin:
             raise UserError(f"{out} holds a different model. Use a new folder.")

@@ -15,6 +15,7 @@ from hf_mlmt.checkpoints.conversion import logit_gap
 from hf_mlmt.checkpoints.families import FAMILIES
 from hf_mlmt.checkpoints.families.family import Family
 from hf_mlmt.checkpoints.files import WEIGHTS
+from hf_mlmt.checkpoints.folding import folded
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.modeling import MlmtForConditionalGeneration
@@ -30,7 +31,7 @@ def write_stock(checkpoint: Checkpoint, language: str | None, folder: Path) -> N
     """
     (model, tokenizer), config = checkpoint, checkpoint.config
     group = 0 if language is None else config.sharing_plan().group_of(language)
-    family, weights = _family_for(config, language), _weights_of(model, group)
+    family, weights = _family_for(config, language), _weights_of(folded(model, group), group)
     stock = {theirs: getattr(config, ours) for ours, theirs in family.fields.items()}
     is_shared, is_tied = (weights[_TARGET].data_ptr() == weights[other].data_ptr() for other in (_SOURCE, _OUTPUT))
     stock |= {"tie_word_embeddings": is_shared and is_tied, **family.write(config, tokenizer, language)}

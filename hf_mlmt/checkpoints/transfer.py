@@ -12,6 +12,7 @@ from hf_mlmt.checkpoints.copying import copy_weights, rebuilt
 from hf_mlmt.checkpoints.languages import own_codes, with_pairs
 from hf_mlmt.checkpoints.new_language import add_language, train_only_newest
 from hf_mlmt.checkpoints.opening import open_model
+from hf_mlmt.checkpoints.plans import spelled_out
 from hf_mlmt.checkpoints.specialize import specialize
 from hf_mlmt.checkpoints.vocabulary import grown, lost_characters
 from hf_mlmt.data.corpus import Corpus
@@ -44,8 +45,9 @@ def ready_for(checkpoint: Checkpoint, corpus: Corpus) -> Checkpoint:
 
 
 def splits(settings: ModelSettings, parent: MlmtConfig) -> bool:
-    """Return whether a run gives its parent's languages new copies of some parts."""
-    return not settings.new_language and (settings.sharing, settings.groups) != (parent.sharing, parent.language_groups)
+    """Return whether a run gives its parent's languages new weights of their own."""
+    asked = settings.sharing, settings.groups, settings.plan, settings.budget
+    return not settings.new_language and asked != (parent.sharing, parent.language_groups, parent.plan, None)
 
 
 def from_parent(parent: Checkpoint, recipe: Recipe, corpus: Corpus) -> Checkpoint:
@@ -58,13 +60,14 @@ def from_parent(parent: Checkpoint, recipe: Recipe, corpus: Corpus) -> Checkpoin
         model, tokenizer = ready_for(parent, corpus)
         if is_split:  # the targets that are not trained need no copy each
             is_partial = len(corpus.targets) + 1 < len(model.config.target_languages())
-            alone = (
-                [[name] for name in corpus.targets] if is_partial and not model.config.sharing_plan().routes else None
-            )
-            model = specialize(model, settings.groups or alone, settings.sharing)
+            is_first_copy = settings.sharing != "full" and not model.config.sharing_plan().is_split
+            alone = [[name] for name in corpus.targets] if is_partial and is_first_copy else None
+            plan = spelled_out(settings.plan or {}, model.config, corpus.targets)
+            model = specialize(model, settings.groups or alone, settings.sharing, plan)
     torch.manual_seed(training.seed)
-    dropouts = settings.model_dump(include=set(DROPOUTS), exclude_none=True)
-    return Checkpoint(start_from(model, corpus.targets, training.load, training.freeze, **dropouts), tokenizer)
+    changes = settings.model_dump(include=set(DROPOUTS), exclude_none=True)
+    changes |= {"share_encoder_decoder_embeddings": False} if settings.untied else {}
+    return Checkpoint(start_from(model, corpus.targets, training.load, training.freeze, **changes), tokenizer)
 
 
 def start_from(
@@ -104,8 +107,8 @@ def freeze_part(model: MlmtForConditionalGeneration, part: str, precision: str =
 
 def _only_into(config: MlmtConfig, targets: list[str]) -> dict[str, object]:
     """Return the changes to the config of a model that can no longer translate into its parent's other languages."""
-    if config.added_languages():
-        raise UserError("A model with an added language can only be loaded whole: leave training.load out.")
+    if config.added_languages() or config.plan:
+        raise UserError("A model with a plan or an added language can only be loaded whole: leave training.load out.")
     kept = set(own_codes(config.target_languages(), targets).values())
     changes: dict[str, object] = {"untrained_targets": None, "source_languages": None}
     if config.naming != "tag":  # those stay, since they also name the sources

@@ -2,23 +2,19 @@
 
 import json
 import sys
-from collections.abc import Callable
 from io import BufferedIOBase
 from pathlib import Path
-from typing import Annotated, TypeVar, TypeVarTuple, cast
+from typing import Annotated, cast
 
 import typer
 from typer import Argument, Option
 
 from hf_mlmt import __version__
-from hf_mlmt.cli import options, printing
+from hf_mlmt.cli import advice, options, printing
+from hf_mlmt.cli.interruption import interruptible
 from hf_mlmt.errors import UserError
 from hf_mlmt.settings.loading import dump_recipe, find_recipe, load_recipe, recipe_name
-from hf_mlmt.settings.pairs import parse_groups, parse_language
-from hf_mlmt.settings.recipe import DataSettings, parse_sharing
-
-Arguments = TypeVarTuple("Arguments")
-Result = TypeVar("Result")
+from hf_mlmt.settings.pairs import parse_language
 
 app = typer.Typer(
     help="Which languages should share which parameters? Train a translation model, measure it, and act on it.",
@@ -41,25 +37,6 @@ def _root(version: Annotated[bool, Option("--version", callback=_version, help="
     pass
 
 
-def _data_settings(
-    data: list[str] | None, pairs: str | None, settings: list[str] | None, config: str | None
-) -> DataSettings:
-    for setting in settings or []:
-        if setting.startswith(("model.", "training.", "study.")):
-            raise UserError(f"This command takes only data settings, not {setting}.")
-    return load_recipe(find_recipe(config) if config else None, settings or [], source=data, pairs=pairs).data
-
-
-def _interruptible(command: Callable[[*Arguments], Result], *arguments: *Arguments) -> Result:
-    from hf_mlmt.training.interruption import Interrupted
-
-    try:
-        return command(*arguments)
-    except Interrupted as stop:
-        printing.notice(str(stop))
-        raise typer.Exit(stop.exit_code) from None
-
-
 @app.command()
 def run(
     recipe: Annotated[str, Argument(metavar="RECIPE", help="A YAML file, or a name such as quickstart.")],
@@ -76,7 +53,7 @@ def run(
         if dry_run:
             printing.table(["run", "pairs", "starts from", "settings"], plan_study(loaded).rows())
         else:
-            printing.say(f"{_interruptible(run_study, loaded, out)}\nThe results are in {out}")
+            printing.say(f"{interruptible(run_study, loaded, out)}\nThe results are in {out}")
         return
     if dry_run:
         from hf_mlmt.training.recipes import check_recipe
@@ -86,7 +63,7 @@ def run(
         return
     from hf_mlmt.commands.run import run
 
-    if outcome := _interruptible(run, loaded, out):
+    if outcome := interruptible(run, loaded, out):
         printing.outcome(outcome, out, demonstration=loaded.data.source == ["phrasebook"])
 
 
@@ -102,7 +79,7 @@ def train(
     recipe = load_recipe(find_recipe(config) if config else None, settings or [], source=data, pairs=pairs)
     from hf_mlmt.commands.train import train
 
-    printing.training_summary(_interruptible(train, recipe, out), out)
+    printing.training_summary(interruptible(train, recipe, out), out)
 
 
 @app.command()
@@ -118,7 +95,7 @@ def data(
     from hf_mlmt.commands.data import examples, profile
     from hf_mlmt.data.corpus import Corpus
 
-    corpus = Corpus(_data_settings(data, pairs, settings, config))
+    corpus = Corpus(options.data_settings(data, pairs, settings, config))
     if dump:
         for example in examples(corpus, split):
             print(json.dumps(example, ensure_ascii=False))
@@ -169,7 +146,7 @@ def evaluate(
     mask_curve: Annotated[bool, Option("--mask-curve", help="Add a curve of all orders to the analysis.")] = False,
     output: Annotated[Path | None, Option(metavar="DIR", help="Save sources, translations and references.")] = None,
     card: Annotated[bool, Option("--card", help="Put these scores in the model's card.")] = False,
-    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    as_json: options.Json = False,
     config: options.DataConfig = None,
     settings: options.DataSettings = None,
 ) -> None:
@@ -180,7 +157,7 @@ def evaluate(
         raise UserError("--mask-curve cannot be combined with --mask-heads, --against or --output.")
     if card and (analysis or not Path(model).is_dir()):
         raise UserError("--card needs a model in a folder, with no heads masked.")
-    reading = _data_settings(data, pairs, settings, config)
+    reading = options.data_settings(data, pairs, settings, config)
     from hf_mlmt.commands.evaluate import Masking, add_to_card, evaluate, masking_curve
     from hf_mlmt.evaluation.scored_set import Scoring
 
@@ -200,66 +177,8 @@ def evaluate(
         add_to_card(model, reading, split, result["pairs"])
 
 
-@app.command()
-def analyze(
-    model: options.Model,
-    out: options.Out,
-    data: options.Data = None,
-    pairs: options.Pairs = None,
-    split: options.Split = "train",
-    sentences: Annotated[
-        int | None, Option(callback=options.in_range, help="Use exactly so many of each pair, or all there are.")
-    ] = None,
-    reliability: Annotated[
-        float, Option(callback=options.in_range, help="Otherwise, sample until halves agree so well.")
-    ] = 0.98,
-    label_smoothing: Annotated[
-        float | None, Option(callback=options.in_range, help="By default the model's, or 0.1.")
-    ] = None,
-    prefix: options.Prefix = None,
-    k: Annotated[
-        int | None, Option("--k", callback=options.in_range, help="The number of clusters; by default by silhouette.")
-    ] = None,
-    related_threshold: Annotated[float, Option(callback=options.in_range, help="For related languages.")] = 0.60,
-    closest_threshold: Annotated[float, Option(callback=options.in_range, help="For closest languages.")] = 0.80,
-    top: Annotated[int, Option(callback=options.in_range, help="The number of heads that F1 compares.")] = 10,
-    seed: Annotated[int, Option(callback=options.in_range, help="For sampling and clustering.")] = 0,
-    config: options.DataConfig = None,
-    settings: options.DataSettings = None,
-) -> None:
-    """Measure which attention heads the language pairs share, and write a report."""
-    reading = _data_settings(data, pairs, settings, config)
-    from hf_mlmt.analysis.findings import Criteria
-    from hf_mlmt.analysis.measurement import Sampling
-    from hf_mlmt.commands.analyze import analyze
-
-    sampling = Sampling(sentences, reliability, label_smoothing, seed)
-    criteria = Criteria(k, related_threshold, closest_threshold, top, seed)
-    if result := analyze(model, reading, out, split, sampling, criteria, prefix):
-        printing.analysis(*result, out)
-
-
-@app.command()
-def specialize(
-    model: options.Model,
-    out: options.Out,
-    groups: Annotated[str | None, Option(help="As in es+it,ja. By default each language is its own.")] = None,
-    analysis: Annotated[Path | None, Option(metavar="DIR", help="Take the groups that it recommends.")] = None,
-    sharing: Annotated[str, Option(help="A strategy, or parts separated by commas.")] = "key_query",
-    data: options.Data = None,
-    pairs: options.Pairs = None,
-    settings: options.Settings = None,
-) -> None:
-    """Give language groups their own modules. With --data, then fine-tune."""
-    recipe = load_recipe(None, settings or [], source=data, pairs=pairs)
-    split = {"sharing": parse_sharing(sharing)} | ({"groups": parse_groups(groups)} if groups else {})
-    recipe = recipe.updated(model=split | recipe.model.model_dump(exclude_unset=True), training={"init_from": model})
-    from hf_mlmt.commands.specialize import specialize
-
-    if summary := _interruptible(specialize, recipe, out, analysis):
-        printing.training_summary(summary, out)
-    else:
-        printing.say(f"The split model is in {out}. Until it is fine-tuned, it translates as {model} does.")
+for command in (advice.helpers, advice.analyze, advice.specialize):
+    app.command()(command)
 
 
 @app.command()
@@ -294,7 +213,7 @@ def add_language(
     recipe = recipe.updated(model={"new_language": parse_language(language), "like": parse_language(like)})
     from hf_mlmt.commands.add_language import add_language
 
-    summary, others = _interruptible(add_language, recipe, out)
+    summary, others = interruptible(add_language, recipe, out)
     printing.training_summary(summary, out)
     if others:
         printing.say(f"The other pairs on dev, with their gain over {model}")
@@ -312,7 +231,7 @@ def import_(
     settings: options.DataSettings = None,
 ) -> None:
     """Convert a pretrained model. With --data, trim and grow its vocabulary to fit that text."""
-    reading = _data_settings(data, pairs, settings, config)
+    reading = options.data_settings(data, pairs, settings, config)
     kept = list(dict.fromkeys(map(parse_language, languages.split(",")))) if languages else []
     from hf_mlmt.commands.importing import import_model
 

@@ -5,6 +5,9 @@ from typing import Annotated
 
 from typer import Argument, CallbackParam, Option
 
+from hf_mlmt.errors import UserError
+from hf_mlmt.settings import recipe
+from hf_mlmt.settings.loading import find_recipe, load_recipe
 from hf_mlmt.settings.ranges import check_range
 
 _DATA_HELP = (
@@ -43,3 +46,14 @@ DataSettings = Annotated[
         metavar="[data.KEY=VALUE]...", help="How to read the data, as in data.detokenize=false.", show_default=False
     ),
 ]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+def data_settings(
+    data: list[str] | None, pairs: str | None, settings: list[str] | None, config: str | None
+) -> recipe.DataSettings:
+    """Return the settings of a command that only reads a corpus."""
+    for setting in settings or []:
+        if setting.startswith(("model.", "training.", "study.")):
+            raise UserError(f"This command takes only data settings, not {setting}.")
+    return load_recipe(find_recipe(config) if config else None, settings or [], source=data, pairs=pairs).data

@@ -14,10 +14,11 @@ from rich.table import Table
 from rich.text import Text
 
 from hf_mlmt.settings.languages import language_name
+from hf_mlmt.settings.recipe import RECIPE
 
 if TYPE_CHECKING:
-    from hf_mlmt.analysis.findings import Findings
-    from hf_mlmt.analysis.folder import AnalysisScope
+    from hf_mlmt.analysis.advice import HelperAdvice
+    from hf_mlmt.analysis.folder import Analysis
     from hf_mlmt.commands.run import Outcome
     from hf_mlmt.data.inspection import Profile
     from hf_mlmt.data.inventory import Inventory
@@ -85,6 +86,20 @@ def inventory(found: "Inventory") -> None:
     say()
 
 
+def helpers(advice: "HelperAdvice", out: Path | None) -> None:
+    """Print the ranking of helper pairs, the trials, and what to do."""
+    from hf_mlmt.analysis.report import helpers as wording
+
+    table(wording.RANKING, wording.ranking_rows(advice), ["score", "sentences"])
+    say(f"{wording.LEGEND}\n")
+    if advice.trials:
+        table(wording.TRIALS, wording.trial_rows(advice.trials), wording.TRIALS[2:])
+        say()
+    say(wording.verdict(advice))
+    if out:
+        say(f"    mlmt train --config {shlex.quote(str(out / RECIPE))} --out runs/{'-'.join(advice.focus)}")
+
+
 def training_summary(summary: dict[str, Any], out: Path) -> None:
     """Print how a run went, and where its model is."""
     speed = summary["target_tokens"] / summary["train_seconds"]
@@ -126,10 +141,11 @@ def curve(rows: list[dict[str, Any]], folder: Path) -> None:
     say(f"The curve is in {folder / 'report.html'}")
 
 
-def analysis(findings: "Findings", analyzed: "AnalysisScope", folder: Path) -> None:
+def analysis(result: "Analysis", folder: Path) -> None:
     """Print the findings of an analysis."""
-    from hf_mlmt.analysis.report import wording
+    from hf_mlmt.analysis.report import next_step, wording
 
+    findings, analyzed = result.findings, result.scope
     components, rows = list(findings.agreement), []
     for scope in findings.directions.scopes():
         found = [summary for summary in findings.summaries if summary.scope == scope]
@@ -141,8 +157,8 @@ def analysis(findings: "Findings", analyzed: "AnalysisScope", folder: Path) -> N
         say()
     for sentence in filter(None, [*wording.sentences(findings, analyzed), wording.caveat(findings, analyzed)]):
         say(sentence)
-    if action := wording.action(findings, analyzed):
-        say("{}\n    {}".format(*action))
+    text, command = next_step.next_step(result)
+    say(f"\n{text}" + (f"\n    {command}" if command else ""))
     say(f"The report is {folder / 'report.html'}")
 
 
@@ -152,7 +168,7 @@ def outcome(result: "Outcome", out: Path, demonstration: bool) -> None:
     say(f"\nScores on the {result.split} split")
     scores(result.scores)
     say()
-    analysis(*result.analysis, out / "analysis")
+    analysis(result.analysis, out / "analysis")
     say()
     table(["pair", "source", "translation"], result.examples)
     if demonstration:

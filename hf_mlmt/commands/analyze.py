@@ -1,12 +1,14 @@
 """`mlmt analyze`: measure each pair, then report."""
 
+import fnmatch
 import json
 import logging
 from dataclasses import asdict
 from pathlib import Path
 
-from hf_mlmt.analysis.findings import Criteria, Findings, check_criteria
-from hf_mlmt.analysis.folder import MARKER, AnalysisFolder, AnalysisScope
+from hf_mlmt.analysis.findings import Criteria, check_criteria
+from hf_mlmt.analysis.folder import MARKER, NOT_ASKED_FOR, Analysis, AnalysisFolder, AnalysisScope, Planning
+from hf_mlmt.analysis.interference import measure_interference, obstacle_to_probing
 from hf_mlmt.analysis.measurement import Sampling, measure
 from hf_mlmt.analysis.report.page import write_report
 from hf_mlmt.checkpoints.opening import fingerprint_of
@@ -14,6 +16,7 @@ from hf_mlmt.data.corpus import Corpus
 from hf_mlmt.hardware import claim_for_all, processes
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.sharing import CROSS, SELF
+from hf_mlmt.settings.plans import DEFAULT_BUDGET
 from hf_mlmt.settings.recipe import DataSettings
 from hf_mlmt.storage.digests import digest
 from hf_mlmt.storage.versions import is_ours
@@ -31,8 +34,9 @@ def analyze(
     sampling: Sampling,
     criteria: Criteria,
     prefix: str | None = None,
-) -> tuple[Findings, AnalysisScope] | None:
-    """Measure the pairs that `out` does not hold yet, and write the report. Only the first process gets a result."""
+    budget: float = DEFAULT_BUDGET,
+) -> Analysis | None:
+    """Measure what `out` does not hold yet, and write the plan and the report. Only the first process gets a result."""
     state, folder, data = processes(), AnalysisFolder(out), settings_for(model, data)
     with state.main_process_first():
         translator, corpus = Translator.load(model, state.device, prefix), Corpus(data)
@@ -75,10 +79,24 @@ def analyze(
         state.wait_for_everyone()
         if not state.is_main_process:
             return None
-        findings = folder.findings()
-        folder.write(findings)
-        write_report(out, findings, analyzed, folder.curve())
-        return findings, analyzed
+        _plan(folder, translator, corpus, sampling, budget)
+        analysis = folder.analysis()
+        folder.write(analysis.findings)
+        write_report(out, analysis, folder.curve())
+        return analysis
+
+
+def _plan(folder: AnalysisFolder, translator: Translator, corpus: Corpus, sampling: Sampling, budget: float) -> None:
+    config = translator.checkpoint.config
+    if obstacle := obstacle_to_probing(config, corpus) if budget else NOT_ASKED_FOR:
+        return folder.write_plan(Planning(obstacle), None)
+    splits = corpus.available("train"), corpus.available("dev")
+    key = digest([split.fingerprint() for split in splits], sampling.sentences, sampling.seed, translator.prefix)
+    if (found := folder.interference(key)) is None:
+        folder.store_interference(
+            key, found := measure_interference(translator, *splits, sampling.sentences, sampling.seed)
+        )
+    return folder.write_plan(Planning(budget=budget), found.plan(config, budget))
 
 
 def _unshared(config: MlmtConfig) -> tuple[list[list[str]], list[str]]:
@@ -86,4 +104,8 @@ def _unshared(config: MlmtConfig) -> tuple[list[list[str]], list[str]]:
     if not (plan := config.sharing_plan()).routes:
         return [], []
     parts = {"encoder": ["encoder"], "decoder_self": SELF, "cross": CROSS}
-    return [list(group) for group in plan.groups], [kind for kind in parts if not plan.shared >= set(parts[kind])]
+    by_plan = {"encoder": "encoder.*attention*", "decoder_self": "decoder.*.self*", "cross": "decoder.*.cross*"}
+    unshared = [
+        kind for kind in parts if not plan.shared >= set(parts[kind]) or fnmatch.filter(plan.owned, by_plan[kind])
+    ]
+    return [list(group) for group in plan.groups], unshared

@@ -20,7 +20,7 @@ from hf_mlmt.checkpoints.recipes import recorded_source
 from hf_mlmt.data.split import Split
 from hf_mlmt.errors import UserError, unknown
 from hf_mlmt.evaluation.scored_set import ScoredSet, Scoring
-from hf_mlmt.evaluation.significance import paired_bootstrap
+from hf_mlmt.evaluation.significance import correct_for_pairs, paired_bootstrap
 from hf_mlmt.hardware import claim_for_all, processes
 from hf_mlmt.model.decoding import LengthWarning
 from hf_mlmt.publish.card import public_names, write_card
@@ -105,6 +105,8 @@ def evaluate(
             found.append((pair, (translations, scores)))
         results = dict(gather_object(found))
         by_pair = {str(pair): results[pair][1] for pair in test.pairs}
+        if baseline:
+            correct_for_pairs([scores["against"] for scores in by_pair.values()])
         if output and processes().is_main_process:
             write_json(output / SCORES, {"pairs": by_pair})
             for pair, (sources, references) in test.texts.items():
@@ -146,5 +148,5 @@ def masking_curve(model: str, data: DataSettings, scoring: Scoring, analysis: Pa
         curve = {"split": scoring.split, "beams": scoring.beams, "sentences": sentences, "rows": gather_object(rows)}
         if processes().is_main_process:
             folder.write_curve(curve)
-            write_report(analysis, folder.findings(), folder.scope(), curve)
+            write_report(analysis, folder.analysis(), curve)
     return curve

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hf_mlmt.analysis.findings import Criteria, Findings
-from hf_mlmt.analysis.folder import AnalysisScope
+from hf_mlmt.analysis.findings import Criteria
+from hf_mlmt.analysis.folder import Analysis
 from hf_mlmt.analysis.measurement import Sampling
 from hf_mlmt.commands.analyze import analyze
 from hf_mlmt.commands.evaluate import SCORES, add_to_card, evaluate
@@ -33,7 +33,7 @@ class Outcome:
     summary: dict[str, Any]
     split: str
     scores: dict[str, dict[str, Any]]
-    analysis: tuple[Findings, AnalysisScope]
+    analysis: Analysis
     examples: list[tuple[Pair, str, str]]  # source and translation
 
 

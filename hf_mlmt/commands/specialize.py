@@ -1,4 +1,4 @@
-"""`mlmt specialize`: split a model into per-group modules, and fine-tune it if there is data."""
+"""`mlmt specialize`: give a model's languages weights of their own, and fine-tune it if there is data."""
 
 from pathlib import Path
 from typing import Any
@@ -6,13 +6,18 @@ from typing import Any
 from hf_mlmt.analysis.folder import AnalysisFolder
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
 from hf_mlmt.checkpoints.opening import open_model
+from hf_mlmt.checkpoints.plans import uniform_plan
 from hf_mlmt.checkpoints.recipes import stored_recipe
 from hf_mlmt.checkpoints.specialize import specialize as split_model
 from hf_mlmt.commands.train import train
+from hf_mlmt.data.corpus import Corpus
 from hf_mlmt.errors import UserError
 from hf_mlmt.publish.derived import save_derived
 from hf_mlmt.publish.provenance import Provenance
+from hf_mlmt.settings.plans import DEFAULT_BUDGET
 from hf_mlmt.settings.recipe import Recipe
+from hf_mlmt.storage.run_folder import RunFolder
+from hf_mlmt.training.recipes import check_split
 
 
 def specialize(recipe: Recipe, out: Path, analysis: Path | None) -> dict[str, Any] | None:
@@ -22,18 +27,37 @@ def specialize(recipe: Recipe, out: Path, analysis: Path | None) -> dict[str, An
             raise UserError("Give --groups or --analysis, not both.")
         groups = AnalysisFolder(analysis).recommended_groups()
         if groups is None:
-            raise UserError(f"The analysis in {analysis} recommends no groups. To choose your own, use --groups.")
+            raise UserError(f"The analysis in {analysis} found no clear clusters. To choose your own, use --groups.")
         recipe = recipe.updated(model={"groups": groups})
+    recipe = _with_default_split(recipe, out)
     if recipe.data.source:
         return train(recipe, out)
     if recipe.data.model_fields_set or recipe.training.model_fields_set != {"init_from"}:
         raise UserError("Pairs and settings are for fine-tuning, which needs --data.")
-    assert recipe.training.init_from is not None
-    model, tokenizer = open_model(recipe.training.init_from)
-    split = split_model(model, recipe.model.groups, recipe.model.sharing)
+    check_split(settings := recipe.model)
+    model, tokenizer = open_model(parent := str(recipe.training.init_from))
+    plan = settings.plan
+    if settings.budget:  # with no text to measure on
+        plan = uniform_plan(model.config, model.config.offered_targets(), settings.budget)
+    split = split_model(
+        model, settings.groups, settings.sharing if "sharing" in settings.model_fields_set else None, plan
+    )
     # The weights are still the parent's, and so is how they were made and how their text is read.
-    inherited = stored_recipe(recipe.training.init_from)
-    sharing = {"sharing": split.config.sharing, "groups": split.config.language_groups}
-    provenance = Provenance.of(inherited and inherited.updated(model=sharing), recipe.training.init_from)
-    save_derived(Checkpoint(split, tokenizer), out, provenance)
+    inherited, config = stored_recipe(parent), split.config
+    sharing = {"sharing": config.sharing, "groups": config.language_groups, "plan": config.plan}
+    save_derived(
+        Checkpoint(split, tokenizer), out, Provenance.of(inherited and inherited.updated(model=sharing), parent)
+    )
     return None
+
+
+def _with_default_split(recipe: Recipe, out: Path) -> Recipe:
+    """Groups get whole copies by `key_query`. If nothing is asked for, a shared model gets a plan."""
+    asked = recipe.model.model_dump(include={"sharing", "groups", "plan", "budget"}, exclude_unset=True)
+    if "sharing" in asked or (asked and "groups" not in asked):
+        return recipe
+    config, begun = open_model(str(recipe.training.init_from)).config, RunFolder(out).begun_with()
+    targets = Corpus(recipe.data).targets if recipe.data.source and recipe.data.pairs else config.offered_targets()
+    is_shared = not config.sharing_plan().routes and not config.plan and len(targets) > 1
+    gets_plan = is_shared and not asked and (begun is None or begun.model.plan is not None)
+    return recipe.updated(model={"budget": DEFAULT_BUDGET} if gets_plan else {"sharing": "key_query"})

@@ -8,12 +8,15 @@ from typing import Any
 from accelerate.utils import broadcast_object_list
 from transformers import set_seed
 
+from hf_mlmt.analysis.interference import measure_interference, obstacle_to_probing
 from hf_mlmt.checkpoints.building import new_model
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
 from hf_mlmt.checkpoints.opening import fingerprint_of, open_model
-from hf_mlmt.checkpoints.transfer import SIDES, freeze_part, from_parent
+from hf_mlmt.checkpoints.specialize import specialize
+from hf_mlmt.checkpoints.transfer import SIDES, freeze_part, from_parent, ready_for
 from hf_mlmt.data.corpus import Corpus
 from hf_mlmt.data.inspection import warn_before_training
+from hf_mlmt.errors import UserError
 from hf_mlmt.hardware import claim_for_all, processes
 from hf_mlmt.model.sharing import plan_sharing
 from hf_mlmt.publish.hub import destination_of, push_once
@@ -26,6 +29,7 @@ from hf_mlmt.training.defaults import Scale
 from hf_mlmt.training.prior import start_from_frequencies
 from hf_mlmt.training.reading import as_recorded, data_to_train_on
 from hf_mlmt.training.recipes import check_recipe, resolve, training_arguments
+from hf_mlmt.translation.translator import Translator
 
 log = logging.getLogger(__name__)
 
@@ -66,6 +70,8 @@ def _train(request: Recipe, out: Path) -> dict[str, Any]:
         if state.is_main_process:
             warn_before_training(corpus)
         recipe = recorded or resolve(request, parent, scale, state.device.type == "cpu")
+        if parent and recipe.model.budget:
+            recipe = _with_measured_plan(recipe, parent := ready_for(parent, corpus), corpus)
         recipe = broadcast_object_list([as_recorded(recipe, corpus)])[0]
         checkpoint, parent = _starting_model(recipe, corpus, parent, out), None  # which frees what is not used of it
         trainer = _trainer(recipe, corpus, checkpoint, out)
@@ -95,6 +101,19 @@ def _check_sharing(recipe: Recipe, corpus: Corpus) -> None:
         log.warning("model.groups has no effect while model.sharing is full. Try model.sharing=key_query.")
 
 
+def _with_measured_plan(recipe: Recipe, parent: Checkpoint, corpus: Corpus) -> Recipe:
+    """Return the recipe with a plan in place of its budget."""
+    if obstacle := obstacle_to_probing(parent.config, corpus):
+        raise UserError(f"No plan can be measured: {obstacle}.")
+    parent.model.to(processes().device)
+    found = measure_interference(Translator(parent), corpus["train"], corpus["dev"], None, recipe.training.seed)
+    if found.is_undertrained:
+        log.warning(
+            "This model is too little trained on this text for a plan to be sure. Training it on may gain as much."
+        )
+    return recipe.updated(model={"plan": found.plan(parent.config, recipe.model.budget or 0), "budget": None})
+
+
 def _starting_model(recipe: Recipe, corpus: Corpus, parent: Checkpoint | None, out: Path) -> Checkpoint:
     """A resumed run keeps its own model and vocabulary, whatever would be made of the recipe today."""
     if resumed := resume_points.latest(out / "checkpoints", quiet=True):
@@ -104,7 +123,8 @@ def _starting_model(recipe: Recipe, corpus: Corpus, parent: Checkpoint | None, o
     size, temperature = recipe.model.vocab_size or 0, recipe.data.temperature
     tokenizer = corpus.train_tokenizer(size, temperature) if processes().is_main_process else None
     set_seed(recipe.training.seed)
-    return new_model(recipe, corpus.targets, broadcast_object_list([tokenizer])[0])
+    model, tokenizer = new_model(recipe, corpus.targets, broadcast_object_list([tokenizer])[0])
+    return Checkpoint(specialize(model, plan=recipe.model.plan) if recipe.model.plan else model, tokenizer)
 
 
 def _trainer(recipe: Recipe, corpus: Corpus, checkpoint: Checkpoint, out: Path) -> MlmtTrainer:

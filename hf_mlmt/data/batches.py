@@ -13,7 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hf_mlmt.data.encoded import EncodedBitext, Example
-from hf_mlmt.data.sampling import Passes, apportion, shares
+from hf_mlmt.data.sampling import Passes, apportion, favouring, shares
+from hf_mlmt.settings.pairs import Pair
 
 MOST_BATCHES_PER_WINDOW, FEWEST_BATCHES_PER_WINDOW = 100, 4
 MOST_COUNTED_BATCHES = 30_000
@@ -59,6 +60,8 @@ class BatchPlan:
     temperature: float
     balanced: bool
     seed: int
+    focus: Sequence[Pair] = ()
+    focus_share: float = 0.0  # the least that those pairs have together
 
     def __iter__(self) -> Iterator[np.ndarray]:
         for number, window in enumerate(self._windows()):
@@ -86,6 +89,12 @@ class BatchPlan:
             if (seen := seen + len(batch)) >= wanted:
                 return number
         return math.ceil(MOST_COUNTED_BATCHES * wanted / seen)
+
+    def share_of(self, pair: Pair) -> float:
+        """Return a pair's share of the sentences that are drawn."""
+        strata = self._strata()
+        drawn = (one for stratum in strata for one in zip(*stratum, strict=True))
+        return float(sum(share for index, share in drawn if self.bitexts[index].pair == pair)) / len(strata)
 
     def examples(self, batch: np.ndarray) -> list[Example]:
         """Return the sentences of a batch."""
@@ -130,10 +139,11 @@ class BatchPlan:
         for index, bitext in enumerate(self.bitexts):
             members.setdefault(bitext.pair.tgt if self.balanced else "", []).append(index)
         pairs, sizes = [b.pair for b in self.bitexts], [b.weight * len(b) for b in self.bitexts]
-        return [
-            _Stratum(own, shares([pairs[i] for i in own], [sizes[i] for i in own], self.temperature))
-            for own in members.values()
-        ]
+        is_focus, strata = np.array([pair in self.focus for pair in pairs]), []
+        for own in members.values():
+            by_size = shares([pairs[i] for i in own], [sizes[i] for i in own], self.temperature)
+            strata.append(_Stratum(own, favouring(by_size, is_focus[own], self.focus_share)))
+        return strata
 
     def _described(self, index: int, positions: np.ndarray) -> np.ndarray:
         bitext = self.bitexts[index]

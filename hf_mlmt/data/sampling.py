@@ -20,6 +20,13 @@ def shares(pairs: Sequence[Pair], sizes: Sequence[float], temperature: float) ->
     return weights / weights.sum()
 
 
+def favouring(shares: np.ndarray, is_favoured: np.ndarray, least: float) -> np.ndarray:
+    """Return the shares, with those of the favoured texts raised in proportion until they add up to `least`."""
+    if not 0 < (own := shares[is_favoured].sum()) < least:
+        return shares
+    return shares * np.where(is_favoured, least / own, (1 - least) / (1 - own))
+
+
 def apportion(total: int, shares: np.ndarray, drawn: np.ndarray) -> np.ndarray:
     """Return whole counts that add up to `total`, and bring what was `drawn` so far closest to the shares."""
     owed = np.maximum(shares * (drawn.sum() + total) - drawn, 0)

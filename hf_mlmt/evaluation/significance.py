@@ -5,6 +5,7 @@ from typing import Any
 
 from sacrebleu import CHRF
 from sacrebleu.significance import PairedTest
+from scipy.stats import false_discovery_control
 
 from hf_mlmt.evaluation.metric import bleu_for
 
@@ -29,3 +30,13 @@ def p_against_all(score: float, tests: Sequence[dict[str, float]], metric: str) 
     """Return the largest p-value for a score above or below every baseline, and 1 for one between them."""
     sides = {score > test[metric] for test in tests}
     return max(test[f"{metric}_p"] for test in tests) if len(sides) == 1 else 1.0
+
+
+def correct_for_pairs(tests: Sequence[dict[str, Any]]) -> None:
+    """Correct the p-values of one comparison's pairs for their number, in place, by Benjamini and Hochberg's method.
+
+    A family-wise correction could find nothing among 50 pairs, since a bootstrap's p-value is at least 0.001.
+    """
+    for name in ("bleu_p", "chrf_p"):
+        for test, corrected in zip(tests, false_discovery_control([test[name] for test in tests]), strict=True):
+            test[name] = float(corrected)

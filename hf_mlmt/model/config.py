@@ -10,7 +10,7 @@ from transformers import PreTrainedConfig
 from .errors import UserError, unknown
 from .languages import NAMINGS, LanguageSettings
 from .positions import POSITION_KINDS
-from .sharing import SharingPlan, plan_sharing
+from .sharing import SharingPlan, check_plan, plan_parts, plan_sharing
 
 FORMAT_VERSION = 2
 
@@ -47,6 +47,8 @@ class MlmtConfig(LanguageSettings, PreTrainedConfig):
         language_spellings: Other ways to write each language, so that a checkpoint knows them without hf_mlmt.
         sharing: A strategy's name, or a list of the parts that all languages share.
         language_groups: Target languages that use the same copy of what is not shared.
+        plan: What groups own beside that, by part and then by group, as in `{"decoder.2.ffn": {"es+pt": 8}}`. A number
+            is the rank of a difference from the shared matrix. The other values are `copy` and `mask`.
     """
 
     model_type = "mlmt"
@@ -103,6 +105,7 @@ class MlmtConfig(LanguageSettings, PreTrainedConfig):
     language_spellings: dict[str, str] | None = None
     sharing: str | list[str] = "full"
     language_groups: list[list[str]] | None = None
+    plan: dict[str, dict[str, int | str]] | None = None
     pad_token_id: int = 0
     bos_token_id: int | None = 2
     eos_token_id: int = 3
@@ -148,9 +151,11 @@ class MlmtConfig(LanguageSettings, PreTrainedConfig):
         ids, added = list((self.language_tags or {}).values()), self.added_languages()
         if len(set(ids)) < len(ids) or not all(0 <= tag < self.vocab_size + len(added) for tag in ids):
             raise UserError(f"language_tags needs distinct ids below vocab_size ({self.vocab_size}); got {ids}.")
+        if self.plan:
+            check_plan(self.plan, self.plan_parts(), self.target_languages())
         plan = self.sharing_plan()
         for language in added:
-            if not plan.routes or (language,) not in plan.groups:
+            if not plan.is_split or (language,) not in plan.strategy_groups:
                 raise UserError(f"{language} was added to this model later, and must stay in a group of its own.")
 
     def head_width(self, heads: int) -> int:
@@ -159,7 +164,11 @@ class MlmtConfig(LanguageSettings, PreTrainedConfig):
 
     def sharing_plan(self) -> SharingPlan:
         """Return which parts are shared, and the language groups that have a copy of each of the others."""
-        return plan_sharing(self.sharing, self.target_languages(), self.language_groups)
+        return plan_sharing(self.sharing, self.target_languages(), self.language_groups, self.plan)
+
+    def plan_parts(self) -> list[str]:
+        """List the parts that a plan can name."""
+        return plan_parts(self.encoder_layers, self.decoder_layers)
 
     def changed(self, **changes: Any) -> "MlmtConfig":
         """Return a checked copy with other values for these fields."""

@@ -37,6 +37,8 @@ class GnmtConfig(MlmtConfig):
     def _check(self) -> None:
         if self.sharing not in ("none", "full"):
             raise UserError(f"GNMT shares everything or nothing: model.sharing is full or none, not {self.sharing}.")
+        if self.plan:
+            raise UserError("GNMT shares everything or nothing, so it takes no model.plan.")
         super()._check()
 
 
@@ -89,7 +91,7 @@ class Networks(nn.Module):
 
     def __init__(self, config: GnmtConfig) -> None:
         super().__init__()
-        self.config, self.copies = config, Routed(config.sharing_plan().copies("output"), partial(Network, config))
+        self.config, self.copies = config, Routed(config.sharing_plan().owners("output"), partial(Network, config))
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor | None = None, **_: object) -> EncoderOutput:
         groups, keep = groups_by_source(self.config, input_ids, None), _keep(attention_mask, input_ids)

@@ -15,9 +15,10 @@ from transformers.modeling_layers import GradientCheckpointingLayer
 from .config import MlmtConfig
 from .dropout import dropout
 from .modules import Projection, ResidualProjection, norms
+from .owned import Differences, LearnedMask
 from .packing import Layout
 from .positions import rotate
-from .routed import Routed
+from .routed import Routed, join
 
 
 @dataclass(frozen=True)
@@ -40,21 +41,28 @@ class Keys:
 
 
 class Attention(nn.Module):
-    def __init__(self, config: MlmtConfig, heads: int, layer: int, copies: Callable[[str], int]) -> None:
+    def __init__(self, config: MlmtConfig, side: str, layer: int, kind: str) -> None:
         super().__init__()
+        heads, plan = getattr(config, f"{side}_attention_heads"), config.sharing_plan()
         self.heads, self.layer, self.dropout = heads, layer, config.attention_dropout
         self.scale = config.head_width(heads) ** -0.5 if config.scale_attention else 1.0
+        part = f"{side}.{layer + 1}.{kind}"
+
+        def copies(name: str, build: Callable[[], Projection]) -> Routed[Projection]:
+            return Routed(plan.owners(side if side == "encoder" else f"{kind}.{name}", f"{part}.{name}"), build)
+
         width, bias = heads * config.head_width(heads), config.attention_bias
-        self.q = Routed(copies("q"), partial(Projection, config.d_model, width, bias))
-        self.k = Routed(copies("k"), partial(Projection, config.d_model, width, bias))
-        self.v = Routed(copies("v"), partial(Projection, config.d_model, width, bias))
-        self.out = Routed(copies("out"), partial(ResidualProjection, width, config.d_model, bias))
+        self.q, self.k, self.v = (copies(name, partial(Projection, config.d_model, width, bias)) for name in "qkv")
+        self.out = copies("out", partial(ResidualProjection, width, config.d_model, bias))
+        matrices = {name: (f"{part}.{name}", getattr(self, name).of(0)) for name in ("q", "k", "v", "out")}
+        self.differences = Differences.of(plan, matrices)
+        self.learned_mask = LearnedMask(plan, f"{part}.heads", heads) if any(plan.rows(f"{part}.heads")) else None
 
     def forward(self, x: Tensor, layout: Layout, keys: Keys, gates: Tensor | None) -> Tensor:
         """`gates` is `[rows, heads]`, and multiplies each head's output."""
         key, value = self._keys_and_values(keys)
         # The beams of a sentence have one source between them, and go in as further queries of its row.
-        query = layout.pad(_rotated(self.q(x, layout), keys)).view(len(key), -1, self.heads, key.shape[3])
+        query = layout.pad(_rotated(self._project("q", x, layout), keys)).view(len(key), -1, self.heads, key.shape[3])
         if keys.weights is None:
             mixed = self._attend(query.transpose(1, 2), key, value, keys)
         else:
@@ -64,15 +72,19 @@ class Attention(nn.Module):
         mixed = mixed.transpose(1, 2).reshape(layout.rows, layout.length, self.heads, -1)
         if gates is not None:
             mixed = mixed * gates[:, None, :, None].to(mixed.dtype)
-        return self.out(layout.pack(mixed.flatten(2)), layout)
+        packed = layout.pack(mixed.flatten(2))
+        return self._project("out", packed if self.learned_mask is None else self.learned_mask(packed, layout), layout)
+
+    def _project(self, name: str, x: Tensor, layout: Layout) -> Tensor:
+        return self.differences.project(layout, name, lambda x: getattr(self, name)(x, layout), x)
 
     def _keys_and_values(self, keys: Keys) -> tuple[Tensor, Tensor]:
         if keys.packed is None or keys.layout is None:
             stored: Any = cast(Cache, keys.cache).layers[self.layer]
             key, value = stored.keys, stored.values
         else:
-            key = self._heads(_rotated(self.k(keys.packed, keys.layout), keys), keys.layout)
-            value = self._heads(self.v(keys.packed, keys.layout), keys.layout)
+            key = self._heads(_rotated(self._project("k", keys.packed, keys.layout), keys), keys.layout)
+            value = self._heads(self._project("v", keys.packed, keys.layout), keys.layout)
             if keys.cache is not None:
                 key, value = keys.cache.update(key, value, self.layer)
         if keys.length in (None, key.shape[2]):
@@ -114,15 +126,32 @@ class FeedForward(nn.Module):
         self.fc2 = ResidualProjection(width, config.d_model, config.ffn_bias)
         self.activation, self.dropout = ACT2FN[config.activation_function], config.activation_dropout
 
-    def forward(self, x: Tensor) -> Tensor:
-        hidden = self.activation(self.gate(x)) * self.gated(x) if self.is_gated else self.activation(self.fc1(x))
-        return self.fc2(dropout(hidden, self.dropout, self.training))
+    def forward(self, x: Tensor, with_difference: Callable[[str, nn.Module, Tensor], Tensor]) -> Tensor:
+        def project(name: str, x: Tensor) -> Tensor:
+            return with_difference(name, getattr(self, name), x)
+
+        if self.is_gated:
+            hidden = self.activation(project("gate", x)) * project("gated", x)
+        else:
+            hidden = self.activation(project("fc1", x))
+        return project("fc2", dropout(hidden, self.dropout, self.training))
 
 
 class _Layer(GradientCheckpointingLayer):
     def __init__(self, config: MlmtConfig) -> None:
         super().__init__()
         self.normalize_before, self.dropout = config.normalize_before, config.dropout
+
+    def _build_ffn(self, config: MlmtConfig, side: str, layer: int) -> None:
+        plan, kind, part = config.sharing_plan(), side if side == "encoder" else "ffn", f"{side}.{layer + 1}.ffn"
+        self.ffn = Routed(plan.owners(kind, part), partial(FeedForward, config, getattr(config, f"{side}_ffn_dim")))
+        self.ffn_norm = norms(config, plan.owners(kind, part))
+        matrices = {name: one for name, one in self.ffn.of(0).named_children() if isinstance(one, Projection)}
+        self.ffn_differences = Differences.of(plan, {name: (part, one) for name, one in matrices.items()})
+
+    def feed_forward(self, x: Tensor, layout: Layout) -> Tensor:
+        slices = self.ffn.slices(x, layout)
+        return join([ffn(tokens, partial(self.ffn_differences.project, part)) for ffn, tokens, part in slices])
 
     def residual(self, x: Tensor, layout: Layout, norm: Routed, block: Callable[[Tensor], Tensor]) -> Tensor:
         if self.normalize_before:
@@ -133,31 +162,27 @@ class _Layer(GradientCheckpointingLayer):
 class EncoderLayer(_Layer):
     def __init__(self, config: MlmtConfig, layer: int) -> None:
         super().__init__(config)
-        copies = config.sharing_plan().copies("encoder")
-        self.self_attention = Attention(config, config.encoder_attention_heads, layer, lambda _: copies)
-        self.self_attention_norm = norms(config, copies)
-        self.ffn = Routed(copies, partial(FeedForward, config, config.encoder_ffn_dim))
-        self.ffn_norm = norms(config, copies)
+        self.self_attention = Attention(config, "encoder", layer, "self_attention")
+        self.self_attention_norm = norms(config, config.sharing_plan().owners("encoder"))
+        self._build_ffn(config, "encoder", layer)
 
     def forward(self, x: Tensor, layout: Layout, own: Keys, gates: Tensor | None) -> Tensor:
         def attend(h: Tensor) -> Tensor:
             return self.self_attention(h, layout, replace(own, packed=h), gates)
 
         x = self.residual(x, layout, self.self_attention_norm, attend)
-        return self.residual(x, layout, self.ffn_norm, lambda h: self.ffn(h, layout))
+        return self.residual(x, layout, self.ffn_norm, lambda h: self.feed_forward(h, layout))
 
 
 class DecoderLayer(_Layer):
     def __init__(self, config: MlmtConfig, layer: int) -> None:
         super().__init__(config)
-        copies, heads = config.sharing_plan().copies, config.decoder_attention_heads
-        self.self_attention = Attention(config, heads, layer, lambda name: copies(f"self_attention.{name}"))
-        self.cross_attention = Attention(config, heads, layer, lambda name: copies(f"cross_attention.{name}"))
+        self.self_attention = Attention(config, "decoder", layer, "self_attention")
+        self.cross_attention = Attention(config, "decoder", layer, "cross_attention")
         # As in Sachan and Neubig's code, the attention norms are shared whenever the encoder is.
-        self.self_attention_norm = norms(config, copies("encoder"))
-        self.cross_attention_norm = norms(config, copies("encoder"))
-        self.ffn = Routed(copies("ffn"), partial(FeedForward, config, config.decoder_ffn_dim))
-        self.ffn_norm = norms(config, copies("ffn"))
+        self.self_attention_norm = norms(config, config.sharing_plan().owners("encoder"))
+        self.cross_attention_norm = norms(config, config.sharing_plan().owners("encoder"))
+        self._build_ffn(config, "decoder", layer)
 
     def forward(
         self, x: Tensor, layout: Layout, own: Keys, source: Keys, self_gates: Tensor | None, cross_gates: Tensor | None
@@ -170,4 +195,4 @@ class DecoderLayer(_Layer):
 
         x = self.residual(x, layout, self.self_attention_norm, attend_to_target)
         x = self.residual(x, layout, self.cross_attention_norm, attend_to_source)
-        return self.residual(x, layout, self.ffn_norm, lambda h: self.ffn(h, layout))
+        return self.residual(x, layout, self.ffn_norm, lambda h: self.feed_forward(h, layout))

@@ -1,6 +1,7 @@
 """A translation model with per-language modules and head masks."""
 
 from collections.abc import Iterator
+from itertools import groupby
 from typing import Any
 
 import torch
@@ -110,8 +111,9 @@ class MlmtForConditionalGeneration(TransformerBase, MlmtGenerationMixin):
     ) -> dict[str, Any]:
         """Turn a batch on the host into arguments with which `forward` gives the loss without waiting for a GPU."""
         groups, device = groups_of(self.config, language_ids), self.device
+        rounded = groups if self.config.sharing_plan().copies_matrices else None
         source, target = (
-            lay_out(keep.shape, rounded_up(keep, groups) if device.type == "cpu" else keep, groups).to(device)
+            lay_out(keep.shape, rounded_up(keep, rounded) if device.type == "cpu" else keep, groups).to(device)
             for keep in (attention_mask.bool(), up_to_last(labels))
         )
         batch = {"input_ids": input_ids, "attention_mask": attention_mask, "labels": labels}
@@ -130,10 +132,10 @@ class MlmtForConditionalGeneration(TransformerBase, MlmtGenerationMixin):
         return config.output_sizes.get(config.sharing_plan().groups[group][0], config.vocab_size)
 
     def _by_group(self, hidden: Tensor, layout: Layout) -> Iterator[tuple[Tensor, PieceTable, OutputBias, int]]:
-        """Yield each group's hidden states with its output projection, its bias and its number of pieces."""
+        """Yield the hidden states of each copy of the output, with its projection, bias and number of pieces."""
         projection = self.output_projection()
-        for group, (bias, states) in zip(layout.groups, self.decoder.output.slices(hidden, layout), strict=True):
-            yield states, projection.of(group), bias, self.output_size(group)
+        for bias, states, part in self.decoder.output.slices(hidden, layout):
+            yield states, projection.of(part.groups[0]), bias, self.output_size(part.groups[0])
 
     def _with_every_piece(self, logits: Tensor) -> Tensor:
         missing = self.config.vocab_size - logits.shape[1]
@@ -142,15 +144,19 @@ class MlmtForConditionalGeneration(TransformerBase, MlmtGenerationMixin):
     def _summed_loss(
         self, hidden: Tensor, layout: Layout, logits: list[Tensor] | None, labels: Tensor, smoothing: float
     ) -> Tensor:
-        golds, losses = layout.pack(labels).split(list(layout.sizes)), []
-        for number, (states, table, output, size) in enumerate(self._by_group(hidden, layout)):
-            if logits is None:
-                weight = table.weight if len(table.weight) == size else table.weight[:size]
-                bias = None if output.bias is None else output.bias[:size]
-                losses.append(summed_loss(states, weight, bias, golds[number], smoothing))
-            else:
-                exact = logits[number].to(torch.promote_types(logits[number].dtype, torch.float32))
-                losses.append(F.cross_entropy(exact, golds[number], reduction="sum", label_smoothing=smoothing))
+        golds, losses = layout.pack(labels), []
+        if logits is not None:
+            for scores, gold in zip(logits, golds.split([len(part) for part in logits]), strict=True):
+                exact = scores.to(torch.promote_types(scores.dtype, torch.float32))
+                losses.append(F.cross_entropy(exact, gold, reduction="sum", label_smoothing=smoothing))
+            return torch.stack(losses).sum()
+        # Groups that differ only in their bias go together, or each would make a gradient of the whole table.
+        for (table, size), run in groupby(self._by_group(hidden, layout), lambda one: (one[1], one[3])):
+            states, biases = zip(*((x, output.bias) for x, _, output, _ in run), strict=True)
+            sizes, weight = list(map(len, states)), table.weight if len(table.weight) == size else table.weight[:size]
+            stacked = None if biases[0] is None else torch.stack(biases)[:, :size]
+            gold, golds = golds[: sum(sizes)], golds[sum(sizes) :]
+            losses.append(summed_loss(join(list(states)), weight, stacked, gold, smoothing, sizes))
         return torch.stack(losses).sum()
 
     def generate(self, inputs: Tensor | None = None, *args: Any, **kwargs: Any) -> Any:

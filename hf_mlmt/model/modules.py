@@ -1,5 +1,6 @@
 """The modules that hold weights. A frozen matrix may be stored in bfloat16 while the model computes in float32."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -58,13 +59,13 @@ class OutputBias(nn.Module):
         return self.bias
 
 
-def norms(config: MlmtConfig, copies: int) -> Routed:
+def norms(config: MlmtConfig, owners: Sequence[int]) -> Routed:
     """Build the copies of one norm."""
     return Routed(
-        copies, partial(nn.RMSNorm if config.norm == "rms" else nn.LayerNorm, config.d_model, config.norm_eps)
+        owners, partial(nn.RMSNorm if config.norm == "rms" else nn.LayerNorm, config.d_model, config.norm_eps)
     )
 
 
-def piece_tables(config: MlmtConfig, copies: int) -> Routed[PieceTable]:
+def piece_tables(config: MlmtConfig, owners: Sequence[int]) -> Routed[PieceTable]:
     """Build the copies of an embedding or of an output projection."""
-    return Routed(copies, partial(PieceTable, config.vocab_size, config.d_model))
+    return Routed(owners, partial(PieceTable, config.vocab_size, config.d_model))

@@ -3,6 +3,7 @@
 Everything but attention runs on that matrix, so padding costs nothing and each group is one slice of it.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -29,6 +30,11 @@ class Layout:
         if self.index is not None:
             packed = packed.new_zeros(self.rows * self.length, packed.shape[1]).index_copy_(0, self.index, packed)
         return packed.view(self.rows, self.length, -1)
+
+    def for_each_token(self, numbers: Sequence[int], device: torch.device) -> Tensor:
+        """Repeat a number for each group present, once for each of its tokens."""
+        numbered, sizes = upload(torch.tensor([numbers, self.sizes], device="cpu"), device)
+        return numbered.repeat_interleave(sizes, output_size=sum(self.sizes))
 
     def to(self, device: torch.device, non_blocking: bool = False) -> "Layout":
         """Return the layout on another device. Accelerate calls this for a model that spans several."""
@@ -59,11 +65,10 @@ def rounded_up(keep: Tensor, row_groups: Tensor | None) -> Tensor:
     A CPU compiles its bfloat16 products for each new shape, which would take a fifth of a small model's step.
     """
     groups = torch.zeros(len(keep)) if row_groups is None else row_groups
-    for group in groups.unique():
-        spare = ~keep & (groups == group)[:, None]
-        wanted = -keep[groups == group].sum() % ROUND_TOKENS
-        keep = keep | (spare & (spare.flatten().cumsum(0).view_as(keep) <= wanted))
-    return keep
+    same = groups[:, None] == groups[None]
+    wanted = -(same * keep.sum(1)).sum(1, True) % ROUND_TOKENS
+    spare_above = (same.tril(-1) * (~keep).sum(1)).sum(1, True)
+    return keep | (spare_above + (~keep).cumsum(1) <= wanted)
 
 
 def lay_out(shape: tuple[int, ...], keep: Tensor | None, row_groups: Tensor | None) -> Layout:

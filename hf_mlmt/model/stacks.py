@@ -17,7 +17,7 @@ from .layers import DecoderLayer, EncoderLayer, Keys
 from .modules import OutputBias, norms, piece_tables
 from .packing import Layout, lay_out
 from .positions import LEARNED_OFFSET, fairseq_sinusoids, relative_buckets, rotations, sinusoids
-from .routed import Routed
+from .routed import SHARED, Routed
 from .routing import groups_by_source, marks_in
 
 HeadMask = Tensor | tuple[Tensor, ...] | None
@@ -59,13 +59,13 @@ class _Stack(nn.Module):
     def __init__(self, config: MlmtConfig, heads: int, is_causal: bool) -> None:
         super().__init__()
         self.config, self.heads, self.is_causal = config, heads, is_causal
-        copies, rows = config.sharing_plan().copies("embedding"), config.max_position_embeddings + LEARNED_OFFSET
+        owners, rows = config.sharing_plan().owners("embedding"), config.max_position_embeddings + LEARNED_OFFSET
         self.positions = None
         if config.positions == "learned":
-            self.positions = Routed(copies, partial(nn.Embedding, rows, config.d_model))
+            self.positions = Routed(owners, partial(nn.Embedding, rows, config.d_model))
         elif config.positions == "relative":
-            self.positions = Routed(1, partial(nn.Embedding, config.position_buckets, heads))
-        self.embedding_norm = norms(config, copies) if config.embedding_norm else None
+            self.positions = Routed(SHARED, partial(nn.Embedding, config.position_buckets, heads))
+        self.embedding_norm = norms(config, owners) if config.embedding_norm else None
 
     @property
     def dtype(self) -> torch.dtype:
@@ -135,11 +135,11 @@ class Encoder(_Stack):
     def __init__(self, config: MlmtConfig) -> None:
         super().__init__(config, config.encoder_attention_heads, is_causal=False)
         plan = config.sharing_plan()
-        self.embedding = piece_tables(config, plan.copies("embedding"))
+        self.embedding = piece_tables(config, plan.owners("embedding"))
         self.layers = nn.ModuleList(EncoderLayer(config, layer) for layer in range(config.encoder_layers))
-        self.norm = norms(config, plan.copies("encoder")) if config.normalize_before else None
+        self.norm = norms(config, plan.owners("encoder")) if config.normalize_before else None
         # Outside the embedding, where a new row would also be a new output for every other language.
-        added = (Routed(1, partial(nn.Embedding, 1, config.d_model)) for _ in config.tags_outside_vocabulary())
+        added = (Routed(SHARED, partial(nn.Embedding, 1, config.d_model)) for _ in config.tags_outside_vocabulary())
         self.added_tags = nn.ModuleList(added)
 
     def forward(
@@ -174,8 +174,8 @@ class Encoder(_Stack):
     def _groups(self, given: Tensor, language_ids: Tensor | None) -> Tensor | None:
         config, plan = self.config, self.config.sharing_plan()
         if language_ids is None and config.names_target_in_decoder:
-            if max(plan.copies("encoder"), plan.copies("embedding")) > 1:
-                raise UserError("Each target language has its own encoder in this model, so pass language_ids.")
+            if plan.routes_encoder:
+                raise UserError("This model's encoder depends on the target language, so pass language_ids.")
             return None
         if language_ids is None and given.is_floating_point():
             if not plan.routes:
@@ -195,16 +195,16 @@ class Encoder(_Stack):
 class Decoder(_Stack):
     def __init__(self, config: MlmtConfig) -> None:
         super().__init__(config, config.decoder_attention_heads, is_causal=True)
-        copies, added = config.sharing_plan().copies, config.added_languages()
-        self.embedding = None if config.share_encoder_decoder_embeddings else piece_tables(config, copies("embedding"))
+        owners, added = config.sharing_plan().owners, config.added_languages()
+        self.embedding = None if config.share_encoder_decoder_embeddings else piece_tables(config, owners("embedding"))
         # The shared tables stay as they are for the others, and may never have learned a new language's pieces.
-        self.added_embeddings = nn.ModuleList(piece_tables(config, 1) for _ in added)
+        self.added_embeddings = nn.ModuleList(piece_tables(config, SHARED) for _ in added)
         self.layers = nn.ModuleList(DecoderLayer(config, layer) for layer in range(config.decoder_layers))
-        self.norm = norms(config, copies("output")) if config.normalize_before else None
-        self.output = Routed(copies("output"), partial(OutputBias, config.vocab_size, config.output_bias))
+        self.norm = norms(config, owners("output", "output")) if config.normalize_before else None
+        self.output = Routed(owners("output", "output"), partial(OutputBias, config.vocab_size, config.output_bias))
         is_tied = config.tie_word_embeddings
-        self.projection = None if is_tied else piece_tables(config, copies("embedding"))
-        self.added_projections = nn.ModuleList(piece_tables(config, 1) for _ in added if not is_tied)
+        self.projection = None if is_tied else piece_tables(config, owners("embedding"))
+        self.added_projections = nn.ModuleList(piece_tables(config, SHARED) for _ in added if not is_tied)
 
     def forward(
         self,

@@ -1,5 +1,6 @@
 """The Transformer without its output layer, which `AutoModel` gives."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple, cast
 
 import torch
@@ -11,7 +12,9 @@ from transformers.modeling_outputs import Seq2SeqModelOutput
 from .base import MlmtPreTrainedModel, up_to_last
 from .config import MlmtConfig
 from .errors import UserError
+from .layers import Attention, DecoderLayer, EncoderLayer
 from .modules import OutputBias, PieceTable, ResidualProjection
+from .owned import Difference, Owned
 from .packing import Layout, Packing, lay_out
 from .routed import Routed
 from .routing import groups_of, marks_in, targets_by_decoder
@@ -47,6 +50,9 @@ class TransformerBase(MlmtPreTrainedModel):
             init.normal_(module.weight, std=0.5 * module.embedding_dim**-0.5)
         elif isinstance(module, nn.LayerNorm | nn.RMSNorm):
             init.constant_(module.weight, OUTPUT_GAIN if module in (self.decoder.norm or ()) else 1.0)
+        elif isinstance(module, Owned):
+            for name, weight in module.neutral().items():
+                init.copy_(module.get_parameter(name), weight)
         if isinstance(module, nn.Linear | nn.LayerNorm | OutputBias) and module.bias is not None:
             init.zeros_(module.bias)
 
@@ -73,7 +79,18 @@ class TransformerBase(MlmtPreTrainedModel):
             return known
         own, groups = dict(zip(self.config.added_languages(), added, strict=True)), self.config.sharing_plan().groups
         owners = [cast(Routed[PieceTable], own.get(languages[0], known)) for languages in groups]
-        return Routed(len(groups), (owner.of(group) for group, owner in enumerate(owners)).__next__)
+        return Routed(range(len(groups)), (owner.of(group) for group, owner in enumerate(owners)).__next__)
+
+    def differences(self, group: int = 0) -> Iterator[tuple[Difference, nn.Linear]]:
+        """Yield each low-rank difference, with the copy of its matrix that a group uses."""
+        for block in self.modules():
+            if isinstance(block, Attention):
+                yield from (
+                    (cast(Difference, one), getattr(block, name).of(group)) for name, one in block.differences.items()
+                )
+            elif isinstance(block, EncoderLayer | DecoderLayer):
+                ffn = block.ffn.of(group)
+                yield from ((cast(Difference, one), getattr(ffn, name)) for name, one in block.ffn_differences.items())
 
     def vocabulary_weights(self) -> list[tuple[nn.Module, str]]:
         """List the weights that have a row for each piece, each as its module and its name there."""
@@ -161,7 +178,7 @@ class TransformerBase(MlmtPreTrainedModel):
         return Decoded(hidden, layout, outputs)
 
     def _named_by_decoder(self, target: Tensor) -> Tensor | None:
-        if not self.config.names_target_in_decoder or len(self.decoder.output) == 1:
+        if not self.config.names_target_in_decoder or not self.config.sharing_plan().routes:
             return None
         if target.is_floating_point():
             target = marks_in(self.config, target, self.target_embedding().of(0).weight)
@@ -170,7 +187,7 @@ class TransformerBase(MlmtPreTrainedModel):
     def _with_groups(self, given: EncoderOutput, language_ids: Tensor | None) -> EncoderOutput:
         if (groups := getattr(given, "row_groups", None)) is None:
             groups = groups_of(self.config, language_ids)
-        if groups is None and len(self.decoder.output) > 1:
+        if groups is None and self.config.sharing_plan().routes:
             raise UserError("Pass language_ids, or as encoder_outputs what this model's encoder returned.")
         return EncoderOutput(
             given[0], getattr(given, "hidden_states", None), getattr(given, "attentions", None), groups

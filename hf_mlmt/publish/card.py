@@ -67,7 +67,7 @@ def write_card(folder: Path, model: MlmtPreTrainedModel, provenance: Provenance)
         datasets=on_hub or None,
         **(_TED_TERMS if is_ted else provenance.terms),
     )
-    groups = [[name for name in group if name in targets] for group in plan.groups] if plan.routes else []
+    groups = [[name for name in group if name in targets] for group in plan.strategy_groups] if plan.is_split else []
     templates = Environment(undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True)
     templates.filters["languages"] = lambda codes: ", ".join(f"{language_name(code)} (`{code}`)" for code in codes)
     text = templates.from_string(files("hf_mlmt.model_cards").joinpath("template.md").read_text("utf-8")).render(
@@ -81,6 +81,7 @@ def write_card(folder: Path, model: MlmtPreTrainedModel, provenance: Provenance)
         targets=targets,
         groups=[group for group in groups if group],
         shared=[part for part in PARTS if part in plan.shared],
+        planned=sorted({name for own in plan.owned.values() for group in own for name in group} & set(targets)),
         base=base,
         base_terms=provenance.terms.get("license_name") or provenance.terms.get("license"),
         data=names,

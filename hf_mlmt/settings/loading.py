@@ -11,6 +11,8 @@ import yaml
 from pydantic import ValidationError
 
 from hf_mlmt.errors import UserError, unknown
+from hf_mlmt.model.sharing import Plan
+from hf_mlmt.settings.plans import parse_plan
 from hf_mlmt.settings.recipe import (
     FORMAT_VERSION,
     DataSettings,
@@ -137,6 +139,27 @@ def load_recipe(file: Path | None = None, overrides: Sequence[str] = (), **data:
         raise explain(error) from None
 
 
+def load_plan(file: Path) -> dict[str, dict[str, int | str]]:
+    """Return the plan in a `plan.yaml`."""
+    with file.open("rb") as stream:
+        raw = _parse(stream.read(MAX_SIZE + 1), str(file))
+    if not isinstance(raw, dict) or raw.keys() - {"format_version"} != {"plan"} or not raw["plan"]:
+        raise UserError(f"{file} must hold `plan:` and its parts, as the plan.yaml of mlmt analyze does.")
+    if raw.get("format_version", FORMAT_VERSION) not in range(1, FORMAT_VERSION + 1):
+        raise UserError(f"{file} has format version {raw['format_version']}, which this hf_mlmt cannot read.")
+    try:
+        return parse_plan(raw["plan"])
+    except UserError as error:
+        raise UserError(f"In {file}: {error}") from None
+
+
+def dump_plan(plan: Plan) -> str:
+    """Return a plan as YAML, with a line for each part."""
+    content = {"format_version": FORMAT_VERSION, "plan": plan}
+    legend = "# For each part, what a language owns: the rank of a low-rank difference, a whole copy, or a head mask.\n"
+    return legend + yaml.safe_dump(content, sort_keys=False, default_flow_style=None, width=120)
+
+
 def data_settings(**values: object) -> DataSettings:
     """Return the data settings with these values, checked as those of a recipe are."""
     try:
@@ -179,7 +202,7 @@ def explain(error: ValidationError, key: str = "") -> UserError:
     return UserError(f"{key} cannot be {first['input']!r}: it should be {', or '.join(dict.fromkeys(reasons))}.")
 
 
-def dump_recipe(recipe: Recipe) -> str:
-    """Return a recipe as YAML."""
-    sections = recipe.model_dump(exclude_none=True) | {"format_version": FORMAT_VERSION}
+def dump_recipe(recipe: Recipe, only_chosen: bool = False) -> str:
+    """Return a recipe as YAML. With `only_chosen`, it leaves out the settings that nobody has set."""
+    sections = recipe.model_dump(exclude_none=True, exclude_unset=only_chosen) | {"format_version": FORMAT_VERSION}
     return yaml.safe_dump(sections, sort_keys=False, allow_unicode=True)

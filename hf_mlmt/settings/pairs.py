@@ -16,6 +16,10 @@ class Pair(NamedTuple):
     def __str__(self) -> str:
         return f"{self.src}:{self.tgt}"
 
+    def covers(self, other: "Pair") -> bool:
+        """Return whether this pair, which may have the wildcard, stands for another."""
+        return self.src in (ALL, other.src) and self.tgt in (ALL, other.tgt)
+
 
 def parse_language(spelling: str) -> str:
     """Return the code for a spelling, or refuse it."""
@@ -40,6 +44,15 @@ def parse_pairs(pairs: str | Sequence[str]) -> list[Pair]:
     """Read `gl:en,en:all`, or a list of such. The wildcard stays for the corpus to expand."""
     texts = [pairs] if isinstance(pairs, str) else [str(text) for text in pairs]
     return list(dict.fromkeys(parse_pair(part) for part in ",".join(texts).split(",")))
+
+
+def focused(focus: str | None, pairs: Sequence[Pair]) -> list[Pair]:
+    """Return those of the pairs that `training.focus` names, which is none if it is not set."""
+    named = parse_pairs(focus) if focus else []
+    for one in named:
+        if not any(map(one.covers, pairs)):
+            raise UserError(f"training.focus names {one}, but the pairs are {', '.join(map(str, pairs))}.")
+    return [pair for pair in pairs if any(one.covers(pair) for one in named)]
 
 
 def parse_groups(groups: str | Sequence[str | Sequence[str]]) -> list[list[str]]:

@@ -3,9 +3,19 @@
 from os import PathLike, fspath
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from hf_mlmt.settings.pairs import parse_groups, parse_language, parse_pairs
+from hf_mlmt.settings.plans import parse_plan
 from hf_mlmt.settings.ranges import check_ranges
 from hf_mlmt.settings.sources import Source
 
@@ -13,11 +23,18 @@ FORMAT_VERSION = 2
 RECIPE = "recipe.yaml"  # beside a trained model
 # Training settings that say where a run is shown or sent, not what is trained.
 DESTINATIONS = ("run_name", "push_to_hub", "hub_model_id", "hub_private_repo", "hub_revision")
-_SWITCHES = ("balanced", "detokenize", "comparable", "keep_slipped")
+_SWITCHES = ("balanced", "detokenize", "comparable", "keep_slipped", "untied")
 Language = Annotated[str, AfterValidator(parse_language)]
 Side = Literal["encoder", "decoder"]
 Optimizer = Literal["muon", "adamw", "scaled_adamw", "adafactor"]
 DROPOUTS = ("dropout", "attention_dropout", "activation_dropout")
+
+
+def _in_one_spelling(pairs: object) -> object:
+    return ",".join(map(str, parse_pairs(pairs))) if isinstance(pairs, str | list) else pairs
+
+
+Pairs = Annotated[str, BeforeValidator(_in_one_spelling)]
 
 
 class Section(BaseModel):
@@ -45,7 +62,7 @@ def _setting(default: object, text: str) -> Any:
 class DataSettings(Section):
     source: list[str | Source] = _setting([], "Where the parallel text is.")
     weights: list[float] | None = _setting(None, "For each source, how many times a sentence counts in sampling.")
-    pairs: str | None = _setting(None, "The directions, as in gl:en,en:all.")
+    pairs: Pairs | None = _setting(None, "The directions, as in gl:en,en:all.")
     temperature: float = _setting(2.0, "Pairs are drawn in proportion to their size to the power 1 / temperature.")
     balanced: bool = _setting(False, "Whether every batch has equally many sentences of each target language.")
     max_length: int = _setting(256, "Pairs with more tokens on a side are dropped, and counted.")
@@ -70,22 +87,22 @@ class DataSettings(Section):
     def _comma_separated(cls, value: object) -> object:
         return value if value is None or isinstance(value, list | tuple) else str(value).split(",")
 
-    @field_validator("pairs", mode="before")
-    @classmethod
-    def _one_spelling(cls, value: object) -> object:
-        return ",".join(map(str, parse_pairs(value))) if isinstance(value, str | list) else value
-
 
 class ModelSettings(Section):
     architecture: Literal["transformer", "gnmt"] = _setting("transformer", "GNMT is the studies' baseline.")
     sharing: str | list[str] = _setting("full", "A strategy, or the parts that all languages share.")
     groups: list[list[str]] | None = _setting(None, "Targets that share one copy of the other parts.")
+    plan: Annotated[dict[str, dict[str, int | str]], BeforeValidator(parse_plan)] | None = _setting(
+        None, "What groups of targets own in single parts of single layers."
+    )
+    budget: float | None = _setting(None, "Measure a plan that adds at most this share of the parent's weights.")
     vocab_size: int | None = _setting(None, "The number of pieces.")
     dropout: float | None = _setting(None, "On the embeddings and on each block's output.")
     attention_dropout: float | None = _setting(None, "On the attention weights.")
     activation_dropout: float | None = _setting(None, "Inside the feed-forward blocks.")
     size: Literal["tiny", "small", "base"] | None = _setting(None, "Gives the widths and depths that are not set.")
     positions: Literal["rotary", "sinusoids"] | None = _setting(None, "How a new model is told the order of tokens.")
+    untied: bool | None = _setting(None, "Whether the source and the target have an embedding each.")
     d_model: int | None = _setting(None, "The model's width.")
     encoder_layers: int | None = _setting(None, "The encoder's depth.")
     decoder_layers: int | None = _setting(None, "The decoder's depth.")
@@ -115,6 +132,8 @@ class TrainingSettings(Section):
     max_steps: int | None = _setting(None, "The budget in updates.")
     epochs: float | None = _setting(None, "The budget, as a multiple of the number of training sentences.")
     minutes: float | None = _setting(None, "The budget in time, with dev evaluation. It is turned into steps first.")
+    focus: Pairs | None = _setting(None, "The pairs that matter. Sampling, the best model and stopping follow them.")
+    focus_share: float | None = _setting(None, "The least share of the sentences drawn that are of those pairs.")
     batch_tokens: int | None = _setting(None, "Target tokens in one micro-batch on one process.")
     optimizer: Optimizer | None = _setting(
         None, "In scaled_adamw and adafactor, the rate is a share of each weight's size."
@@ -141,6 +160,8 @@ class TrainingSettings(Section):
             raise ValueError("training.load and training.freeze need a checkpoint in training.init_from")
         if self.freeze != "none" and self.load not in (self.freeze, "both"):
             raise ValueError(f"training.freeze={self.freeze} would freeze random weights; load that side too")
+        if self.focus_share is not None and self.focus is None:
+            raise ValueError("training.focus_share needs the pairs in training.focus")
         if self.frozen_precision == "bfloat16" and self.freeze == "none":
             raise ValueError("training.frozen_precision is for what training.freeze names, which is nothing")
         for rate in ("learning_rate", "copy_learning_rate"):
@@ -152,7 +173,7 @@ class TrainingSettings(Section):
 class StudySettings(Section):
     """Beside `name`, `seeds`, `split`, `engine`, `tuning` and `store`, each key serves only some studies."""
 
-    name: Literal["transfer", "agreement", "related", "clusters", "sharing", "specialize"]
+    name: Literal["transfer", "agreement", "related", "clusters", "sharing", "specialize", "helpers"]
     seeds: Annotated[list[int], Field(min_length=1)] | None = None
     split: Literal["dev", "test"] = "test"
     engine: Literal["torch", "ctranslate2"] = "torch"
@@ -168,6 +189,8 @@ class StudySettings(Section):
     sentences: int | None = None
     sets: list[list[str]] | None = None
     sharing: str | list[str] = "key_query"
+    budget: float | None = None
+    trials: float | None = None
 
     @field_validator("seeds", "languages", "conditions", "parents", "directions", mode="before")
     @classmethod

@@ -9,13 +9,15 @@ from hf_mlmt.studies.study import PARENTS, Groups, Run, Study
 def clusters(study: Study) -> None:
     """Fine-tune a parent on clusters, on random groups and on the closest languages, and score each."""
     scored, table, is_fixed = study.scored_languages(), f"Out of {study.pivot}", study.settings.groups == "paper"
-    conditions = study.conditions(["clusters", "random", "closest"])
+    conditions = study.conditions(["trained_on", "clusters", "random", "closest"])
     for kind, seed in product(study.settings.parents, study.seeds):
         parent, prefix = study.parent(kind, "out_of"), PARENTS[kind]
         study.score([parent], study.out_of(scored), baseline := f"{prefix}: parent", table, baseline)
         found = study.present(published.CLUSTERS[kind]) if is_fixed else study.clusters(parent)
         for name in conditions:
-            if name == "clusters":
+            if name == "trained_on":  # the control for the further steps
+                groups = [study.languages()]
+            elif name == "clusters":
                 groups = study.with_scored_language(found)
             elif name == "random":
                 groups = study.present(published.RANDOM) if is_fixed else study.random_groups(len(found), seed)

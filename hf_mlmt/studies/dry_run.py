@@ -1,8 +1,11 @@
 """A study's runs, listed without reading any data."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
-from hf_mlmt.settings.pairs import ALL, format_groups
+from hf_mlmt.analysis.helpers import Mix
+from hf_mlmt.model.sharing import Plan
+from hf_mlmt.settings.pairs import ALL, Pair, format_groups
 from hf_mlmt.settings.recipe import Recipe
 from hf_mlmt.studies.study import Groups, Run, Study
 
@@ -53,11 +56,24 @@ class DryRun(Study):
     def random_groups(self, count: int, seed: int) -> Groups:
         return [self._described(f"random group {number + 1}") for number in range(count)]
 
+    def random_languages(self, count: int, beside: str, seed: int) -> list[str]:
+        return self._described("random helpers")
+
     def related(self, run: Run) -> list[str]:
         return self._described("related languages")
 
     def closest(self, run: Run, language: str) -> list[str]:
         return self._described(f"closest to {language}")
+
+    def plan(self, parent: Run, kind: str, seed: int) -> Plan:
+        return {kind: {}}
+
+    def wider_shape(self, parent: Run) -> dict[str, Any]:
+        return {"d_model": "(wider)"}
+
+    def helpers(self, focus: Pair, candidates: str) -> Mix:
+        (language,) = self._described("helpers")
+        return Mix((Pair(*(name if name == self.pivot else language for name in focus)),))
 
     def _described(self, description: str) -> list[str]:
         self.is_exact = False
@@ -66,4 +82,5 @@ class DryRun(Study):
     def _settings(self, run: Run) -> str:
         budget = {name: value for name, value in self.sections(run)["training"].items() if name in SHOWN}
         shown = run.model | run.training | budget
-        return " ".join(f"{key}={format_groups(value) if key == 'groups' else value}" for key, value in shown.items())
+        forms: dict[str, Callable[[Any], str]] = {"groups": format_groups, "plan": lambda plan: f"({','.join(plan)})"}
+        return " ".join(f"{key}={forms.get(key, str)(value)}" for key, value in shown.items())

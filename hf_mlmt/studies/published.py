@@ -87,7 +87,9 @@ def bleu(study: str, condition: str, pair: Pair) -> float | None:
         by_set = dict(zip(_SETS, _SHARING.get(name, ()), strict=False))
         return by_set[label][label.split("+").index(pair.tgt)] if label in by_set else None
     side, language = (0, pair.src) if pair.tgt == "en" else (1, pair.tgt)
-    figure = dict(zip(_SCORED, _BLEU[study].get(condition, ("", ""))[side].split(), strict=False)).get(language, "-")
+    figure = dict(zip(_SCORED, _BLEU.get(study, {}).get(condition, ("", ""))[side].split(), strict=False)).get(
+        language, "-"
+    )
     return None if figure == "-" else float(figure)
 
 

@@ -8,17 +8,26 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from hf_mlmt.analysis.advice import HelperAdvice
 from hf_mlmt.analysis.clusters import FEWEST_LANGUAGES
 from hf_mlmt.analysis.findings import Findings, Selection
+from hf_mlmt.analysis.helpers import Mix
+from hf_mlmt.analysis.report.helpers import verdict
+from hf_mlmt.checkpoints.opening import open_model
+from hf_mlmt.checkpoints.plans import uniform_plan
+from hf_mlmt.commands.helpers import helpers
 from hf_mlmt.data.corpus import Corpus
 from hf_mlmt.errors import UserError
 from hf_mlmt.evaluation.metric import score
 from hf_mlmt.evaluation.scored_set import Scoring, default_tokenizer
-from hf_mlmt.evaluation.significance import p_against_all, paired_bootstrap
+from hf_mlmt.evaluation.significance import correct_for_pairs, p_against_all, paired_bootstrap
+from hf_mlmt.model.sharing import Plan
 from hf_mlmt.settings.pairs import Pair, format_groups
+from hf_mlmt.settings.plans import DEFAULT_BUDGET
 from hf_mlmt.settings.recipe import DataSettings, Recipe
-from hf_mlmt.studies import published, store
+from hf_mlmt.studies import controls, published, store
 from hf_mlmt.studies.study import Groups, Run, Study
+from hf_mlmt.studies.tables import grouped
 
 log = logging.getLogger(__name__)
 
@@ -36,10 +45,11 @@ class StudyRunner(Study):
         self.folder, self.planned = folder, planned
         self.agreements: list[dict[str, Any]] = []
         self.notes: list[str] = []
-        self.reports: dict[str, Path] = {}
+        self.heat_maps: dict[str, Findings] = {}
         self._runs: list[tuple[Run, store.Stored]] = []
         self._outputs: dict[tuple[str, Pair, int], _Output] = {}
         self._analyzed, self._pairs = cache(self._analyze), cache(lambda pairs: Corpus(self._data(pairs)).pairs)
+        self._advised = cache(self._advise)
 
     def languages(self) -> list[str]:
         return [pair.tgt for pair in self._pairs(self.out_of())]
@@ -83,13 +93,15 @@ class StudyRunner(Study):
                 row["gain"] = row["bleu"] - fmean(test["bleu"] for test in tests)
                 row |= {f"{name}_p": p_against_all(row[name], tests, name) for name in ("bleu", "chrf")}
             rows.append(row)
+        for together in grouped([row for row in rows if "gain" in row], "table", "condition", "seed").values():
+            correct_for_pairs(together)
         return rows
 
     def agreement(self, run: Run, pairs: str, condition: str) -> None:
         if len(self._pairs(pairs)) < 2:
             return
-        findings, folder = self._analysis(run, pairs)
-        self.reports.setdefault(condition, folder)
+        findings = self._analysis(run, pairs)
+        self.heat_maps.setdefault(condition, findings)
         for summary in findings.summaries:
             paper = published.agreement(self.settings.name, condition, summary.scope, summary.component)
             self.agreements.append({"condition": condition, "seed": run.seed, **asdict(summary), **paper})
@@ -98,9 +110,9 @@ class StudyRunner(Study):
         if len(self.languages()) < FEWEST_LANGUAGES:
             raise UserError(f"Clusters need at least {FEWEST_LANGUAGES} languages beside {self.pivot}.")
         k = self.settings.k and min(self.settings.k, len(self.languages()) - 1)
-        findings = self._analysis(run, run.pairs, k)[0]
+        findings = self._analysis(run, run.pairs, k)
         doubts = findings.clusters.doubts if findings.clusters else []
-        caveat = f" The analysis does not recommend them: {'; '.join(doubts)}." if doubts else ""
+        caveat = f" They are not clear: {'; '.join(doubts)}." if doubts else ""
         self._note(f"The clusters of the {run.name} model are {format_groups(findings.groups)}.{caveat}")
         return findings.groups
 
@@ -110,13 +122,40 @@ class StudyRunner(Study):
         return groups
 
     def related(self, run: Run) -> list[str]:
-        selection = self._analysis(run, run.pairs)[0].related
+        selection = self._analysis(run, run.pairs).related
         assert selection is not None
         return self._chosen("The related languages", selection)
 
     def closest(self, run: Run, language: str) -> list[str]:
-        selection = self._analysis(run, run.pairs)[0].closest[Pair(self.pivot, language)]
+        selection = self._analysis(run, run.pairs).closest[Pair(self.pivot, language)]
         return [pair.partition(":")[2] for pair in self._chosen(f"The pairs closest to {language}", selection)]
+
+    def plan(self, parent: Run, kind: str, seed: int) -> Plan:
+        folder, budget = self._stored(parent).folder, self.settings.budget or DEFAULT_BUDGET
+        config = open_model(folder).config
+        languages = [str(config.resolve_target(name)) for name in self.languages()]
+        if kind == "measured":
+            return store.probed(folder, self._data(parent.pairs), self.settings.sentences).plan(config, budget)
+        if kind == "uniform":
+            return uniform_plan(config, languages, budget)
+        return controls.random_plan(config, languages, budget, seed)
+
+    def wider_shape(self, parent: Run) -> dict[str, Any]:
+        config = open_model(self._stored(parent).folder).config
+        return controls.wider_shape(config, self.settings.budget or DEFAULT_BUDGET) | {"vocab_size": config.vocab_size}
+
+    def helpers(self, focus: Pair, candidates: str) -> Mix:
+        advice = self._advised(focus, candidates)
+        self._note(verdict(advice))
+        return advice.mix
+
+    def random_languages(self, count: int, beside: str, seed: int) -> list[str]:
+        chosen = super().random_languages(count, beside, seed)
+        self._note(f"The random helpers of {beside} in seed {seed} are {', '.join(chosen)}.")
+        return chosen
+
+    def _advise(self, focus: Pair, candidates: str) -> HelperAdvice:
+        return helpers(self.base.updated(data={"pairs": candidates}), focus, self.settings.trials, None)
 
     def _chosen(self, subject: str, selection: Selection) -> list[str]:
         caveat = "" if selection.above_threshold else " None passes the threshold, so these are the two nearest."
@@ -128,10 +167,10 @@ class StudyRunner(Study):
             self.notes.append(text)
             log.info(text)
 
-    def _analysis(self, run: Run, pairs: str, k: int | None = None) -> tuple[Findings, Path]:
+    def _analysis(self, run: Run, pairs: str, k: int | None = None) -> Findings:
         return self._analyzed(self._stored(run).folder, pairs, k)
 
-    def _analyze(self, model: Path, pairs: str, k: int | None) -> tuple[Findings, Path]:
+    def _analyze(self, model: Path, pairs: str, k: int | None) -> Findings:
         return store.analyzed(model, self._data(pairs), self.settings.sentences, k)
 
     def _by_seed(self, condition: str | None, pair: Pair) -> dict[int, _Output]:

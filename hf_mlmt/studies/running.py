@@ -7,7 +7,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from hf_mlmt.checkpoints.recipes import recorded_source
+from hf_mlmt.analysis.report.figures import titled_agreement_maps
+from hf_mlmt.analysis.report.svg import draw
+from hf_mlmt.checkpoints.recipes import recorded_model, recorded_source
 from hf_mlmt.data.corpus import Corpus
 from hf_mlmt.data.sources import is_on_hub
 from hf_mlmt.errors import UserError
@@ -23,6 +25,7 @@ from hf_mlmt.studies import plot, tables
 from hf_mlmt.studies.agreement import agreement
 from hf_mlmt.studies.clusters import clusters
 from hf_mlmt.studies.dry_run import DryRun
+from hf_mlmt.studies.helpers import helpers
 from hf_mlmt.studies.related import related
 from hf_mlmt.studies.runner import StudyRunner
 from hf_mlmt.studies.sharing import sharing
@@ -33,7 +36,7 @@ from hf_mlmt.training.reading import read_like
 from hf_mlmt.training.recipes import check_recipe
 
 STUDIES: dict[str, Callable[[Study], None]] = {
-    study.__name__: study for study in (transfer, agreement, related, clusters, sharing, specialize)
+    study.__name__: study for study in (transfer, agreement, related, clusters, sharing, specialize, helpers)
 }
 MARKER, STORE = "study.json", "study-runs"
 
@@ -41,8 +44,10 @@ MARKER, STORE = "study.json", "study-runs"
 def plan_study(recipe: Recipe) -> DryRun:
     """Check the settings, and list the runs without reading any data."""
     plan = DryRun(recipe)
-    if recipe.training.init_from or (recipe.training.model_extra or {}).get("push_to_hub"):
-        raise UserError("A study trains its own parents and uploads nothing: leave out init_from and push_to_hub.")
+    if (recipe.training.model_extra or {}).get("push_to_hub"):
+        raise UserError("A study uploads nothing: leave out training.push_to_hub.")
+    if recipe.training.init_from and plan.settings.name not in ("specialize", "helpers"):
+        raise UserError(f"The {plan.settings.name} study trains from nothing: leave out training.init_from.")
     shared_parts(plan.settings.sharing)
     parent = Run("", plan.into(), 0)
     for run in (parent, Run("", plan.into(), 0, parent)):
@@ -88,6 +93,8 @@ def _lasting_data(out: Path, data: DataSettings) -> DataSettings:
 
 def _write(study: StudyRunner, recipe: Recipe, out: Path) -> str:
     recorded = recipe.updated(data={"source": [recorded_source(source) for source in recipe.data.source]})
+    if parent := recipe.training.init_from:
+        recorded = recorded.updated(training={"init_from": recorded_model(parent)})
     settings = public_recipe(recorded).model_dump(exclude_none=True)
     results: dict[str, Any] = {"study": study.settings.name, "split": study.settings.split, "recipe": settings}
     results["comparable"] = (
@@ -99,7 +106,7 @@ def _write(study: StudyRunner, recipe: Recipe, out: Path) -> str:
     write_text(out / "results.md", markdown := tables.to_markdown(found, study.notes))
     write_text(out / "results.tex", tables.to_latex(found))
     write_text(out / "results.svg", plot.to_svg(results["rows"]))
-    for condition, folder in study.reports.items():
+    for condition, figure in titled_agreement_maps(study.heat_maps).items():
         name = re.sub(r"[^\w+]+", "-", condition)
-        write_text(out / "agreement" / f"{name}.svg", (folder / "figures/agreement.svg").read_bytes())
+        write_text(out / "agreement" / f"{name}.svg", draw(figure))
     return markdown

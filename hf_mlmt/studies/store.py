@@ -2,25 +2,28 @@
 
 import logging
 import re
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from hf_mlmt.analysis.findings import Criteria, Findings, find
 from hf_mlmt.analysis.folder import AnalysisFolder
+from hf_mlmt.analysis.interference import Interference, measure_interference, obstacle_to_probing
 from hf_mlmt.analysis.measurement import Sampling
 from hf_mlmt.checkpoints.opening import is_whole
 from hf_mlmt.commands.analyze import analyze
 from hf_mlmt.commands.evaluate import evaluate
 from hf_mlmt.commands.train import train
 from hf_mlmt.data.corpus import Corpus
+from hf_mlmt.errors import UserError
 from hf_mlmt.evaluation.scored_set import Scoring
 from hf_mlmt.hardware import processes
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.settings.recipe import DataSettings, Recipe, without_defaults
 from hf_mlmt.storage.digests import digest
 from hf_mlmt.storage.run_folder import NOT_COMPARED, SUMMARY, RunFolder
-from hf_mlmt.storage.versions import read_json
+from hf_mlmt.storage.versions import read_json, write_json
+from hf_mlmt.translation.translator import Translator
 
 log = logging.getLogger(__name__)
 
@@ -68,14 +71,26 @@ def translated(model: Path, data: DataSettings, scoring: Scoring) -> dict[Pair, 
     return {pair: (_lines(translations), _lines(references)) for pair, (translations, references) in files.items()}
 
 
-def analyzed(model: Path, data: DataSettings, sentences: int | None, k: int | None) -> tuple[Findings, Path]:
-    """Return a model's findings and their folder, and measure them unless they are stored."""
+def analyzed(model: Path, data: DataSettings, sentences: int | None, k: int | None) -> Findings:
+    """Return a model's findings, and measure them unless they are stored."""
     with processes().main_process_first():
         folder = model / f"analysis-{digest(Corpus(data)['train'].fingerprint(), sentences)[:12]}"
     if not _exists(folder / "report.html"):
-        analyze(str(model), data, folder, "train", Sampling(sentences), Criteria())
+        analyze(str(model), data, folder, "train", Sampling(sentences), Criteria(), budget=0)
         processes().wait_for_everyone()
-    return find(AnalysisFolder(folder).measurements(), Criteria(k)), folder
+    return find(AnalysisFolder(folder).measurements(), Criteria(k))
+
+
+def probed(model: Path, data: DataSettings, sentences: int | None) -> Interference:
+    """Return where a model's languages interfere, and measure it unless it is stored."""
+    with processes().main_process_first():
+        corpus = Corpus(data)
+        if not (file := model / f"interference-{digest(corpus.fingerprint(), sentences)[:12]}.json").exists():
+            translator = Translator.load(str(model), processes().device)
+            if obstacle := obstacle_to_probing(translator.checkpoint.config, corpus):
+                raise UserError(f"No plan can be measured: {obstacle}.")
+            write_json(file, asdict(measure_interference(translator, corpus["train"], corpus["dev"], sentences, 0)))
+    return Interference(**read_json(file))
 
 
 def _exists(path: Path) -> bool:

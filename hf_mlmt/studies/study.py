@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from hf_mlmt.analysis.helpers import Mix
 from hf_mlmt.errors import UserError, unknown
-from hf_mlmt.settings.pairs import parse_pairs
+from hf_mlmt.model.sharing import Plan
+from hf_mlmt.settings.pairs import Pair, parse_pairs
 from hf_mlmt.settings.recipe import DROPOUTS, Recipe
 
 Groups = list[list[str]]
@@ -94,6 +96,11 @@ class Study(ABC):
         cuts = np.sort(rng.choice(np.arange(1, len(languages)), min(count, len(languages)) - 1, replace=False))
         return [sorted(part.tolist()) for part in np.split(rng.permutation(sorted(languages)), cuts)]
 
+    def random_languages(self, count: int, beside: str, seed: int) -> list[str]:
+        """Return so many of the other languages, in a draw that differs from one language to the next."""
+        others = sorted(set(self.languages()) - {beside})
+        return np.random.RandomState([seed, *beside.encode()]).permutation(others)[:count].tolist()
+
     def with_scored_language(self, groups: Groups) -> Groups:
         """Return the groups that have a language to score. The others need not be trained."""
         scored = set(self.scored_languages())
@@ -132,3 +139,15 @@ class Study(ABC):
     @abstractmethod
     def closest(self, run: Run, language: str) -> list[str]:
         """Return the targets whose heads agree most with those of one language."""
+
+    @abstractmethod
+    def plan(self, parent: Run, kind: str, seed: int) -> Plan:
+        """Return a `measured`, `uniform` or `random` plan within `study.budget`."""
+
+    @abstractmethod
+    def wider_shape(self, parent: Run) -> dict[str, Any]:
+        """Return the model settings of a shared model that has as many weights as the parent with a plan."""
+
+    @abstractmethod
+    def helpers(self, focus: Pair, candidates: str) -> Mix:
+        """Return the mix that `mlmt helpers` recommends."""

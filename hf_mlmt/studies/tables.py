@@ -57,7 +57,7 @@ def _bleu(title: str, rows: Rows, comparable: bool) -> Table:
     legend = "BLEU, with ± the standard deviation over seeds if there are several."
     if baselines := list(dict.fromkeys(row["baseline"] for row in rows if "gain" in row)):
         legend += f" An arrow marks a difference from {' or '.join(baselines)}"
-        legend += f" with p < {LEVEL} in every seed's paired bootstrap."
+        legend += f" with p < {LEVEL} in every seed's paired bootstrap, corrected for the number of pairs."
     if any(row["published"] is not None for row in rows):
         legend += " In brackets, the published figure" + ("." if comparable else ", which is not comparable.")
     return Table(title, [["condition", *pairs, *(["mean"] if len(pairs) > 1 else []), "weights"], *cells], legend)

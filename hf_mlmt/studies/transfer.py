@@ -6,6 +6,7 @@ from hf_mlmt.studies.study import PARENTS, Run, Study
 
 CONDITIONS = {
     "scratch": {"load": "none"},
+    "untied_scratch": {"load": "none"},  # with as many weights as the models that load one side
     "load_encoder": {"load": "encoder"},
     "load_decoder": {"load": "decoder"},
     "freeze_encoder": {"load": "encoder", "freeze": "encoder"},
@@ -25,5 +26,9 @@ def transfer(study: Study) -> None:
             pair, baseline = pairs_of([language]), f"{prefix}: scratch"
             study.score([parent], pair, f"{prefix}: parent", table, baseline)
             for name, seed in product(study.conditions(CONDITIONS), study.seeds):
-                run = study.train(Run(name, pair, seed, parent, training=CONDITIONS[name]))
+                run = study.train(
+                    Run(
+                        name, pair, seed, parent, {"untied": True} if name == "untied_scratch" else {}, CONDITIONS[name]
+                    )
+                )
                 study.score([run], pair, f"{prefix}: {name}", table, baseline)

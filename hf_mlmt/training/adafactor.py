@@ -32,7 +32,8 @@ class Adafactor(torch.optim.Optimizer):
                 state = self.state[weight]
                 state["count"] = count = state.get("count", 0) + 1
                 update = _normalised(weight.grad, state, count**DECAY_POWER)
-                size = root_mean_square(weight).clamp(min=SMALLEST_SIZE) / root_mean_square(update).clamp(min=1)
+                least = group.get("least_size", SMALLEST_SIZE)
+                size = root_mean_square(weight).clamp(min=least) / root_mean_square(update).clamp(min=1)
                 weight.addcmul_(update, size, value=-min(group["lr"], count**-0.5))
 
 

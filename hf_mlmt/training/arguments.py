@@ -68,6 +68,8 @@ class MlmtTrainingArguments(Seq2SeqTrainingArguments):
 
     epochs: float | None = _setting("epochs")
     minutes: float | None = _setting("minutes")
+    focus: str | None = _setting("focus")
+    focus_share: float | None = _setting("focus_share")
     batch_tokens: int = _setting("batch_tokens")
     temperature: float = _setting("temperature")
     balanced: bool = _setting("balanced")
@@ -122,6 +124,10 @@ class MlmtTrainingArguments(Seq2SeqTrainingArguments):
         if not self.average_tokens_across_devices:
             raise UserError(
                 "training.average_tokens_across_devices must stay true: the loss is per token of an update."
+            )
+        if self.focus and self.balanced:
+            raise UserError(
+                "data.balanced gives every target the same share, and training.focus does not. Set only one."
             )
         if self.noam_factor and self.copy_learning_rate is not None:
             raise UserError("training.noam_factor sets every rate; leave training.copy_learning_rate out.")

@@ -21,6 +21,7 @@ from hf_mlmt.data.split import Split
 from hf_mlmt.errors import UserError, unknown
 from hf_mlmt.model.decoding import DEFAULT_BEAMS, length_limit
 from hf_mlmt.model.tokenizer_check import check_tokenizer
+from hf_mlmt.settings.pairs import focused
 from hf_mlmt.training import budget, shards
 from hf_mlmt.training.arguments import MlmtTrainingArguments
 from hf_mlmt.training.inputs import UNKNOWN_LANGUAGE, Inputs, prepare, refuse_unwritable
@@ -100,8 +101,9 @@ class BatchTrainer(Seq2SeqTrainer):
         """Return the series of training batches."""
         if self._train is None:
             raise UserError("Training needs a train_dataset.")
-        args = self.args
-        return BatchPlan(self._train.bitexts, args.batch_tokens, args.temperature, args.balanced, args.seed)
+        args, sampling = self.args, (self.args.temperature, self.args.balanced, self.args.seed)
+        focus = focused(args.focus, self._train.pairs)
+        return BatchPlan(self._train.bitexts, args.batch_tokens, *sampling, focus, args.focus_share or 0.0)
 
     def resolve_budget(self) -> None:
         """Settle `max_steps`, `eval_steps` and `save_steps` in the arguments. `train` does so if nobody has."""
@@ -122,7 +124,12 @@ class BatchTrainer(Seq2SeqTrainer):
         config = self.network.config
         self._train = None if self.train_dataset is None else self._prepared(self.train_dataset, "train")
         self._dev = None if self.eval_dataset is None else self._prepared(self.eval_dataset, "dev")
-        self._dev_set = dev_set(self._dev.bitexts, self.args.eval_sentences) if self._dev else {}
+        self._dev_set = {}
+        if self._dev:
+            deciding = focused(self.args.focus, self._dev.pairs) or self._dev.pairs
+            self._dev_set = dev_set(
+                [one for one in self._dev.bitexts if one.pair in deciding], self.args.eval_sentences
+            )
         if self._train:
             refuse_unwritable(self._train, self.checkpoint)
         # A stock model with tags may know any number of sources without saying so.

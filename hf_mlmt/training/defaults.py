@@ -7,6 +7,7 @@ import torch
 
 from hf_mlmt.data.split import Split
 from hf_mlmt.model.config import MlmtConfig
+from hf_mlmt.settings.pairs import Pair, focused
 from hf_mlmt.settings.recipe import Recipe, TrainingSettings
 from hf_mlmt.training.scaled_optimizers import SCALED
 
@@ -27,6 +28,8 @@ SCALED_RATE, SCALED_RATE_STEPS, LOWEST_SCALED_RATE = 0.003, 100, 0.0005
 MOST_WEIGHTS_FOR_ADAMW = 150_000_000  # in the layers; AdamW's state would double a larger model's memory
 PRETRAINED_EPOCHS = 0.25  # a share of those from scratch
 TRAINED_PER_DEV_SENTENCE, FEWEST_DEV_SENTENCES, MOST_DEV_SENTENCES = 300, 30, 4000  # target tokens, and sentences
+# The focus pairs get the share with which they are seen so many times. More would teach them by heart.
+FOCUS_PASSES, MOST_FOCUS_SHARE = 8, 0.7
 BY_OPTIMIZER = {
     "muon": {"warmup_steps": 0.03, "adam_beta1": 0.8},
     "adamw": {"warmup_steps": 0.1, "adam_beta1": 0.9},
@@ -41,14 +44,21 @@ class Scale:
     languages: int
     flops: float
     batches_per_step: int
+    focus_tokens: float = 0  # those of the pairs in `training.focus`
 
     @staticmethod
     def of(train: Split, settings: TrainingSettings, device: torch.device, ranks: int) -> "Scale":
         """Measure a split before there is a vocabulary."""
-        size = sum(int(bitext.sentences.lengths(bitext.pair.tgt)[bitext.rows].sum()) for bitext in train.bitexts)
+
+        def tokens(pairs: list[Pair]) -> float:
+            own = [bitext for bitext in train.bitexts if bitext.pair in pairs]
+            size = sum(int(bitext.sentences.lengths(bitext.pair.tgt)[bitext.rows].sum()) for bitext in own)
+            return size / BYTES_PER_TOKEN + sum(len(bitext.rows) for bitext in own)
+
         accumulation = int((settings.model_extra or {}).get("gradient_accumulation_steps", 1))
         languages = len({language for pair in train.pairs for language in pair})
-        return Scale(size / BYTES_PER_TOKEN + len(train), languages, flops_of(device, ranks), accumulation * ranks)
+        focus = focused(settings.focus, train.pairs)
+        return Scale(tokens(train.pairs), languages, flops_of(device, ranks), accumulation * ranks, tokens(focus))
 
 
 @dataclass(frozen=True)
@@ -87,12 +97,7 @@ def with_defaults(recipe: Recipe, scale: Scale, on_cpu: bool, parent: Parent | N
     training.setdefault("batch_tokens", _batch_tokens(scale, on_cpu))
 
     def tokens_seen(shape: dict[str, Any]) -> float:
-        by_budget = {
-            "epochs": scale.tokens,
-            "max_steps": training["batch_tokens"] * scale.batches_per_step,
-            "minutes": 60 * scale.flops / (6 * (_weights(shape) + OVERHEAD_WEIGHTS)),
-        }
-        return min(training[name] * tokens for name, tokens in by_budget.items() if name in training)
+        return _tokens_seen(shape, training, scale)
 
     def affordable(size: str) -> bool:
         shape = shape_of(size) | model
@@ -104,6 +109,10 @@ def with_defaults(recipe: Recipe, scale: Scale, on_cpu: bool, parent: Parent | N
             training["batch_tokens"], _whole_batch(0.85 * tokens_seen(model) ** 0.5, is_pretrained)
         )
     passes = tokens_seen(model) / scale.tokens
+    if scale.focus_tokens:
+        share = FOCUS_PASSES * scale.focus_tokens / tokens_seen(model)
+        share = training.setdefault("focus_share", round(min(share, MOST_FOCUS_SHARE), 2))
+        passes = max(passes, share**2 * tokens_seen(model) / scale.focus_tokens)  # theirs, weighted by their share
     most_dropout = max(FINE_TUNING_DROPOUT, parent.config.dropout) if parent and parent.is_loaded_whole else 1.0
     model.setdefault("dropout", min(_dropout(passes, _weights(model) / scale.tokens), most_dropout))
     if is_pretrained and tokens_seen(model) < TRAINED_PER_DEV_SENTENCE * MOST_DEV_SENTENCES:  # or dev takes the time
@@ -116,6 +125,20 @@ def with_defaults(recipe: Recipe, scale: Scale, on_cpu: bool, parent: Parent | N
     if not training.keys() & {"noam_factor", "learning_rate"}:
         training = _rates(recipe, training["optimizer"], model["d_model"], parent, passes) | training
     return recipe.updated(model=model, training=training)
+
+
+def planned_tokens(resolved: Recipe, scale: Scale) -> float:
+    """Return about how many target tokens a run will train on."""
+    return _tokens_seen(resolved.model.given(), resolved.training.given(), scale)
+
+
+def _tokens_seen(shape: dict[str, Any], training: dict[str, Any], scale: Scale) -> float:
+    by_budget = {
+        "epochs": scale.tokens,
+        "max_steps": training["batch_tokens"] * scale.batches_per_step,
+        "minutes": 60 * scale.flops / (6 * (_weights(shape) + OVERHEAD_WEIGHTS)),
+    }
+    return min(training[name] * tokens for name, tokens in by_budget.items() if name in training)
 
 
 def shape_of(size: str) -> dict[str, int]:

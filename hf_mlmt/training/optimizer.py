@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from hf_mlmt.model.owned import LearnedMask, Owned
 from hf_mlmt.model.routed import Routed
 
 MOMENTUM = 0.88
@@ -79,6 +80,7 @@ def build_optimizer(
     muon = kind == "muon"
     layers = [module for module in model.modules() if isinstance(module, nn.Linear | nn.LSTM)]
     hidden = {weight for layer in layers for weight in layer.parameters() if weight.dim() == 2 and len(weight) > 1}
+    masks = {module.factors for module in model.modules() if isinstance(module, LearnedMask)}
     trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
     slots, matrices = _update_slots(model) if muon else {}, defaultdict(list)
     for parameter in trained:
@@ -90,21 +92,26 @@ def build_optimizer(
     ]
     groups += [
         {
-            "params": [p for p in trained if p not in hidden and p.dim() > 1],
+            "params": [p for p in trained if p not in hidden and p not in masks and p.dim() > 1],
             "muon": False,
             "weight_decay": weight_decay,
         },
-        {"params": [p for p in trained if p.dim() == 1], "muon": False, "weight_decay": 0.0},
+        {"params": [p for p in trained if p.dim() == 1 or p in masks], "muon": False, "weight_decay": 0.0},
     ]
     if copy_rate is not None:
         groups = _with_copies_apart(groups, model, copy_rate)
     return MuonAdamW(groups, torch.bfloat16 if bfloat16 else torch.float32, fused=True, **adamw)
 
 
+def per_group_weights(model: nn.Module) -> set[Tensor]:
+    """Return the weights that not all languages share."""
+    modules = (one for one in model.modules() if isinstance(one, Owned) or (isinstance(one, Routed) and len(one) > 1))
+    return {weight for module in modules for weight in module.parameters()}
+
+
 def _with_copies_apart(groups: list[dict[str, Any]], model: nn.Module, rate: float) -> list[dict[str, Any]]:
     """The shared weights come first, since the first group's rate is the one that is logged."""
-    routed = (module for module in model.modules() if isinstance(module, Routed) and len(module) > 1)
-    copies = {weight for module in routed for weight in module.parameters()}
+    copies = per_group_weights(model)
     shared = [group | {"params": [p for p in group["params"] if p not in copies]} for group in groups]
     own = [group | {"params": [p for p in group["params"] if p in copies], "lr": rate} for group in groups]
     return [group for group in shared + own if group["params"]]

@@ -1,5 +1,6 @@
 """A training recipe: checking it without data, resolving its defaults, and turning it into the trainer's arguments."""
 
+from collections import Counter
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from hf_mlmt.errors import UserError
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.sharing import shared_parts
 from hf_mlmt.settings.loading import explain, unknown_setting
+from hf_mlmt.settings.pairs import Pair, focused
 from hf_mlmt.settings.ranges import check_ranges
 from hf_mlmt.settings.recipe import DROPOUTS, ModelSettings, Recipe
 from hf_mlmt.training.arguments import NOT_USED, MlmtTrainingArguments
@@ -43,9 +45,20 @@ def check_recipe(recipe: Recipe) -> None:
         raise UserError("model.new_language, model.like and training.init_from go together; see mlmt add-language.")
     if training.freeze == "old" and not model.new_language:
         raise UserError("training.freeze=old trains only a new language, and needs model.new_language.")
-    if model.architecture == "gnmt" and model.sharing not in ("none", "full"):
-        raise UserError("GNMT shares everything or nothing: model.sharing must be full or none.")
+    if model.architecture == "gnmt" and (model.sharing not in ("none", "full") or model.plan):
+        raise UserError("GNMT shares everything or nothing: model.sharing must be full or none, with no model.plan.")
+    check_split(model)
+    if model.budget and (not training.init_from or training.load != "both"):
+        raise UserError("model.budget needs a whole trained model to measure, in training.init_from.")
     passed_through(recipe)
+
+
+def check_split(model: ModelSettings) -> None:
+    """Refuse ways of splitting a model that do not go together."""
+    if model.budget and (model.plan or model.groups or model.sharing != "full"):
+        raise UserError("A budget is for measuring a plan. Leave it out, or leave out the plan, groups and sharing.")
+    if (model.plan or model.budget) and model.new_language:
+        raise UserError("A new language follows the plan of its parent. Leave model.plan and model.budget out.")
 
 
 def passed_through(recipe: Recipe) -> dict[str, Any]:
@@ -88,9 +101,9 @@ def resolve(request: Recipe, parent: Checkpoint | None, scale: Scale, on_cpu: bo
     config, asked = parent.config, request.model.model_dump(exclude_unset=True, exclude_none=True)
     names = {field.name for field in fields(config)} & set(ModelSettings.model_fields) - {*DROPOUTS, "positions"}
     inherited = {name: getattr(config, name) for name in names} | {"groups": config.language_groups}
-    if request.model.new_language and not config.sharing_plan().routes:
+    if request.model.new_language and not config.sharing_plan().is_split:
         inherited["sharing"] = "key_query"
-    for name in asked.keys() - {*DROPOUTS, "sharing", "groups", "new_language", "like"}:
+    for name in asked.keys() - {*DROPOUTS, "sharing", "groups", "plan", "budget", "untied", "new_language", "like"}:
         if (inherited | {"architecture": "transformer", "positions": config.positions}).get(name) != asked[name]:
             raise UserError(f"model.{name} is settled by the model in training.init_from; leave it out.")
     recipe = request.updated(model=inherited | asked)
@@ -104,14 +117,27 @@ def fill_in_defaults(
     args: MlmtTrainingArguments, config: MlmtConfig, train: Inputs | None, fine_tunes: bool
 ) -> set[str]:
     """Settle the arguments that were left at None by the rules of `mlmt train`, and return their names."""
-    names = ("epochs", "minutes", "batch_tokens", "optimizer", "learning_rate", "label_smoothing")
+    names = (
+        "epochs",
+        "minutes",
+        "batch_tokens",
+        "optimizer",
+        "learning_rate",
+        "label_smoothing",
+        "focus",
+        "focus_share",
+    )
     given = {name: getattr(args, name) for name in names} | (
         {"max_steps": args.max_steps} if args.max_steps > 0 else {}
     )
     given["label_smoothing"] = config.label_smoothing if args.label_smoothing is None else args.label_smoothing
     recipe = Recipe.model_validate({"model": {name: getattr(config, name) for name in _SHAPE}, "training": given})
-    tokens = sum(int(bitext.target_lengths.sum(dtype=int)) for bitext in train.bitexts) if train else 1
-    scale = Scale(tokens, 2, flops_of(args.device, args.world_size), args.gradient_accumulation_steps * args.world_size)
+    tokens: Counter[Pair] = Counter()
+    for bitext in train.bitexts if train else ():
+        tokens[bitext.pair] += int(bitext.target_lengths.sum(dtype=int))
+    in_focus = sum(tokens[pair] for pair in focused(args.focus, list(tokens))) if train else 0
+    batches = args.gradient_accumulation_steps * args.world_size
+    scale = Scale(tokens.total() or 1, 2, flops_of(args.device, args.world_size), batches, in_focus)
     settled = with_defaults(recipe, scale, args.device.type == "cpu", Parent(config) if fine_tunes else None).training
     values = settled.model_dump(include=set(names), exclude_none=True) | BY_OPTIMIZER[str(settled.optimizer)]
     unset = {name for name in values if getattr(args, name) is None}

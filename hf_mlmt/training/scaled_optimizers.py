@@ -10,8 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from hf_mlmt.model.modules import PieceTable
-from hf_mlmt.model.routed import Routed
+from hf_mlmt.model.transformer import TransformerBase
 from hf_mlmt.training.adafactor import SMALLEST_SIZE, Adafactor, root_mean_square
+from hf_mlmt.training.optimizer import per_group_weights
 
 SCALED = ("scaled_adamw", "adafactor")
 NEW_PIECE_FACTOR = 20  # the vector of a piece that was just added has all to learn
@@ -27,16 +28,22 @@ def build_scaled_optimizer(
         copy_rate: Replaces `lr` for the parts that have several copies.
     """
     tables = {module.weight for module in model.modules() if isinstance(module, PieceTable)}
-    copies = {
-        w for module in model.modules() if isinstance(module, Routed) and len(module) > 1 for w in module.parameters()
-    }
+    copies, sizes = per_group_weights(model), _sizes_of_differences(model)
     # An empty first group has the rate itself, which is the one that Transformers logs.
     groups: list[dict[str, Any]] = [{"params": []}]
     for weight in (weight for weight in model.parameters() if weight.requires_grad):
         rate = copy_rate if copy_rate is not None and weight in copies else lr
-        size = 1.0 if kind == "adafactor" else max(SMALLEST_SIZE, float(root_mean_square(weight.detach())))
+        least = sizes.get(weight, SMALLEST_SIZE)
+        size = 1.0 if kind == "adafactor" else max(least, float(root_mean_square(weight.detach())))
         # The rows are kept in the group, so that they are saved with the optimizer's state.
-        groups.append({"params": [weight], "lr": rate * size, "new_rows": new_pieces if weight in tables else None})
+        groups.append(
+            {
+                "params": [weight],
+                "lr": rate * size,
+                "new_rows": new_pieces if weight in tables else None,
+                "least_size": least,
+            }
+        )
     optimizer: torch.optim.Optimizer
     if kind == "adafactor":
         optimizer = Adafactor(groups, lr)
@@ -44,6 +51,16 @@ def build_scaled_optimizer(
         optimizer = torch.optim.AdamW(groups, lr, weight_decay=0.0, fused=True, **adamw)
     _move_new_rows_faster(optimizer)
     return optimizer
+
+
+def _sizes_of_differences(model: nn.Module) -> dict[Tensor, float]:
+    """A difference starts at zero, so it takes the size at which it would be as large as its matrix."""
+    sizes: dict[Tensor, float] = {}
+    for network in (module for module in model.modules() if isinstance(module, TransformerBase)):
+        for difference, matrix in network.differences():
+            rank, size = max(map(len, difference.rows)), float(root_mean_square(matrix.weight.detach().float()))
+            sizes[difference.up] = size * (matrix.in_features / rank) ** 0.5
+    return sizes
 
 
 def _move_new_rows_faster(optimizer: torch.optim.Optimizer) -> None:

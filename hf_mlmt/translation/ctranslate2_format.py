@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from transformers import PreTrainedTokenizerBase
 
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
+from hf_mlmt.checkpoints.folding import folded
 from hf_mlmt.checkpoints.pieces import vocabulary_of
 from hf_mlmt.errors import UserError, unknown
 from hf_mlmt.model.config import MlmtConfig
@@ -45,7 +46,7 @@ def write_export(checkpoint: Checkpoint, folder: Path, quantization: str, finger
         raise UserError(f"CTranslate2 has no activation '{config.activation_function}'. Use the torch engine.")
     pieces, groups = source_pieces(config, tokenizer), plan.groups if plan.routes else [config.target_languages()]
     for group in range(len(groups)):
-        spec = _spec(model, group)
+        spec = _spec(folded(model, group), group)
         spec.register_source_vocabulary(pieces)
         spec.register_target_vocabulary(pieces[: model.output_size(group)])
         spec.config.unk_token, spec.config.eos_token = tokenizer.unk_token, pieces[config.eos_token_id]

@@ -73,7 +73,7 @@ def test_planted_groups_come_back(findings):
     assert findings.recommended_groups == groups
     np.testing.assert_allclose(findings.clusters.together, np.equal.outer(LABELS, LABELS), atol=0.05)
     assert [LABELS[index // 2] for index in findings.order] == sorted(LABELS) * 2
-    assert f"--groups {','.join('+'.join(group) for group in groups)} " in wording.action(findings, SUBJECT)[1]
+    assert f"form {len(groups)} groups" in wording.sentences(findings, SUBJECT)[0]
 
 
 @pytest.mark.parametrize("labels", [[0, 0, 1], [0, 1, 0, 1]])
@@ -93,7 +93,6 @@ def test_noise_gets_no_recommendation(languages, within, noise):
     found = find(planted([0] * languages, within=within, noise=noise, seed=languages), Criteria())
     assert found.recommended_groups is None
     assert "supports no clusters" in wording.sentences(found, SUBJECT)[0]
-    assert wording.action(found, SUBJECT) is None
 
 
 def test_k_and_the_thresholds_are_settings(findings):

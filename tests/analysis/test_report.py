@@ -9,13 +9,15 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from hf_mlmt.analysis.findings import Criteria, find
+from hf_mlmt.analysis.folder import Analysis, Planning
 from hf_mlmt.analysis.report import wording
 from hf_mlmt.analysis.report.labels import place_labels
+from hf_mlmt.analysis.report.next_step import next_step
 from hf_mlmt.analysis.report.page import write_report
 from hf_mlmt.analysis.report.svg import draw
 from hf_mlmt.analysis.report.tables import to_csv
 from hf_mlmt.settings.languages import language_name
-from tests.analysis.planted import LANGUAGES, SUBJECT, planted
+from tests.analysis.planted import LANGUAGES, SUBJECT, planted, probed
 
 NAME = "</script><img src=x onerror=alert(1)>{{ 1 + 1 }}"
 SIZES = {3: ([0, 0, 1], False), 22: ([n % 3 for n in range(11)], True), 116: ([n % 5 for n in range(58)], True)}
@@ -28,7 +30,8 @@ def report(request, tmp_path_factory):
     points = [(order, fraction) for order in ("least", "random", "most") for fraction in (0, 0.5)]
     rows = [{"pair": "en:aa", "order": order, "fraction": f, "bleu": 9 - f, "chrf": 30 - f} for order, f in points]
     curve = {"split": "dev", "beams": 1, "sentences": 5, "rows": rows}
-    write_report(folder, findings, replace(SUBJECT, model=NAME, data=[NAME]), curve)
+    planning = Planning(None, probed(findings.languages), 0.25)
+    write_report(folder, Analysis(findings, replace(SUBJECT, model=NAME, data=[NAME]), planning), curve)
     return folder, findings
 
 
@@ -44,7 +47,7 @@ def test_the_page_works_in_a_browser_with_no_network(report):
         page.on("pageerror", lambda error: problems.append(str(error)))
         page.on("request", lambda request: requests.append(request.url))
         page.goto((folder / "report.html").as_uri())
-        for figure in ("agreement", "languages", "together", "importance", "masking"):
+        for figure in ("interference", "help", "agreement", "languages", "together", "importance", "masking"):
             page.wait_for_selector(f"#{figure} svg .role-mark path")
 
         cells = page.locator("#agreement .mark-rect.role-mark path")
@@ -64,6 +67,8 @@ def test_the_page_works_in_a_browser_with_no_network(report):
         expected = round(float(findings.measurements[pairs[-1]].scores()["encoder"][0, 0]), 3)
         assert f"Importance: {expected}" in heads.first.get_attribute("aria-label")
 
+        assert page.locator("h2").first.inner_text() == "What to do next"
+        assert page.locator("#interference .mark-rect.role-mark path").count() == 11 * len(findings.languages)
         assert NAME in page.locator("#command").inner_text()
         assert page.locator("img").count() == 0
         assert language_name(LANGUAGES[0]) in page.locator("#findings").inner_text()
@@ -73,7 +78,7 @@ def test_the_page_works_in_a_browser_with_no_network(report):
 
 def test_figures_and_tables_are_written(report):
     folder, findings = report
-    for name in ("agreement", "languages", "together", "importance", "masking"):
+    for name in ("interference", "help", "agreement", "languages", "together", "importance", "masking"):
         drawn = ElementTree.parse(folder / f"figures/{name}.svg").iter()
         assert sum(len(group) for group in drawn if "role-mark" in group.get("class", "")) >= 6
         assert (folder / f"figures/{name}.pdf").read_bytes().startswith(b"%PDF")
@@ -105,3 +110,18 @@ def test_a_figure_has_the_same_bytes_whatever_was_drawn_before():
     used = set(re.findall(r"url\(#(\w+)\)", svg))
     assert len(used) == 2  # the legend's gradient and the clip
     assert used == set(re.findall(r' id="(\w+)"', svg))
+
+
+@pytest.mark.parametrize(
+    ("planning", "says", "command"),
+    [
+        (Planning(None, probed("ab"), 0.25, "a b/plan.yaml"), "lowered dev loss by 0.030", "--plan 'a b/plan.yaml'"),
+        (Planning(None, probed("ab", likeness=0.6), 0.25), "too little trained", "mlmt train training.init_from="),
+        (Planning(None, probed("ab", gain=-0.01), 0.25), "Keep the model as it is", None),
+        (Planning("none was asked for"), "No plan was measured, because none", None),
+    ],
+)
+def test_the_next_step_follows_the_probe(planning, says, command):
+    step = next_step(Analysis(find(planted([0, 0, 1]), Criteria()), SUBJECT, planning))
+    assert says in step.text
+    assert command in step.command if command else step.command is None

@@ -9,6 +9,7 @@ from safetensors.torch import load_file
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, GPT2Config
 
 from hf_mlmt import load_model, pipeline, specialize
+from hf_mlmt.analysis import interference
 from tests import families
 from tests.families import SOURCES, TARGETS
 
@@ -96,11 +97,15 @@ def test_a_model_that_shares_everything_is_exported_for_all_its_languages(stock,
     assert after.config.offered_targets() == before.config.offered_targets()
 
 
-def test_a_stock_model_is_trained_split_analyzed_exported_and_pushed(family, stock, corpus, mlmt, hub, tmp_path):
+def test_a_stock_model_is_trained_split_analyzed_exported_and_pushed(
+    family, stock, corpus, mlmt, hub, tmp_path, monkeypatch
+):
     """Dutch and Russian are new to some of these, and Russian's letters to most."""
     data, run = ["--data", corpus, "--pairs", "en:de,en:ru"], tmp_path / "run"
     settings = ["training.max_steps=4", "training.eval_on_start=false", "training.eval_sentences=4"]
-    mlmt("specialize", tmp_path / "stock", *data, "--out", run, *settings)
+    monkeypatch.setattr(interference, "SENTENCES", 20)
+    copies = ["--sharing", "key_query"] if family in ("marian", "mbart50", "mt5") else []  # the others get a plan
+    mlmt("specialize", tmp_path / "stock", *data, "--out", run, *copies, *settings)
     mlmt("analyze", run, *data, "--out", tmp_path / "heads", "--sentences", 4)
     model, tokenizer = load_model(run)
     assert tokenizer.decode(tokenizer("три восемь")["input_ids"], skip_special_tokens=True).endswith("три восемь")
@@ -114,11 +119,12 @@ def test_a_stock_model_is_trained_split_analyzed_exported_and_pushed(family, sto
     assert mlmt("translate", tmp_path / "ru", *options, stdin=text).out == expected
 
 
+@pytest.mark.parametrize("how", [{"sharing": "none"}, {"plan": {"*": {"de": 2, "fr": 1}, "*.heads": {"fr": "mask"}}}])
 @pytest.mark.parametrize("family", ["marian-tagged", "nllb", "mbart", "flan"])
-def test_a_mixed_batch_is_routed_by_the_ids_that_name_its_languages(family, stock, mlmt, tmp_path):
+def test_a_mixed_batch_is_routed_by_the_ids_that_name_its_languages(family, how, stock, mlmt, tmp_path):
     mlmt("import", tmp_path / "stock", "--languages", "en,de,fr", "--out", tmp_path / "ours")
     model, tokenizer = load_model(tmp_path / "ours")
-    split = specialize(model, sharing="none")
+    split = specialize(model, **how)
     for weight in split.parameters():
         weight.data.add_(0.05 * torch.randn_like(weight))
     texts, targets = tokenizer(SOURCES, add_special_tokens=False)["input_ids"], ["fr", "de", "fr"]

@@ -9,11 +9,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 from sacrebleu import BLEU
 from sacrebleu.significance import PairedTest
 from scipy.stats import spearmanr
 
-from hf_mlmt.evaluation.significance import p_against_all
+from hf_mlmt.evaluation.significance import correct_for_pairs, p_against_all
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.studies import published, store, tables
 from tests import toy
@@ -57,7 +58,7 @@ def test_a_dry_run_lists_the_runs_and_reads_nothing(mlmt, recipe, tmp_path, monk
     monkeypatch.chdir(tmp_path)
     lines = mlmt("run", f"{recipe.parent.name}/{recipe.stem}", "--dry-run", "data.source=nowhere").out.splitlines()
     runs = sum("seed=" in line for line in lines)
-    expected = {"transfer": 3 + 4 * 8 * 6, "agreement": 3, "related": 3, "sharing": 4 * 11, "specialize": 1 + 4 + 5}
+    expected = {"transfer": 3 + 4 * 8 * 7, "agreement": 3, "related": 3, "sharing": 4 * 11, "specialize": 1 + 4 + 5}
     assert runs == expected.get(recipe.stem, runs) if recipe.parent.name == "ted59" else runs >= 3
     assert not list(tmp_path.iterdir())
 
@@ -90,7 +91,9 @@ def test_agreement_and_related_share_a_parent(study):
     done = study("agreement")
     scopes = {(row["condition"], row["scope"]) for row in done.results["agreement"]}
     assert scopes == {("into", "xx:en"), ("out_of", "en:xx"), *(("two_way", s) for s in ("xx:en", "en:xx", "across"))}
-    assert len(list(done.out_folder.glob("agreement/*.svg"))) == 3
+    maps = {file.stem: file.read_text() for file in done.out_folder.glob("agreement/*.svg")}
+    assert len(maps) == 3 and all(f">{name}</text>" in text for name, text in maps.items())
+    assert len({re.search(r"Gradient legend[^\"]*", text)[0] for text in maps.values()}) == 1
     [run] = {row["run"] for row in done.results["rows"] if row["condition"] == "out_of"}
     [file] = (done.out_folder.with_name("study-runs") / run).glob("analysis-*/importance.json")
     scores = [np.ravel(pair["encoder"]) for pair in json.loads(file.read_text())["pairs"].values()]
@@ -124,6 +127,40 @@ def test_specialize_counts_weights_and_steps(study):
     assert weights["parent"] == weights["shared"] == weights["separate_models"] / 2
     assert weights["clusters"] == weights["random"] == (weights["shared"] + weights["languages"]) / 2
     assert sum({row["run"]: row["steps"] for row in rows if row["condition"] == "separate_models"}.values()) == 6
+
+
+def test_plans_and_the_wider_model_have_as_many_weights_and_steps(study):
+    done = study("plans_multi30k", "study.conditions=shared,plan,uniform_plan,random_plan,wider", "study.languages=de,nl,ru", "study.engine=torch")
+    rows = {row["condition"]: row for row in done.results["rows"]}
+    for name in ("plan", "uniform_plan", "random_plan", "wider"):
+        assert 1.15 < rows[name]["parameters"] / rows["shared"]["parameters"] <= 1.25 and rows[name]["steps"] == 4
+    assert len({row["run"] for row in rows.values()}) == 6
+
+
+def test_helpers_compares_the_advice_with_a_random_choice_of_its_size(study, home):
+    done = study("helpers_ted", "study.trials=null", "training.max_steps=3", "study.engine=torch")
+    recipes = {
+        row["condition"]: yaml.safe_load((home / "study-runs" / row["run"] / "recipe.yaml").read_text())
+        for row in done.results["rows"]
+    }
+    pairs = {name: recipe["data"]["pairs"].split(",") for name, recipe in recipes.items()}
+    assert (pairs["alone"], pairs["all"]) == (["de:en"], ["all:en"])
+    assert pairs["recommended"][:2] == ["de:en", "nl:en"] and len(pairs["random"]) == len(pairs["recommended"])
+    assert recipes["recommended"]["training"]["focus"] == "de:en" and "focus" not in recipes["all"]["training"]
+
+
+def test_the_controls_have_the_weights_and_the_steps_that_they_control_for(study):
+    rows = study("transfer", "study.directions=into", "study.conditions=untied_scratch,load_encoder").results["rows"]
+    parent, untied, loaded = (row["parameters"] for row in rows)
+    assert untied == pytest.approx(loaded, rel=0.001) and untied > 1.2 * parent
+    done = study("clusters", "study.conditions=trained_on", "study.k=2")
+    assert trained_pairs(done, "one-way: trained_on") == {"en:de": ["en:de", "en:nl", "en:ru"]}
+
+
+def test_p_values_are_corrected_for_the_number_of_pairs():
+    tests = [{"bleu_p": p, "chrf_p": 1.0} for p in (0.04, 0.001, 0.5, 0.03)]
+    correct_for_pairs(tests)
+    assert [test["bleu_p"] for test in tests] == pytest.approx([0.04 * 4 / 3, 0.004, 0.5, 0.04 * 4 / 3])
 
 
 def test_a_study_scores_what_its_engine_translates(study, mlmt, corpus, home):

@@ -12,7 +12,7 @@ from hf_mlmt.model.decoding import LengthWarning
 from hf_mlmt.model.sentences import Segment
 from hf_mlmt.translation.ctranslate2_engine import Exported
 from hf_mlmt.translation.ctranslate2_format import write_export
-from tests.toy import random_model
+from tests.toy import PLAN, random_model
 
 LINES = "two six one\n\nthree four\n  \neight seven five two\n"
 MARIAN = {"normalize_before": False, "attention_bias": True, "activation_function": "swish", "scale_embedding": False}
@@ -37,6 +37,8 @@ def random_with(trained, sharing, **changes):
         ("key_query", {"language_groups": [["ru", "de"]]}, [["ru", "de"], ["nl"]]),
         ("none", {"share_encoder_decoder_embeddings": False, "decoder_attention_heads": 2}, [["de"], ["nl"], ["ru"]]),
         ("ffn", MARIAN, [["de"], ["nl"], ["ru"]]),
+        ("full", {"plan": json.loads(json.dumps(PLAN).replace('"tr"', '"ru"'))}, [["de"], ["nl"], ["ru"]]),
+        ("full", {"plan": {"decoder.1.ffn": {"nl": 2}}, "gated_ffn": True}, [["de", "ru"], ["nl"]]),
     ],
 )
 def test_each_groups_model_gives_the_probabilities_of_its_languages(trained, tmp_path, sharing, changes, models):

@@ -1,11 +1,21 @@
 """The figures, as Vega-Lite specifications: the page draws them, and the same ones become SVG and PDF."""
 
+from collections import defaultdict
+from collections.abc import Mapping
 from typing import Any
 
 from hf_mlmt.analysis.findings import Findings
+from hf_mlmt.analysis.interference import Interference
 from hf_mlmt.analysis.masking import ORDERS, mean_curve
 from hf_mlmt.analysis.report.labels import FONT_SIZE, place_labels
-from hf_mlmt.analysis.report.tables import Rows, importance_rows, language_rows, together_rows
+from hf_mlmt.analysis.report.tables import (
+    Rows,
+    help_rows,
+    importance_rows,
+    interference_rows,
+    language_rows,
+    together_rows,
+)
 from hf_mlmt.analysis.report.wording import COMPONENT_NAMES, pair_name
 from hf_mlmt.settings.languages import language_name
 from hf_mlmt.translation.translator import KINDS
@@ -21,9 +31,11 @@ _CONFIG = {
 _VALUES_IN_CELLS, _NAMES_ON_AXES = 14, 40  # up to so many rows
 
 
-def all_figures(findings: Findings, curve: dict[str, Any] | None) -> dict[str, Spec]:
+def all_figures(findings: Findings, found: Interference | None, curve: dict[str, Any] | None) -> dict[str, Spec]:
     """Return every figure that the findings allow, by its name."""
     figures = {
+        "interference": interference_map(found) if found else None,
+        "help": help_map(found) if found else None,
         "agreement": agreement_map(findings) if len(findings.pairs) > 1 else None,
         "languages": language_map(findings) if findings.clusters else None,
         "together": together_map(findings) if findings.clusters else None,
@@ -37,8 +49,10 @@ def _tooltip(**titles: str) -> list[Spec]:
     return [{"field": field, "title": title} for field, title in titles.items()]
 
 
-def _matrix(cells: Rows, x: list[str], y: list[str], color: Spec, tooltip: list[Spec], light: str) -> Spec:
-    """Square cells with `x`, `y` and `value`. `light` tests whether a cell takes dark text."""
+def _matrix(
+    cells: Rows, x: list[str], y: list[str], color: Spec, tooltip: list[Spec], light: str, height: int | None = None
+) -> Spec:
+    """Cells with `x`, `y` and `value`. `light` tests whether a cell takes dark text."""
     step = max(8, min(56, 640 // len(x)))
     axis = {"title": None, "labelFontSize": min(12, step), "labelOverlap": False, "ticks": False, "domain": False}
     axis["labelPadding"] = 4
@@ -56,11 +70,49 @@ def _matrix(cells: Rows, x: list[str], y: list[str], color: Spec, tooltip: list[
     if len(x) <= _VALUES_IN_CELLS:
         ink = {"condition": {"test": light, "value": "black"}, "value": "white"}
         layers.append({"mark": "text", "encoding": {"text": {"field": "value", "format": ".2f"}, "color": ink}})
-    size = {"step": step}
-    return {"data": {"values": cells}, "width": size, "height": size, "encoding": encoding, "layer": layers}
+    size = {"width": {"step": step}, "height": {"step": height or step}}
+    return {"data": {"values": cells}, **size, "encoding": encoding, "layer": layers}
 
 
-def agreement_map(findings: Findings) -> Spec:
+def _diverging(cells: Rows, title: str) -> tuple[Spec, str]:
+    """Return a colour scale around zero, and the test for its light cells."""
+    most = max(abs(cell["value"]) for cell in cells) or 1
+    return {"scale": {"scheme": "redblue", "domain": [-most, most]}, "title": title}, f"abs(datum.value) < {0.6 * most}"
+
+
+def interference_map(found: Interference) -> Spec:
+    """Draw what each language gains from weights of its own, in each block of each layer."""
+    totals: dict[tuple[str, str], float] = defaultdict(float)
+    for row in interference_rows(found):
+        totals[" ".join(row["part"].split(".")[:3]).replace("_", "-"), row["name"]] += row["gain"]
+    cells = [{"x": name, "y": block, "value": round(100 * gain, 3)} for (block, name), gain in totals.items()]
+    blocks, names = (list(dict.fromkeys(labels)) for labels in zip(*totals, strict=True))
+    color, light = _diverging(cells, "Gain in dev loss, times 100")
+    return _matrix(cells, names, blocks, color, _tooltip(x="Language", y="Part", value="Gain, times 100"), light, 22)
+
+
+def help_map(found: Interference) -> Spec:
+    """Draw how much what one language has learned helps each of the others."""
+    names = [language_name(language) for language in found.slopes]
+    rows = (row for row in help_rows(found) if row["receiver"] != row["giver"])
+    cells = [{"x": row["giver"], "y": row["receiver"], "value": round(row["help"], 3)} for row in rows]
+    color, light = _diverging(cells, "Help")
+    tooltip = _tooltip(x="From", y="To", value="Help")
+    return _matrix(cells, names, names, color, tooltip, light) | {"title": "From the column to the row"}
+
+
+def titled_agreement_maps(findings: Mapping[str, Findings]) -> dict[str, Spec]:
+    """Draw several models' agreement on one colour scale, each under its title."""
+    matrices = (one.agreement[name].spearman for one in findings.values() for name in ("encoder", "decoder"))
+    lowest = min((float(matrix.min()) for matrix in matrices), default=1.0)
+    maps = {title: agreement_map(one, lowest) for title, one in findings.items()}
+    return {
+        title: one | {"title": {"text": title, "subtitle": one["title"]}, "config": _CONFIG}
+        for title, one in maps.items()
+    }
+
+
+def agreement_map(findings: Findings, lowest: float | None = None) -> Spec:
     """Draw the agreement of each two pairs: the encoder's above the diagonal, and the decoder's below it."""
     pairs = [findings.pairs[index] for index in findings.order]
     codes, names = [str(pair) for pair in pairs], [pair_name(pair) for pair in pairs]
@@ -79,7 +131,7 @@ def agreement_map(findings: Findings) -> Spec:
                     | {"value": round(value, 3), "f1": f"{found.f1[a, b]:.2f}"}
                     | {"sure": f"{value:.2f} ({found.low[a, b]:.2f} to {found.high[a, b]:.2f})"}
                 )
-    low = min(0.9, min(cell["value"] for cell in cells) // 0.1 * 0.1)
+    low = min(0.9, (min(cell["value"] for cell in cells) if lowest is None else lowest) // 0.1 * 0.1)
     color = {"scale": {"scheme": "viridis", "domain": [low, 1]}, "title": "Agreement"}
     tooltip = _tooltip(a="Pair", b="With", part="Heads", sure="Spearman (95%)", f1=f"Top-{findings.criteria.top} F1")
     title = "Encoder above the diagonal, decoder below"

@@ -7,23 +7,22 @@ import vl_convert
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from hf_mlmt.analysis.clusters import FEWEST_FOR_TSNE
-from hf_mlmt.analysis.findings import Findings
-from hf_mlmt.analysis.folder import AnalysisScope
+from hf_mlmt.analysis.folder import Analysis
 from hf_mlmt.analysis.report import wording
 from hf_mlmt.analysis.report.figures import all_figures
+from hf_mlmt.analysis.report.next_step import next_step
 from hf_mlmt.analysis.report.svg import draw
 from hf_mlmt.analysis.report.tables import all_tables, to_csv
 from hf_mlmt.settings.languages import language_name
 from hf_mlmt.storage.atomic import write_text
 
-_OPTIONAL_FIGURES = ("agreement", "languages", "together", "masking")
+_OPTIONAL_FIGURES = ("interference", "help", "agreement", "languages", "together", "masking")
 
 
-def write_report(
-    folder: Path, findings: Findings, analyzed: AnalysisScope, curve: dict[str, Any] | None = None
-) -> None:
+def write_report(folder: Path, analysis: Analysis, curve: dict[str, Any] | None = None) -> None:
     """Write the page, the figures and the tables into an analysis's folder."""
-    tables, figures = all_tables(findings, curve), all_figures(findings, curve)
+    findings, found = analysis.findings, analysis.planning.interference
+    tables, figures = all_tables(findings, found, curve), all_figures(findings, found, curve)
     for name, rows in tables.items():
         path = folder / "tables" / f"{name}.csv"
         if rows:
@@ -42,7 +41,9 @@ def write_report(
     templates.filters |= {"language": language_name, "pair": wording.pair_name, "listed": wording.listed}
     page = templates.get_template("report.html").render(
         findings=findings,
-        analyzed=analyzed,
+        analyzed=analysis.scope,
+        step=next_step(analysis),
+        interference=found,
         curve=curve,
         tsne=len(findings.languages) >= FEWEST_FOR_TSNE,
         figures=figures,

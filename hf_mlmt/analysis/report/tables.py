@@ -10,15 +10,18 @@ import numpy as np
 
 from hf_mlmt.analysis.agreement import COMPONENTS
 from hf_mlmt.analysis.findings import Findings
+from hf_mlmt.analysis.interference import Interference
 from hf_mlmt.analysis.report.wording import pair_name
 from hf_mlmt.settings.languages import language_name
 
 Rows = list[dict[str, Any]]
 
 
-def all_tables(findings: Findings, curve: dict[str, Any] | None) -> dict[str, Rows]:
+def all_tables(findings: Findings, found: Interference | None, curve: dict[str, Any] | None) -> dict[str, Rows]:
     """Return every table that the findings allow, by its name."""
     return {
+        "interference": interference_rows(found) if found else [],
+        "help": help_rows(found) if found else [],
         "summary": [asdict(summary) for summary in findings.summaries],
         "agreement": agreement_rows(findings),
         "pairs": pair_rows(findings),
@@ -63,6 +66,24 @@ def language_rows(findings: Findings) -> Rows:
         {"language": language, "name": language_name(language), "cluster": label + 1, "x": x, "y": y}
         | {"cluster_recommended": findings.recommended_groups is not None}
         for language, label, (x, y) in placed
+    ]
+
+
+def interference_rows(found: Interference) -> Rows:
+    """List what each language gains in dev loss from weights of its own in each part."""
+    return [
+        {"part": part, "language": language, "name": language_name(language), "gain": gain}
+        for part, own in found.parts.items()
+        for language, gain in own.items()
+    ]
+
+
+def help_rows(found: Interference) -> Rows:
+    """List how much what each language has learned helps each other one."""
+    return [
+        {"receiver": language_name(receiver), "giver": language_name(giver), "help": found.help_from(receiver, giver)}
+        for receiver in found.slopes
+        for giver in found.slopes
     ]
 
 

@@ -1,15 +1,12 @@
-"""The findings in plain sentences, and the command that acts on them."""
+"""What head importance has found, in plain sentences."""
 
-import shlex
 from collections.abc import Sequence
-from pathlib import Path
 
 from hf_mlmt.analysis.clusters import FEWEST_LANGUAGES
 from hf_mlmt.analysis.findings import Findings
 from hf_mlmt.analysis.folder import AnalysisScope
-from hf_mlmt.checkpoints.files import is_local
 from hf_mlmt.settings.languages import language_name
-from hf_mlmt.settings.pairs import Pair, format_groups
+from hf_mlmt.settings.pairs import Pair
 
 COMPONENT_NAMES = {
     "encoder": "encoder",
@@ -48,13 +45,13 @@ def _groups(findings: Findings) -> str:
     clusters, pivot = findings.clusters, language_name(findings.directions.pivot)
     if clusters is None:
         return (
-            f"No groups are recommended: finding them takes at least {FEWEST_LANGUAGES} target languages out of "
+            f"Finding clusters takes at least {FEWEST_LANGUAGES} target languages out of "
             f"{pivot}, and these pairs have {len(findings.languages)}."
         )
     groups = "; ".join(listed([language_name(language) for language in group]) for group in findings.groups)
     if clusters.doubts:
         return (
-            f"The data supports no clusters of target languages, so none are recommended. The best split into "
+            f"The data supports no clusters of target languages. The best split into "
             f"{len(findings.groups)} groups does not hold up: {listed(clusters.doubts)}."
         )
     return f"The {len(findings.languages)} target languages form {len(findings.groups)} groups: {groups}."
@@ -118,23 +115,3 @@ def caveat(findings: Findings, analyzed: AnalysisScope) -> str:
         "use of heads, not sharing, so take any groups based on it with care. "
         f"Pairs whose targets share weights are not affected{spared}."
     )
-
-
-def action(findings: Findings, analyzed: AnalysisScope) -> tuple[str, str] | None:
-    """Return the recommended step in words, and its command, or None if nothing is recommended."""
-    groups = findings.recommended_groups
-    if groups is None:
-        return None
-    data = [word for source in analyzed.data for word in ("--data", source)]
-    pairs = ["--pairs", analyzed.pairs]
-    if len(analyzed.groups) < 2:
-        out = (
-            analyzed.model.rstrip("/") + "-specialized"
-            if is_local(analyzed.model)
-            else f"runs/{Path(analyzed.model).name}-specialized"
-        )
-        words = ["mlmt", "specialize", analyzed.model, "--groups", format_groups(groups), *data, *pairs, "--out", out]
-        return "Give each group its own decoder modules, and fine-tune:", shlex.join([*words, *analyzed.reading])
-    settings = ["model.sharing=key_query", f"model.groups={format_groups(groups)}"]
-    words = ["mlmt", "train", *data, *pairs, "--out", "runs/grouped", *settings]
-    return "Train a model in which each group has its own decoder modules:", shlex.join([*words, *analyzed.reading])

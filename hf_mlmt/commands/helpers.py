@@ -1,0 +1,135 @@
+"""`mlmt helpers`: which other pairs to train one pair with."""
+
+import logging
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+from hf_mlmt.analysis import trials
+from hf_mlmt.analysis.advice import HelperAdvice
+from hf_mlmt.analysis.helpers import Helper, Mix, rank
+from hf_mlmt.analysis.report.helpers import as_markdown, evidence
+from hf_mlmt.checkpoints.opening import fingerprint_of, open_model
+from hf_mlmt.data.cache import cache_path
+from hf_mlmt.data.corpus import Corpus
+from hf_mlmt.errors import UserError
+from hf_mlmt.hardware import claim_for_all, processes
+from hf_mlmt.settings.loading import dump_recipe
+from hf_mlmt.settings.pairs import ALL, Pair, parse_pair
+from hf_mlmt.settings.recipe import RECIPE, Recipe, without_defaults
+from hf_mlmt.storage.atomic import write_text
+from hf_mlmt.storage.digests import bytes_digest, digest
+from hf_mlmt.storage.run_folder import NOT_COMPARED
+from hf_mlmt.storage.versions import read_json, write_json
+from hf_mlmt.training.reading import read_like, trained_with
+from hf_mlmt.training.recipes import check_recipe
+
+log = logging.getLogger(__name__)
+
+RESULT, REPORT = "helpers.json", "report.md"
+
+
+def helpers(request: Recipe, focus: Pair, minutes: float | None, out: Path | None) -> HelperAdvice:
+    """Rank the candidates, by default all pairs with the same source or target, try the best, and write the results.
+
+    `request` has the settings of the training that the advice is for.
+    """
+    if ALL in focus:
+        raise UserError(f"--for takes one pair, such as gl:en, and not {focus}.")
+    if request.training.focus not in (None, str(focus)):
+        raise UserError(f"--for names {focus}, and training.focus names {request.training.focus}. Leave that out.")
+    check_recipe(Mix(()).applied_to(request, focus))
+    if parent := request.training.init_from:
+        open_model(parent)  # a wrong name fails before any text is read
+        request = request.model_copy(update={"data": read_like(request.data, trained_with(parent))})
+    candidates = request.data.pairs or f"{ALL}:{focus.tgt},{focus.src}:{ALL}"
+    corpus = Corpus(request.updated(data={"pairs": f"{focus},{candidates}"}).data)
+    corpus.inventory.report_unread()
+    split = corpus.available(corpus.splits[0])
+    if not len(split.of(focus)):
+        raise UserError(f"The data has no {split.name} sentences of {focus}.")
+    if not (ranking := rank(split, focus)):
+        raise UserError(f"The data has {split.name} sentences of no other pair among {candidates}.")
+    sizes = {pair: sum(one.weight * len(one.rows) for one in split.of(pair).bitexts) for pair in split.pairs}
+    with claim_for_all(out, RESULT) if out else nullcontext():
+        _refuse_if_edited(out)
+        tried = _trials(request, focus, ranking, minutes) if minutes else []
+        advice = HelperAdvice(focus, ranking, tried, sizes, request.data.temperature)
+        if out and processes().is_main_process:
+            _write(advice, request, out)
+    return advice
+
+
+def as_json(advice: HelperAdvice) -> dict[str, Any]:
+    """Return the result as `--json` prints it."""
+    entries = [
+        {
+            "pair": str(one.pair),
+            "score": round(advice.score(one), 3),
+            "sentences": one.sentences,
+            "source": one.source._asdict(),
+            "target": one.target._asdict(),
+            "evidence": evidence(one, advice),
+        }
+        for one in advice.helpers
+    ]
+    return {
+        "for": str(advice.focus),
+        "helpers": entries,
+        "mix": list(map(str, advice.mix.helpers)),
+        "shares": {str(pair): round(share, 3) for pair, share in advice.shares.items()},
+        "trials": list(map(_stored, advice.trials)),
+    }
+
+
+def _trials(request: Recipe, focus: Pair, ranking: list[Helper], minutes: float) -> list[trials.Trial]:
+    """Each is kept in the cache as it ends, so that the same request goes on with the next."""
+    candidates = tuple(one.pair for one in ranking[: trials.CANDIDATES])
+    request, parent = Mix(candidates).applied_to(request, focus), request.training.init_from
+    with processes().main_process_first():
+        sentences = (corpus := Corpus(request.data)).fingerprint()
+    settings = {key: value for key, value in without_defaults(request.flat()).items() if key not in NOT_COMPARED}
+    weights = parent and fingerprint_of(parent, open_model(parent).model).current
+    file = cache_path(f"trials-{digest(settings, sentences, weights, minutes)}.json")
+    miniature, kept = trials.Miniature(request, corpus, focus, file.parent), read_json(file) if file.exists() else {}
+    processes().wait_for_everyone()
+    if kept:
+        log.info(f"{len(kept['trials'])} trials are done already.")
+    else:
+        kept = {"steps": miniature.steps_within(minutes / trials.length_in_all(len(candidates))), "trials": {}}
+
+    def run(round_: int, mix: Mix) -> trials.Trial:
+        if (key := digest(round_, mix)) not in kept["trials"]:
+            steps = kept["steps"] * (trials.LATER_LENGTH if round_ > 1 else 1)
+            log.info(f"Trial {len(kept['trials']) + 1}: {', '.join(map(str, (focus, *mix.helpers)))}")
+            kept["trials"][key] = _stored(miniature.run(round_, mix, steps))
+            if processes().is_main_process:
+                write_json(file, kept)
+        found = kept["trials"][key]
+        tried = Mix(tuple(map(parse_pair, found["helpers"])), found["focus_share"])
+        return trials.Trial(round_, tried, found["dev_loss"], found["seconds"])
+
+    return trials.choose(candidates, run)
+
+
+def _stored(trial: trials.Trial) -> dict[str, Any]:
+    mix = {"helpers": list(map(str, trial.mix.helpers)), "focus_share": trial.mix.focus_share}
+    return {"round": trial.round, **mix, "dev_loss": trial.loss, "seconds": round(trial.seconds, 1)}
+
+
+def _refuse_if_edited(out: Path | None) -> None:
+    if (
+        out
+        and (out / RECIPE).exists()
+        and bytes_digest((out / RECIPE).read_bytes()) not in read_json(out / RESULT)["recipes"]
+    ):
+        raise UserError(f"{out / RECIPE} was edited, and would be overwritten. Use a new folder.")
+
+
+def _write(advice: HelperAdvice, request: Recipe, out: Path) -> None:
+    recipe = dump_recipe(advice.mix.applied_to(request, advice.focus), only_chosen=True).encode()
+    # The old recipe's hash stays too, in case the command is killed before the new recipe is written.
+    old = [(out / RECIPE).read_bytes()] if (out / RECIPE).exists() else []
+    write_json(out / RESULT, as_json(advice) | {"recipes": sorted({bytes_digest(one) for one in (recipe, *old)})})
+    write_text(out / REPORT, as_markdown(advice))
+    write_text(out / RECIPE, recipe)
