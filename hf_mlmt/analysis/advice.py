@@ -30,8 +30,13 @@ class HelperAdvice:
         return sorted(self.by_text, key=lambda one: self.single_losses.get(one.pair, math.inf))
 
     @property
+    def winner(self) -> Trial | None:
+        """The trial that overrules the text, if any does."""
+        return winner(self.trials, mix_of(self.by_text))
+
+    @property
     def mix(self) -> Mix:
-        return winner(self.trials).mix if self.trials else mix_of(self.by_text)
+        return self.winner.mix if self.winner else mix_of(self.by_text)
 
     @property
     def shares(self) -> dict[Pair, float]:

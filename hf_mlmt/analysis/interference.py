@@ -37,6 +37,7 @@ log = logging.getLogger(__name__)
 SENTENCES, DEV_SENTENCES = 4000, 1000  # per language
 RANK, RATE, BATCH_TOKENS = 4, 0.006, 1024
 UNDERTRAINED_LIKENESS = 0.2
+SMALLEST_GAIN = 0.01  # in dev loss per token; between those of the Multi30k model and of the TED model
 Examples = Mapping[str, Sequence[Example]]  # by target language
 
 
@@ -54,7 +55,7 @@ class Interference:
 
     @property
     def likeness(self) -> float:
-        """The mean help between two languages. It is about zero or less once the shared weights have converged."""
+        """The mean help between two languages. It is high while the shared weights have much to learn."""
         return fmean(self.help_from(a, b) for a in self.slopes for b in self.slopes if a != b)
 
     @property
@@ -70,10 +71,13 @@ class Interference:
         """Return a plan that divides the budget by the gains, or evenly if the probe found none."""
         layers = np.array([list(own.values()) for part, own in self.parts.items() if part != "output"])
         by_part, by_language = layers.sum(1).clip(0), layers.sum(0).clip(0)
-        if not by_language.any():
+        if not by_part.any():
             return uniform_plan(config, list(self.gains), budget)
-        # One cell is noisy, so it is averaged with what its part's and its language's totals suggest.
-        smoothed = (layers + np.outer(by_part, by_language) / by_language.sum()) / 2
+        # One cell is noisy, so it is averaged with what its part's and its language's totals suggest. Gains that are
+        # too small to act on cannot tell the languages apart, and then only the parts' totals count.
+        shares = (by_language + SMALLEST_GAIN) / (by_language + SMALLEST_GAIN).sum()
+        trust = 0.5 if by_language.max() >= SMALLEST_GAIN else 0.0
+        smoothed = trust * layers + (1 - trust) * np.outer(by_part, shares)
         rows = zip(self.parts, [*smoothed.tolist(), self.parts["output"].values()], strict=True)
         worth = {(part, name): gain for part, row in rows for name, gain in zip(self.gains, row, strict=True)}
         return plan_within(config, worth, budget)

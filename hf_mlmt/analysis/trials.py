@@ -33,6 +33,9 @@ from hf_mlmt.training.recipes import resolve, training_arguments
 CANDIDATES = 4
 SINGLE_SHARE, HIGHEST_SHARE = 0.5, 0.99  # of the pair; the first is for comparing single helpers
 LATER_LENGTH = 2  # of the trials after the first round, as a multiple of those in it
+# In dev loss. A model that has barely begun to read its source cannot show what a related source is worth, and its
+# trials then end within a few hundredths of each other.
+CLEAR_LEAD = 0.05
 BATCH_TOKENS, FEWEST_SENTENCES, DEV_SENTENCES = 512, 50, 300
 
 
@@ -43,11 +46,15 @@ class Trial(NamedTuple):
     seconds: float
 
 
-def choose(candidates: Sequence[Pair], run: Callable[[int, Mix], Trial]) -> list[Trial]:
+def choose(candidates: Sequence[Pair], by_text: Mix, run: Callable[[int, Mix], Trial]) -> list[Trial]:
     """Return the trials of three rounds: which helpers are best, how many to take, and how much of them."""
     singles = [run(1, Mix((pair,), SINGLE_SHARE)) for pair in candidates] if len(candidates) > 1 else []
     order = tuple(one.mix.helpers[0] for one in sorted(singles, key=lambda one: one.loss)) or tuple(candidates)
-    counts = [run(2, Mix(order[:count])) for count in _counts(len(order))]
+    mixes = [Mix(order[:count]) for count in _counts(len(order))]
+    if not any(_have_same_helpers(mix, by_text) for mix in mixes):
+        nearest = min(mixes[1:], key=lambda mix: abs(len(mix.helpers) - len(by_text.helpers)))
+        mixes[mixes.index(nearest)] = by_text
+    counts = [run(2, mix) for mix in mixes]
     best = min((one for one in counts if one.mix.helpers), key=lambda one: one.loss).mix
     assert best.focus_share is not None
     odds = best.focus_share / (1 - best.focus_share)
@@ -55,14 +62,23 @@ def choose(candidates: Sequence[Pair], run: Callable[[int, Mix], Trial]) -> list
     return [*singles, *counts, *(run(3, Mix(best.helpers, min(share, HIGHEST_SHARE))) for share in shares)]
 
 
-def winner(trials: Sequence[Trial]) -> Trial:
-    """Return the best of the trials after the first round, which are all equally long."""
-    return min((one for one in trials if one.round > 1), key=lambda one: one.loss)
+def winner(trials: Sequence[Trial], by_text: Mix) -> Trial | None:
+    """Return the best trial after the first round, unless it fails to clearly beat the mix that the text suggests."""
+    later = [one for one in trials if one.round > 1]  # which are all equally long
+    if not later:
+        return None
+    suggested = next(one for one in later if _have_same_helpers(one.mix, by_text))
+    best = min(later, key=lambda one: one.loss)
+    return best if best.loss <= suggested.loss - CLEAR_LEAD else None
 
 
 def length_in_all(candidates: int) -> int:
     """Return the length of all trials together, as a multiple of one in the first round."""
     return candidates * (candidates > 1) + LATER_LENGTH * (len(_counts(candidates)) + 2)
+
+
+def _have_same_helpers(first: Mix, second: Mix) -> bool:
+    return set(first.helpers) == set(second.helpers)
 
 
 def _counts(candidates: int) -> list[int]:

@@ -1,8 +1,11 @@
 """Sharing plans for a model: spelling one out, and dividing a budget of extra weights between the parts."""
 
 import heapq
+import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
+from functools import cache
 from typing import NamedTuple
 
 from hf_mlmt.checkpoints.building import empty_model
@@ -14,6 +17,8 @@ from hf_mlmt.settings.plans import EACH
 Worth = Mapping[tuple[str, str], float]  # by part and language
 # A language's own output bias has a weight per piece. With many languages, that would leave nothing for the layers.
 MOST_FOR_OUTPUTS = 0.25  # of a budget
+# Whole copies learn more per weight than differences do, but only few languages can each have one of enough parts.
+LEAST_SHARE_COPIED = 0.1  # of the weights in the layers
 
 
 class Price(NamedTuple):
@@ -64,13 +69,14 @@ def spelled_out(plan: Plan, config: MlmtConfig, targets: Sequence[str]) -> dict[
 def uniform_plan(config: MlmtConfig, languages: Sequence[str], budget: float) -> dict[str, dict[str, Owns]]:
     """Return a plan that gives every language about the same rank in every part."""
     worth = {(part, language): price.weights for part, price in prices(config).items() for language in languages}
-    return plan_within(config, worth, budget)
+    return plan_within(config, worth, budget, may_copy=False)
 
 
-def plan_within(config: MlmtConfig, worth: Worth, budget: float) -> dict[str, dict[str, Owns]]:
+def plan_within(config: MlmtConfig, worth: Worth, budget: float, may_copy: bool = True) -> dict[str, dict[str, Owns]]:
     """Return a plan that adds at most `budget` times the model's weights. What is worth nothing gets none.
 
-    Masks and outputs are taken whole. The rest is divided between the differences in proportion to their worth.
+    Masks and outputs come first. With few languages, the rest buys whole copies of the parts that are worth most per
+    weight. With many, it is divided between differences in proportion to their worth.
     """
     if config.sharing_plan().routes or config.plan:
         raise UserError("This model's languages have weights of their own already. Start from the shared model.")
@@ -82,11 +88,38 @@ def plan_within(config: MlmtConfig, worth: Worth, budget: float) -> dict[str, di
         kind, weights, _ = price[cell[0]]
         if kind and total - left + weights <= MOST_FOR_OUTPUTS * total:
             owned[cell], left = kind, left - weights
-    owned |= _ranks({cell: worth[cell] for cell in wanted if price[cell[0]].kind is None}, price, left)
+    matrices = {cell: worth[cell] for cell in wanted if price[cell[0]].kind is None}
+    languages = sorted({language for _, language in worth})
+    sizes = _sizes_of_copies(config, languages[0]) if may_copy and len(languages) > 1 else {}
+    are_few = sizes and total >= LEAST_SHARE_COPIED * (len(languages) - 1) * sum(sizes.values())
+    copies = _copies(matrices, sizes, len(config.target_languages()), left) if are_few else {}
+    owned |= copies or _ranks(matrices, price, left)
     if not owned:
         raise UserError(f"A budget of {budget:g} is {total:,.0f} weights, too few for a plan. Raise it.")
     plan = {part: {name: owned[one, name] for one, name in sorted(owned) if one == part} for part in price}
     return {part: own for part, own in plan.items() if own}
+
+
+def _sizes_of_copies(config: MlmtConfig, language: str) -> dict[str, int]:
+    """Return the weights in one copy of each part that has matrices."""
+    shared = empty_model(config).num_parameters()
+
+    @cache
+    def size(first: str) -> int:
+        return empty_model(config.changed(plan={first: {language: COPY}})).num_parameters() - shared
+
+    return {part: size(re.sub(r"\d+", "1", part)) for part, price in prices(config).items() if price.kind is None}
+
+
+def _copies(worth: Worth, sizes: Mapping[str, int], targets: int, weights: float) -> dict[tuple[str, str], Owns]:
+    """Buy the copies that are worth most per weight. The last target that is left with a part has it to itself."""
+    bought: dict[tuple[str, str], Owns] = {}
+    owners: Counter[str] = Counter()
+    for part, language in sorted(worth, key=lambda cell: (-worth[cell] / sizes[cell[0]], cell)):
+        if (cost := sizes[part] * (owners[part] < targets - 1)) <= weights:
+            bought[part, language], weights = COPY, weights - cost
+            owners[part] += 1
+    return bought
 
 
 def _ranks(worth: Worth, price: Mapping[str, Price], weights: float) -> dict[tuple[str, str], int]:

@@ -85,10 +85,12 @@ def specialize(
     model: options.Model,
     out: options.Out,
     budget: Annotated[
-        float | None, Option(help=f"The share of extra weights; {DEFAULT_BUDGET} if nothing else is asked for.")
+        float | None, Option(help="In place of whole copies, a plan that adds this share of weights.")
     ] = None,
     plan: Annotated[Path | None, Option(metavar="FILE", help="Apply this plan, such as that of an analysis.")] = None,
-    groups: Annotated[str | None, Option(help="Give whole copies to these groups, as in es+it,ja.")] = None,
+    groups: Annotated[
+        str | None, Option(help="Who gets a whole copy, as in es+it,ja. By default each language.")
+    ] = None,
     analysis: Annotated[Path | None, Option(metavar="DIR", help="Give whole copies to its clusters.")] = None,
     sharing: Annotated[
         str | None, Option(help="What is not copied: a strategy or parts; key_query by default.")

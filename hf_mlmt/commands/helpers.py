@@ -7,7 +7,7 @@ from typing import Any
 
 from hf_mlmt.analysis import trials
 from hf_mlmt.analysis.advice import HelperAdvice
-from hf_mlmt.analysis.helpers import Helper, Mix, rank
+from hf_mlmt.analysis.helpers import Helper, Mix, mix_of, rank
 from hf_mlmt.analysis.report.helpers import as_markdown, evidence
 from hf_mlmt.checkpoints.opening import fingerprint_of, open_model
 from hf_mlmt.data.cache import cache_path
@@ -109,7 +109,7 @@ def _trials(request: Recipe, focus: Pair, ranking: list[Helper], minutes: float)
         tried = Mix(tuple(map(parse_pair, found["helpers"])), found["focus_share"])
         return trials.Trial(round_, tried, found["dev_loss"], found["seconds"])
 
-    return trials.choose(candidates, run)
+    return trials.choose(candidates, mix_of(ranking), run)
 
 
 def _stored(trial: trials.Trial) -> dict[str, Any]:

@@ -10,13 +10,10 @@ from hf_mlmt.checkpoints.plans import uniform_plan
 from hf_mlmt.checkpoints.recipes import stored_recipe
 from hf_mlmt.checkpoints.specialize import specialize as split_model
 from hf_mlmt.commands.train import train
-from hf_mlmt.data.corpus import Corpus
 from hf_mlmt.errors import UserError
 from hf_mlmt.publish.derived import save_derived
 from hf_mlmt.publish.provenance import Provenance
-from hf_mlmt.settings.plans import DEFAULT_BUDGET
 from hf_mlmt.settings.recipe import Recipe
-from hf_mlmt.storage.run_folder import RunFolder
 from hf_mlmt.training.recipes import check_split
 
 
@@ -29,7 +26,9 @@ def specialize(recipe: Recipe, out: Path, analysis: Path | None) -> dict[str, An
         if groups is None:
             raise UserError(f"The analysis in {analysis} found no clear clusters. To choose your own, use --groups.")
         recipe = recipe.updated(model={"groups": groups})
-    recipe = _with_default_split(recipe, out)
+    asked = recipe.model.model_fields_set
+    if "sharing" not in asked and ("groups" in asked or not asked & {"plan", "budget"}):
+        recipe = recipe.updated(model={"sharing": "key_query"})
     if recipe.data.source:
         return train(recipe, out)
     if recipe.data.model_fields_set or recipe.training.model_fields_set != {"init_from"}:
@@ -49,15 +48,3 @@ def specialize(recipe: Recipe, out: Path, analysis: Path | None) -> dict[str, An
         Checkpoint(split, tokenizer), out, Provenance.of(inherited and inherited.updated(model=sharing), parent)
     )
     return None
-
-
-def _with_default_split(recipe: Recipe, out: Path) -> Recipe:
-    """Groups get whole copies by `key_query`. If nothing is asked for, a shared model gets a plan."""
-    asked = recipe.model.model_dump(include={"sharing", "groups", "plan", "budget"}, exclude_unset=True)
-    if "sharing" in asked or (asked and "groups" not in asked):
-        return recipe
-    config, begun = open_model(str(recipe.training.init_from)).config, RunFolder(out).begun_with()
-    targets = Corpus(recipe.data).targets if recipe.data.source and recipe.data.pairs else config.offered_targets()
-    is_shared = not config.sharing_plan().routes and not config.plan and len(targets) > 1
-    gets_plan = is_shared and not asked and (begun is None or begun.model.plan is not None)
-    return recipe.updated(model={"budget": DEFAULT_BUDGET} if gets_plan else {"sharing": "key_query"})

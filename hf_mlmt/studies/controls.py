@@ -13,11 +13,10 @@ FFN_STEP = 8
 
 
 def random_plan(config: MlmtConfig, languages: Sequence[str], budget: float, seed: int) -> Plan:
-    """Return a plan that divides the budget at random between the parts and the languages."""
+    """Return a plan that divides the budget at random between the parts."""
     rng = np.random.RandomState(seed)
-    worth = {
-        (part, name): one.weights * rng.exponential() for part, one in prices(config).items() for name in languages
-    }
+    by_part = {part: one.weights * rng.exponential() for part, one in prices(config).items()}
+    worth = {(part, name): drawn for part, drawn in by_part.items() for name in languages}
     return plan_within(config, worth, budget)
 
 

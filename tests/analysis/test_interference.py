@@ -9,7 +9,7 @@ import torch
 import yaml
 
 from hf_mlmt import load_corpus, load_model
-from hf_mlmt.analysis.interference import measure_interference
+from hf_mlmt.analysis.interference import Interference, measure_interference
 from hf_mlmt.translation.translator import Translator
 
 
@@ -35,10 +35,19 @@ def test_the_gain_and_the_plan_go_to_the_language_that_the_shared_weights_do_not
     found, (model, _) = probe(trained, changed_corpus(corpus, tmp_path / "data", ru=reversed))
     assert found.gains["ru"] > 5 * max(abs(found.gains["de"]), abs(found.gains["nl"]))
     assert sum(own["ru"] for own in found.parts.values()) == pytest.approx(found.gains["ru"], rel=0.25)
-    ranks = [(name, rank) for own in found.plan(model.config, 0.25).values() for name, rank in own.items()]
-    totals = {name: sum(r for one, r in ranks if one == name and isinstance(r, int)) for name in ("de", "nl", "ru")}
-    assert totals["ru"] > 3 * (totals["de"] + totals["nl"])
+    for budget in (0.05, 0.25):  # differences, and whole copies
+        matrices = [own for part, own in found.plan(model.config, budget).items() if not part.endswith("heads")]
+        ranks = [(name, 1 if owns == "copy" else owns) for own in matrices for name, owns in own.items()]
+        assert sum(rank for name, rank in ranks if name == "ru") > 2 * sum(rank for name, rank in ranks if name != "ru")
     assert not found.is_undertrained
+
+
+def test_gains_too_small_to_act_on_favour_no_language(trained):
+    config, languages = load_model(trained).config, ["de", "nl", "ru"]
+    parts = {part: dict.fromkeys(languages, 0.0) for part in config.plan_parts()}
+    parts["decoder.1.ffn"] = {"de": 0.001, "nl": -0.0002, "ru": 0.0001}
+    ranks = Interference({}, dict.fromkeys(languages, 0.0), parts, {}).plan(config, 0.05)["decoder.1.ffn"]
+    assert set(ranks) == set(languages) and max(ranks.values()) <= min(ranks.values()) + 1
 
 
 def test_a_model_that_all_languages_could_improve_alike_is_too_little_trained(trained, corpus, tmp_path):
@@ -46,11 +55,11 @@ def test_a_model_that_all_languages_could_improve_alike_is_too_little_trained(tr
     assert found.is_undertrained and found.help_from("de", "nl") > 0.3
 
 
-def test_the_reports_command_applies_the_plan_and_an_edited_plan_is_kept(trained, corpus, mlmt, tmp_path):
+def test_the_reports_command_takes_the_plan_and_an_edited_plan_is_kept(trained, corpus, mlmt, tmp_path):
     model, data = shutil.copytree(trained, tmp_path / "model"), changed_corpus(corpus, tmp_path / "data", ru=reversed)
     command = ["analyze", model, "--data", data, "--pairs", "en:all", "--out", tmp_path / "out", "--sentences", 300]
     [advised] = [line for line in mlmt(*command).out.splitlines() if "mlmt specialize" in line]
-    mlmt(*shlex.split(advised)[1:], "training.max_steps=2")
+    mlmt(*shlex.split(advised)[1:], "--plan", tmp_path / "out/plan.yaml", "training.max_steps=2")
     plan = yaml.safe_load((file := tmp_path / "out/plan.yaml").read_text())["plan"]
     assert json.loads((tmp_path / "model-specialized/config.json").read_text())["plan"] == plan
     file.write_text(edited := "plan:\n  decoder.1.ffn: {ru: 3}\n")

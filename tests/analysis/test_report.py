@@ -115,9 +115,9 @@ def test_a_figure_has_the_same_bytes_whatever_was_drawn_before():
 @pytest.mark.parametrize(
     ("planning", "says", "command"),
     [
-        (Planning(None, probed("ab"), 0.25, "a b/plan.yaml"), "lowered dev loss by 0.030", "--plan 'a b/plan.yaml'"),
+        (Planning(None, probed("ab"), 0.25, "a b/plan.yaml"), "--plan 'a b/plan.yaml'", "mlmt specialize runs/model"),
         (Planning(None, probed("ab", likeness=0.6), 0.25), "too little trained", "mlmt train training.init_from="),
-        (Planning(None, probed("ab", gain=-0.01), 0.25), "Keep the model as it is", None),
+        (Planning(None, probed("ab", gain=0.003), 0.25), "Leave the weights shared", "mlmt train"),
         (Planning("none was asked for"), "No plan was measured, because none", None),
     ],
 )

@@ -104,8 +104,8 @@ def test_a_stock_model_is_trained_split_analyzed_exported_and_pushed(
     data, run = ["--data", corpus, "--pairs", "en:de,en:ru"], tmp_path / "run"
     settings = ["training.max_steps=4", "training.eval_on_start=false", "training.eval_sentences=4"]
     monkeypatch.setattr(interference, "SENTENCES", 20)
-    copies = ["--sharing", "key_query"] if family in ("marian", "mbart50", "mt5") else []  # the others get a plan
-    mlmt("specialize", tmp_path / "stock", *data, "--out", run, *copies, *settings)
+    how = [] if family in ("marian", "mbart50", "mt5") else ["--budget", 0.25]
+    mlmt("specialize", tmp_path / "stock", *data, "--out", run, *how, *settings)
     mlmt("analyze", run, *data, "--out", tmp_path / "heads", "--sentences", 4)
     model, tokenizer = load_model(run)
     assert tokenizer.decode(tokenizer("три восемь")["input_ids"], skip_special_tokens=True).endswith("три восемь")

@@ -53,17 +53,17 @@ def test_the_command_splits_and_with_data_fine_tunes(trained, corpus, mlmt, tmp_
 )
 def test_new_copies_learn_faster_than_what_stays_shared(trained, corpus, mlmt, tmp_path, settings, rates):
     data = ["--data", corpus, "--pairs", "en:all", "training.max_steps=1"]
-    mlmt("specialize", trained, "--sharing", "key_query", "--out", tmp_path, *data, *settings)
+    mlmt("specialize", trained, "--out", tmp_path, *data, *settings)
     recorded = yaml.safe_load((tmp_path / "recipe.yaml").read_text())["training"]
     assert (recorded["learning_rate"], recorded.get("copy_learning_rate")) == rates
     groups = torch.load(tmp_path / "checkpoints/checkpoint-1/optimizer.pt")["param_groups"]
     assert {group["initial_lr"] for group in groups} == set(rates) - {None}
 
 
-def test_by_default_a_plan_is_measured_within_a_quarter_more_weights(trained, corpus, mlmt, tmp_path):
-    data = ["--data", corpus, "--pairs", "en:all", "training.max_steps=2"]
+def test_a_budget_is_measured_on_data_and_uniform_without(trained, corpus, mlmt, tmp_path):
+    data = ["--budget", 0.25, "--data", corpus, "--pairs", "en:all", "training.max_steps=2"]
     assert "Measuring where" in mlmt("specialize", trained, "--out", tmp_path / "measured", *data).err
-    mlmt("specialize", trained, "--out", tmp_path / "uniform")
+    mlmt("specialize", trained, "--budget", 0.25, "--out", tmp_path / "uniform")
     for name in ("measured", "uniform"):
         assert (
             1.2

@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 from hf_mlmt.analysis import trials
-from hf_mlmt.analysis.helpers import likeness, wording_of
+from hf_mlmt.analysis.helpers import Mix, likeness, wording_of
 from tests import families, toy
 
 
@@ -70,13 +70,15 @@ def test_trials_see_through_a_helper_whose_text_looks_best_and_they_resume(helpe
     assert sum(found["shares"].values()) == pytest.approx(1)
 
 
-def test_no_helper_is_advised_if_the_pair_does_best_alone():
+@pytest.mark.parametrize(("per_helper", "advised"), [(1.0, ()), (0.01, None), (-1.0, ("a", "b", "c", "d"))])
+def test_trials_overrule_the_text_only_by_a_clear_lead(per_helper, advised):
     def run(round_, mix):
-        return trials.Trial(round_, mix._replace(focus_share=0.5), 1.0 + len(mix.helpers), 0)
+        return trials.Trial(round_, mix._replace(focus_share=0.5), 5 + per_helper * len(mix.helpers), 0)
 
-    tried = trials.choose(["a", "b", "c"], run)
-    assert trials.winner(tried).mix.helpers == ()
-    assert sum(trials.LATER_LENGTH if one.round > 1 else 1 for one in tried) == trials.length_in_all(3)
+    tried = trials.choose(["a", "b", "c", "d"], by_text := Mix(("a", "b", "c")), run)
+    best = trials.winner(tried, by_text)
+    assert (best and best.mix.helpers) == advised
+    assert sum(trials.LATER_LENGTH if one.round > 1 else 1 for one in tried) == trials.length_in_all(4)
 
 
 def test_trials_fine_tune_a_pretrained_model(helpers, tmp_path):

@@ -107,9 +107,21 @@ def test_a_budget_is_used_and_never_exceeded(changes, budget):
 def test_weights_follow_the_worth():
     config = random_model().config
     worth = {("decoder.1.ffn", "de"): 3.0, ("encoder.1.self_attention.q", "nl"): 1.0, ("decoder.2.ffn", "de"): -1.0}
-    plan, price = plan_within(config, worth, 0.08), prices(config)
+    plan, price = plan_within(config, worth, 0.08, may_copy=False), prices(config)
     first, second = (rank * price[part].weights for part, own in sorted(plan.items()) for rank in own.values())
     assert first / second == pytest.approx(3, rel=0.2)
+
+
+@pytest.mark.parametrize(("budget", "kinds"), [(0.02, {int}), (0.25, {str})])
+def test_a_budget_that_buys_enough_whole_copies_takes_those_that_are_worth_most(budget, kinds):
+    parent, wanted = random_model(), "decoder.2.cross_attention.v"
+    languages = parent.config.target_languages()
+    parts = [part for part, price in prices(parent.config).items() if price.kind is None]
+    worth = {(part, name): 10.0 if part == wanted else 1.0 for part in parts for name in languages}
+    plan = plan_within(parent.config, worth, budget)
+    assert {type(owns) for own in plan.values() for owns in own.values()} == kinds
+    assert set(plan[wanted]) == set(languages)
+    assert 0.8 * budget < specialize(parent, plan=plan).num_parameters() / parent.num_parameters() - 1 <= budget
 
 
 @pytest.mark.parametrize(

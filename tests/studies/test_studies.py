@@ -130,7 +130,12 @@ def test_specialize_counts_weights_and_steps(study):
 
 
 def test_plans_and_the_wider_model_have_as_many_weights_and_steps(study):
-    done = study("plans_multi30k", "study.conditions=shared,plan,uniform_plan,random_plan,wider", "study.languages=de,nl,ru", "study.engine=torch")
+    done = study(
+        "plans_multi30k",
+        "study.conditions=shared,plan,uniform_plan,random_plan,wider",
+        "study.languages=de,nl,ru",
+        "study.engine=torch",
+    )
     rows = {row["condition"]: row for row in done.results["rows"]}
     for name in ("plan", "uniform_plan", "random_plan", "wider"):
         assert 1.15 < rows[name]["parameters"] / rows["shared"]["parameters"] <= 1.25 and rows[name]["steps"] == 4

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from hf_mlmt.analysis.advice import HelperAdvice
 from hf_mlmt.analysis.helpers import Helper, Likeness
-from hf_mlmt.analysis.trials import Trial, winner
+from hf_mlmt.analysis.trials import Trial
 from hf_mlmt.settings.languages import language_name
 from hf_mlmt.settings.pairs import Pair
 
@@ -50,9 +50,14 @@ def verdict(advice: HelperAdvice) -> str:
             "which says nothing of its domain or of how well it is translated. --trials measures those."
         )
     cost = f"The trials took {sum(one.seconds for one in advice.trials) / 60:.1f} minutes."
+    if advice.winner is None:
+        return (
+            f"Train {advice.focus} together with {_named(advice.mix.helpers)}. That is what the text suggests, and no "
+            f"trial was clearly better. {cost}"
+        )
     if not advice.mix.helpers:
         return f"Train {advice.focus} alone: at this budget, no helper lowered its dev loss. {cost}"
-    gain = next(one.loss for one in advice.trials if not one.mix.helpers) - winner(advice.trials).loss
+    gain = next(one.loss for one in advice.trials if not one.mix.helpers) - advice.winner.loss
     shares = ", ".join(f"{pair} {share:.0%}" for pair, share in advice.shares.items())
     return (
         f"Train {advice.focus} together with {_named(advice.mix.helpers)}, with these shares of the sentences: "

@@ -5,9 +5,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hf_mlmt.analysis.folder import Analysis, AnalysisScope
+from hf_mlmt.analysis.interference import SMALLEST_GAIN
 from hf_mlmt.checkpoints.files import is_local
-
-SMALLEST_GAIN = 0.002  # in dev loss per token
 
 
 class Step(NamedTuple):
@@ -25,23 +24,28 @@ def next_step(analysis: Analysis) -> Step:
         focus = str(analysis.findings.pairs[0])
         command = _command(scope, ["helpers", "--for", focus])
         return Step(f"{text} To see which of them help the pair that matters to you, name it here:", command)
+    longer = _command(scope, ["train", f"training.init_from={scope.model}", "--out", _beside(scope.model, "longer")])
     if found.is_undertrained:
         text = (
             "This model is too little trained on this text to judge: what one language learns still helps the others "
             f"{found.likeness:.0%} as much as itself, so the shared weights have more to learn. Train it on first:"
         )
-        words = ["train", f"training.init_from={scope.model}", "--out", _beside(scope.model, "longer")]
-        return Step(text, _command(scope, words))
-    if (gain := found.gain) < SMALLEST_GAIN:
-        return Step(
-            f"Keep the model as it is: in a short probe, weights of their own changed dev loss by {-gain:+.3f}."
+        return Step(text, longer)
+    probed = f"In a short probe, weights of their own changed the languages' dev loss by {-found.gain:+.3f}."
+    if found.gain < SMALLEST_GAIN:
+        text = (
+            f"Leave the weights shared, and train on. {probed} On a model that interfered as little, training on "
+            "gained 0.7 BLEU, and a plan only 0.3 more. If you can train from nothing, a model that is wider by as "
+            "many weights gained 1.0 more."
         )
+        return Step(text, longer)
     text = (
-        f"Give the languages weights of their own, {planning.budget:.0%} more in all, and fine-tune. In a short probe "
-        f"they lowered dev loss by {gain:.3f}."
+        f"Give each language its own copy of most of the decoder, and fine-tune. {probed} On a model of 11 targets, "
+        "that gained 0.6 BLEU over training on, for 2.7 times the weights. With --plan "
+        f"{shlex.quote(planning.plan_file)} the model grows by only {planning.budget:.0%}, but no gain in BLEU has "
+        "been shown for that."
     )
-    words = ["specialize", scope.model, "--plan", planning.plan_file, "--out", _beside(scope.model, "specialized")]
-    return Step(text, _command(scope, words))
+    return Step(text, _command(scope, ["specialize", scope.model, "--out", _beside(scope.model, "specialized")]))
 
 
 def _command(scope: AnalysisScope, words: list[str]) -> str:
