@@ -1,12 +1,15 @@
 # The recommended helpers of two small languages, against the pair alone, all pairs together and random helpers.
-# Sized for one core. Name the corpus with data.source=FOLDER.
+# Sized for two cores. Name the corpus with data.source=FOLDER.
 study:
   name: helpers
   engine: ctranslate2
   languages: [lij, ban]
   directions: [into]
-  trials: 3
+  trials: 2
 data:
   pairs: all:en
+model:
+  size: tiny
 training:
-  minutes: 5
+  batch_tokens: 768
+  max_steps: 1500
