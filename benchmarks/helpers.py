@@ -21,7 +21,8 @@ Outcomes = list[tuple[Helper, float]]  # each helper of one language, with its B
 
 
 def run(options: Options) -> dict[str, Any]:
-    text, rows = load_corpus(options.data / "ntrex", "all:en")["test"], defaultdict(dict)
+    text = load_corpus(options.data / "ntrex", "all:en")["test"]
+    rows: dict[str, dict[str, tuple[int, float]]] = defaultdict(dict)
     with (options.data / "transfer/ted_helpers.csv").open(encoding="utf-8") as file:
         for row in csv.DictReader(file):
             rows[row["language"]][row["helper"]] = int(row["helper_sentences"]), float(row["bleu"])
@@ -37,7 +38,7 @@ def run(options: Options) -> dict[str, Any]:
     for language, own in outcomes.items():
         weights = _fitted([other for name, other in outcomes.items() if name != language])
         large = [(helper, bleu) for helper, bleu in own if helper.pair.src in LARGE]
-        scores = {
+        scores: dict[str, list[float]] = {
             "mlmt helpers": [float(weights @ helper.terms) for helper, _ in large],
             "overlap alone": [helper.source.overlap for helper, _ in large],
             "size alone": [helper.sentences for helper, _ in large],

@@ -35,15 +35,15 @@ def next_step(analysis: Analysis) -> Step:
     if found.gain < SMALLEST_GAIN:
         text = (
             f"Leave the weights shared, and train on. {probed} On a model that interfered as little, training on "
-            "gained 0.7 BLEU, and a plan only 0.3 more. If you can train from nothing, a model that is wider by as "
-            "many weights gained 1.0 more."
+            "gained 0.3 BLEU, and a plan only 0.4 more. If you can train from nothing, a model that is wider by as "
+            "many weights gained 1.2 more."
         )
         return Step(text, longer)
     text = (
         f"Give each language its own copy of most of the decoder, and fine-tune. {probed} On a model of 11 targets, "
         "that gained 0.6 BLEU over training on, for 2.7 times the weights. With --plan "
-        f"{shlex.quote(planning.plan_file)} the model grows by only {planning.budget:.0%}, but no gain in BLEU has "
-        "been shown for that."
+        f"{shlex.quote(planning.plan_file)} the model grows by only {planning.budget:.0%}, but a plan has been "
+        "tested only with three targets, where it gained 0.4."
     )
     return Step(text, _command(scope, ["specialize", scope.model, "--out", _beside(scope.model, "specialized")]))
 
