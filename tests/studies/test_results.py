@@ -12,12 +12,16 @@ ROOT = Path(__file__).parents[2]
 RESULTS = sorted(ROOT.glob("docs/results/*.json"))
 
 
+def spelled_out(recipe):
+    """Results of format version 1 record three defaults that later ones leave to the run."""
+    recipe = recipe.updated(training={"optimizer": "muon", "label_smoothing": 0.1} | recipe.training.given())
+    return recipe.updated(model={"positions": "rotary"} | recipe.model.given()).model_dump(exclude={"format_version"})
+
+
 @pytest.mark.parametrize("file", RESULTS, ids=lambda file: file.stem)
 def test_a_result_follows_its_recipe(file):
     results = json.loads(file.read_text(encoding="utf-8"))
     recorded = Recipe.model_validate(results["recipe"])
     today = load_recipe(ROOT / f"recipes/sample/{file.stem}.yaml", source=recorded.data.source)
-    today = today.updated(training={"optimizer": "muon", "label_smoothing": 0.1} | today.training.given())
-    today = today.updated(model={"positions": "rotary"} | today.model.given())
-    assert recorded.model_dump(exclude={"format_version"}) == today.model_dump(exclude={"format_version"})
+    assert spelled_out(recorded) == spelled_out(today)
     assert results["split"] == "test"

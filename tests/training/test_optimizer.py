@@ -61,7 +61,7 @@ def test_a_copy_that_saw_no_row_gets_no_update_and_no_decay():
 
 def test_many_copies_take_turns_and_move_as_far_as_one():
     torch.manual_seed(0)
-    one, many = (Routed(copies, lambda: nn.Linear(16, 16, bias=False)) for copies in (1, 12))
+    one, many = (Routed(range(copies), lambda: nn.Linear(16, 16, bias=False)) for copies in (1, 12))
     optimizers, gradient = (
         [build_optimizer(model, "muon", False, 0.0, lr=0.01) for model in (one, many)],
         torch.randn(16, 16),
