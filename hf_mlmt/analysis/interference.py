@@ -74,7 +74,7 @@ class Interference:
         if not by_part.any():
             return uniform_plan(config, list(self.gains), budget)
         # One cell is noisy, so it is averaged with what its part's and its language's totals suggest. Gains that are
-        # too small to act on cannot tell the languages apart, and then only the parts' totals count.
+        # too small to act on say little about the languages, which then get nearly equal shares of each part.
         shares = (by_language + SMALLEST_GAIN) / (by_language + SMALLEST_GAIN).sum()
         trust = 0.5 if by_language.max() >= SMALLEST_GAIN else 0.0
         smoothed = trust * layers + (1 - trust) * np.outer(by_part, shares)
