@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install quickstart test test-slow lint
+.PHONY: install quickstart test test-slow test-gpu lint
 
 install: $(INSTALLED)
 
@@ -20,6 +20,10 @@ test: $(INSTALLED)
 
 test-slow: $(INSTALLED)
 	$(BIN)/pytest -m slow
+
+test-gpu: $(INSTALLED)
+	$(BIN)/pytest -m gpu -rs
+	$(BIN)/python -m benchmarks.gpu
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -99,16 +99,14 @@ class Contest:
         setup = replace(STOCK, bfloat16=PRECISIONS[max(self.stock_probes, key=self.stock_probes.__getitem__)])
         return self.kept("stock", lambda: train_stock(self.workload, setup, MINUTES, self.folder))
 
-    def stock_best(self) -> Any:
-        return self._stock_at(self.stock_run()[-1]["name"])
-
     def _stock_at(self, name: str) -> Any:
         model: Any = MarianMTModel.from_pretrained(self.folder / name)
         return model.to(DEVICE)
 
     def stock(self) -> list[dict[str, Any]]:
         def translate(name: str, texts: list[str]) -> list[str]:
-            return translate_sorted(self._stock_at(name), self.workload.tokenizer, texts, beams=5, size=32)
+            before = self.workload.config().marks(*SCORED).before_source
+            return translate_sorted(self._stock_at(name), self.workload.tokenizer, before, 32, texts)
 
         return [point | self.scored(point["name"], partial(translate, point["name"])) for point in self.stock_run()]
 

@@ -1,6 +1,7 @@
 """Stock Marian, and a training step for it and for our model."""
 
 import re
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -9,8 +10,7 @@ from torch.nn import functional as F
 from transformers import MarianConfig, MarianMTModel
 
 from benchmarks.measuring import DEVICE
-from benchmarks.workload import SCORED, Batch, target_tokens
-from hf_mlmt.data.vocabulary import tag
+from benchmarks.workload import Batch, target_tokens
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.modeling import MlmtForConditionalGeneration
 from hf_mlmt.model.text import one_line
@@ -62,14 +62,18 @@ class Learner:
         self.update()
 
 
-def translate_sorted(model: Any, tokenizer: Any, texts: list[str], beams: int, size: int) -> list[str]:
-    """Plain `generate` on batches of `size` sentences, sorted by length, with our limit on the output."""
-    sources = [[tokenizer.convert_tokens_to_ids(tag(SCORED.tgt)), *ids] for ids in tokenizer(texts)["input_ids"]]
+def translate_sorted(model: Any, tokenizer: Any, before: Sequence[int], size: int, texts: list[str]) -> list[str]:
+    """Plain `generate` at beam 5 on batches of `size` sentences, sorted by length, with our limit on the output.
+
+    `before` is the tag or the prefix.
+    """
+    sources = [[*before, *ids] for ids in tokenizer(texts)["input_ids"]]
     order = sorted(range(len(sources)), key=lambda index: len(sources[index]))
     outputs: dict[int, list[int]] = {}
     for start in range(0, len(order), size):
         rows = [torch.tensor(sources[index]) for index in order[start : start + size]]
         ids = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True).to(DEVICE)
-        found = model.generate(ids, attention_mask=(ids != 0).long(), num_beams=beams, max_length=3 * ids.shape[1] + 21)
+        found = model.generate(ids, attention_mask=(ids != 0).long(), num_beams=5, max_length=3 * ids.shape[1] + 21)
         outputs |= dict(zip(order[start : start + size], found.tolist(), strict=True))
-    return [one_line(tokenizer.decode(outputs[index], skip_special_tokens=True)) for index in range(len(sources))]
+    as_written = {"skip_special_tokens": True, "clean_up_tokenization_spaces": False}
+    return [one_line(tokenizer.decode(outputs[index], **as_written)) for index in range(len(sources))]

@@ -37,6 +37,17 @@ def write_corpus(folder, sizes=(("train", 400), ("dev", 20), ("test", 20))):
     return folder
 
 
+def write_cipher(folder, rng, size=1500):
+    """A corpus of many words, in which German is English with the words and their letters in reverse order."""
+    words = sorted({"".join(rng.choices("aeioukltnrs", k=rng.randint(4, 6))) for _ in range(200)})
+    folder.mkdir(parents=True, exist_ok=True)
+    for split, count in {"train": size, "dev": 20, "test": 20}.items():
+        lines = [" ".join(rng.sample(words, rng.randint(6, 12))) for _ in range(count)]
+        for language, step in {"en": 1, "de": -1}.items():
+            (folder / f"{split}.{language}").write_text("".join(f"{line[::step]}\n" for line in lines))
+    return folder
+
+
 def random_model(sharing="full", seed=0, **changes):
     """Every weight is random, norms and biases too, so that no two copies are alike."""
     torch.manual_seed(seed)

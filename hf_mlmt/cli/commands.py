@@ -113,18 +113,33 @@ def translate(
     source: Annotated[
         str | None, Option("--from", metavar="LANG", help="The source language, if the model needs it.")
     ] = None,
+    file: Annotated[
+        Path | None,
+        Option("--input", metavar="FILE", help="Text, or subtitles (.srt, .vtt). By default standard input."),
+    ] = None,
+    out: Annotated[Path | None, Option("--output", metavar="FILE", help="By default standard output.")] = None,
     beams: options.Beams = 5,
+    nbest: Annotated[
+        int | None, Option(metavar="N", callback=options.in_range, help="Give N alternatives with scores, as JSON.")
+    ] = None,
     split_sentences: Annotated[bool, Option(help="Translate a line sentence by sentence.")] = True,
+    protect: Annotated[bool, Option(help="Keep placeholders, tags, addresses, long numbers and capitals.")] = True,
     encoding: Annotated[str | None, Option(help="Of the input, if it is not UTF-8 and has no byte-order mark.")] = None,
     engine: Annotated[str | None, Option(help="torch (the default for a checkpoint) or ctranslate2.")] = None,
     quantization: Annotated[str | None, Option(help="For ctranslate2: float32 or int8.")] = None,
 ) -> None:
-    """Translate standard input to standard output, line for line."""
-    from hf_mlmt.commands.translate import Translating, translate
+    """Translate text line for line, or subtitles cue for cue."""
+    from hf_mlmt.commands.translate import Translating, check_output, translate, translate_file, write_lines
 
-    how = Translating(to, source, beams, split_sentences, engine, quantization)
-    for line in translate(model, cast(BufferedIOBase, sys.stdin.buffer), encoding, how):
-        print(line, flush=True)
+    if out:
+        check_output(file, out)
+    how = Translating(to, source, beams, split_sentences, engine, quantization, nbest, protect, encoding)
+    lines = translate_file(model, file, how) if file else translate(model, cast(BufferedIOBase, sys.stdin.buffer), how)
+    if out:
+        write_lines(lines, out)
+    else:
+        for line in lines:
+            print(line, flush=True)
 
 
 @app.command()

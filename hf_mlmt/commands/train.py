@@ -28,7 +28,7 @@ from hf_mlmt.training import resume_points
 from hf_mlmt.training.defaults import Scale
 from hf_mlmt.training.prior import start_from_frequencies
 from hf_mlmt.training.reading import as_recorded, data_to_train_on
-from hf_mlmt.training.recipes import check_recipe, resolve, training_arguments
+from hf_mlmt.training.recipes import check_recipe, processes_for, resolve, training_arguments
 from hf_mlmt.translation.translator import Translator
 
 log = logging.getLogger(__name__)
@@ -45,7 +45,7 @@ def train(request: Recipe, out: Path) -> dict[str, Any]:
 
 
 def _train(request: Recipe, out: Path) -> dict[str, Any]:
-    state, folder = processes((request.training.model_extra or {}).get("use_cpu", False)), RunFolder(out)
+    state, folder = processes_for(request), RunFolder(out)
     with state.main_process_first():
         corpus = Corpus(data_to_train_on(request, out))
         inputs = {SENTENCES: corpus.fingerprint()}
@@ -142,11 +142,12 @@ def _trainer(recipe: Recipe, corpus: Corpus, checkpoint: Checkpoint, out: Path) 
 
 def _announcement(trainer: MlmtTrainer, corpus: Corpus) -> str:
     config, args = trainer.model.config, trainer.args
+    precision = "bfloat16" if args.bf16 else "float16" if args.fp16 else "float32"
     return (
         f"Training {trainer.model.num_parameters():,} weights ({config.d_model} wide, "
         f"{config.encoder_layers}+{config.decoder_layers} layers, {config.vocab_size:,} pieces) on "
         f"{len(corpus['train']):,} sentence pairs for {args.max_steps:,} steps, "
-        f"in {'bfloat16' if args.bf16 else 'float32'} on {args.world_size} x {args.device.type}."
+        f"in {precision} on {args.world_size} x {args.device.type}."
     )
 
 

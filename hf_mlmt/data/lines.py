@@ -47,9 +47,11 @@ def checked_text(stream: BufferedIOBase, name: str, encoding: str | None) -> Ite
         yield text
 
 
-def read_lines(stream: BufferedIOBase, name: str, encoding: str | None = None) -> Iterator[str]:
+def read_lines(
+    stream: BufferedIOBase, name: str, encoding: str | None = None, setting: str = "data.encoding="
+) -> Iterator[str]:
     """Return the lines of a stream, without their endings."""
-    return chain.from_iterable(read_line_batches(stream, name, encoding))
+    return chain.from_iterable(read_line_batches(stream, name, encoding, setting))
 
 
 def read_line_batches(

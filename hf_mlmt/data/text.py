@@ -2,15 +2,14 @@
 
 import html
 import re
-import unicodedata
 from functools import cache
 from typing import TYPE_CHECKING
+
+from hf_mlmt.model.cleaning import clean
 
 if TYPE_CHECKING:
     from sacremoses import MosesDetokenizer
 
-# No-break and ideographic spaces are part of a language's spelling, and stay.
-_BREAKS = re.compile("[\x00-\x20\x7f\x85\u2028\u2029]{2,}|[\x00-\x1f\x7f\x85\u2028\u2029]")
 _MISSING = re.compile("__NULL__|_ _ NULL _ _")
 
 _DOUBLED_QUOTES = re.compile('"(?: ")+')
@@ -28,11 +27,6 @@ _REJOIN = [
 _MAY_REJOIN = re.compile("[:/\u060c\u061b\u061f\u06d4\u200c-\u2026\u3001-\u300f\uff01-\uff1f]")
 _CURLY_QUOTES = re.compile("\u201e ([^\u201c\u201d\u201e]*) ([\u201c\u201d])")
 _INNER_APOSTROPHE = re.compile(r"(?<=\w) '(?=\w)")
-
-
-def clean(text: str) -> str:
-    """NFC, on one line, with single spaces."""
-    return unicodedata.normalize("NFC", _BREAKS.sub(" ", text.replace("\ufeff", "")).strip())
 
 
 def is_missing(text: str) -> bool:

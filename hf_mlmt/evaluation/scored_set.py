@@ -10,11 +10,10 @@ from hf_mlmt.data.split import describe_dropped
 from hf_mlmt.evaluation.metric import bleu_for, none_if_tokenized, score
 from hf_mlmt.hardware import processes
 from hf_mlmt.model.decoding import DEFAULT_BEAMS
-from hf_mlmt.model.sentences import Segment
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.settings.recipe import DataSettings
 from hf_mlmt.translation.ctranslate2_export import find_export
-from hf_mlmt.translation.translator import Gates, Translator
+from hf_mlmt.translation.translator import Gates, Translator, segments_of
 
 log = logging.getLogger(__name__)
 
@@ -59,10 +58,8 @@ class ScoredSet:
         """Return a pair's translations and their scores."""
         sources, references = self.texts[pair]
         if self.exported:
-            segments = (
-                Segment(text, pair.tgt, f"Sentence {n} of {pair}", pair.src) for n, text in enumerate(sources, 1)
-            )
-            translations = [found[0] for found in self.exported.translate(segments, pair.tgt, self.scoring.beams)]
+            engine = self.exported.engine(pair.tgt, self.scoring.beams)
+            translations = [found[0].text for found in engine.translate(segments_of(pair, sources))]
         else:
             translations = self.translator.translate(pair, sources, self.scoring.beams, gates)
         return translations, score(translations, references, pair.tgt, self.tokenizers[pair])

@@ -14,10 +14,9 @@ from transformers import AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 
 from .config import MlmtConfig
 from .errors import UserError
+from .packing import IGNORE
 from .remote import write_remote_code
 from .visibility import open_repository
-
-IGNORE = -100
 
 
 class MlmtPreTrainedModel(PreTrainedModel):

@@ -14,14 +14,14 @@ from transformers import DynamicCache, EncoderDecoderCache
 from transformers import initialization as init
 from transformers.modeling_outputs import Seq2SeqLMOutput
 
-from .base import IGNORE, MlmtPreTrainedModel
+from .base import MlmtPreTrainedModel
 from .config import MlmtConfig
 from .dropout import dropout
 from .errors import UserError
 from .generation import MlmtGenerationMixin
 from .loss import summed_loss
 from .modules import OutputBias
-from .packing import upload
+from .packing import IGNORE, upload
 from .routed import Routed
 from .routing import groups_by_source
 from .stacks import EncoderOutput

@@ -1,6 +1,7 @@
 """Transformer layers over packed tokens."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, cast
@@ -33,6 +34,7 @@ class Keys:
     causal: bool = False  # in place of a mask, which the quickest kernels do not take
     rotation: Tensor | None = None  # each token's rotary position, in self-attention
     weights: list[Tensor] | None = None  # collects each layer's attention weights, if they are wanted
+    few_queries: bool = False  # for each row, as in one step of a search; the mask is then a bias
 
     def to(self, device: torch.device, non_blocking: bool = False) -> "Keys":
         """Return the keys on another device. Accelerate calls this for a model that spans several."""
@@ -96,12 +98,15 @@ class Attention(nn.Module):
         return layout.pad(x).unflatten(2, (self.heads, -1)).transpose(1, 2)
 
     def _attend(self, query: Tensor, key: Tensor, value: Tensor, keys: Keys) -> Tensor:
+        if keys.few_queries and query.is_cpu:  # the fused kernel would spend its time on starting each head
+            return (query * self.scale @ key.mT).add_(cast(Tensor, keys.mask)).softmax(3) @ value
         if query.device.type == "cpu" and torch.is_autocast_enabled("cpu"):
             # A CPU's bfloat16 attention is slower than its float32 one.
             with torch.autocast("cpu", enabled=False):
                 return self._attend(query.float(), key.float(), value.float(), keys)
         rate = self.dropout if self.training else 0.0
-        return F.scaled_dot_product_attention(query, key, value, keys.mask, rate, keys.causal, scale=self.scale)
+        with _without_cudnn() if query.is_cuda else nullcontext():
+            return F.scaled_dot_product_attention(query, key, value, keys.mask, rate, keys.causal, scale=self.scale)
 
     def _weights(self, query: Tensor, key: Tensor, keys: Keys) -> Tensor:
         scores = query @ key.mT * self.scale
@@ -109,6 +114,17 @@ class Attention(nn.Module):
         if mask is not None:
             scores = scores + mask if mask.is_floating_point() else scores.where(mask, torch.finfo(scores.dtype).min)
         return F.dropout(scores.softmax(3).to(key.dtype), self.dropout, self.training)
+
+
+@contextmanager
+def _without_cudnn() -> Iterator[None]:
+    """cuDNN's attention makes a new plan for each shape, and hardly two batches have the same one."""
+    was_enabled = torch.backends.cuda.cudnn_sdp_enabled()
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    try:
+        yield
+    finally:
+        torch.backends.cuda.enable_cudnn_sdp(was_enabled)
 
 
 def _rotated(x: Tensor, keys: Keys) -> Tensor:

@@ -10,12 +10,12 @@ from torch.nn import functional as F
 from transformers import EncoderDecoderCache
 from transformers.modeling_outputs import Seq2SeqLMOutput
 
-from .base import IGNORE, up_to_last
+from .base import up_to_last
 from .errors import UserError
 from .generation import MlmtGenerationMixin
 from .loss import summed_loss
 from .modules import OutputBias, PieceTable
-from .packing import Layout, Packing, lay_out, rounded_up, upload
+from .packing import IGNORE, Layout, Packing, lay_out, rounded_up, upload
 from .routed import join
 from .routing import groups_of
 from .stacks import EncoderOutput, HeadMask, gates_by_layer

@@ -11,6 +11,9 @@ from torch.nn import functional as F
 from .config import MlmtConfig
 from .routed import Routed
 
+ROUND_ROWS, FEWEST_ONEDNN_PRODUCTS = 16, 4_000_000
+_HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+
 
 class _FrozenProduct(torch.autograd.Function):
     """Converts the matrix again for the backward pass, so that no float32 copy of it is kept."""
@@ -25,7 +28,24 @@ class _FrozenProduct(torch.autograd.Function):
         return upstream @ ctx.saved_tensors[0].to(upstream.dtype), None
 
 
+def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
+    """On AMD's processors, oneDNN's float32 product is over twice as quick as MKL's, which `F.linear` takes."""
+    if not (torch.is_inference_mode_enabled() and x.is_cpu and x.dim() == 2 and _HAS_ONEDNN):
+        return False
+    is_float32 = x.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    return is_float32 and len(x) >= ROUND_ROWS // 2 and len(x) * weight.numel() >= FEWEST_ONEDNN_PRODUCTS
+
+
+def _onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """oneDNN compiles a kernel for each new shape, so the number of rows is rounded up."""
+    spare = -len(x) % max(ROUND_ROWS, 1 << len(x).bit_length() >> 4)
+    rounded = F.pad(x, (0, 0, 0, spare)) if spare else x
+    return torch.ops.mkldnn._linear_pointwise(rounded, weight, bias, "none", [], "")[: len(x)]
+
+
 def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    if _suits_onednn(x, weight):
+        return _onednn_linear(x, weight, bias)
     if weight.dtype == x.dtype or weight.requires_grad or torch.is_autocast_enabled(x.device.type):
         return F.linear(x, weight, bias)
     return _FrozenProduct.apply(x, weight) + (0 if bias is None else bias)

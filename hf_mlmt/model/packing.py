@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 ROUND_TOKENS = 16
+IGNORE = -100  # the padding of labels
 
 
 @dataclass(frozen=True)

@@ -1,31 +1,21 @@
 """The translation pipeline."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cache, partial
-from itertools import islice, repeat
-from typing import Any, Protocol, cast
+from collections.abc import Mapping
+from functools import partial
+from itertools import repeat
+from typing import Any, cast
 
-import torch
-from transformers import Pipeline, PreTrainedTokenizerBase
+from transformers import Pipeline
 
 from .config import MlmtConfig
-from .decoding import Source, check_length, decode
+from .decoding import Source, decode
+from .engine import Engine, attention_of
 from .errors import UserError
-from .sentences import Segment, Translate, by_sentence
-from .text import decode_texts, encode_texts
+from .search import Hypothesis
+from .sentences import Segment, Translate, Translation, by_sentence
 from .tokenizer_check import check_tokenizer
 
-WINDOW = 2048  # inputs of a stream that are sorted by length together
-_OWN = ("src_lang", "tgt_lang", "split_sentences")
-
-
-class Engine(Protocol):
-    """What both engines have, to turn text into ids and back."""
-
-    tokenizer: PreTrainedTokenizerBase
-
-    @property
-    def config(self) -> MlmtConfig: ...
+_OWN = ("src_lang", "tgt_lang", "split_sentences", "protect", "output_scores")
 
 
 class TranslationPipeline(Pipeline):
@@ -33,7 +23,8 @@ class TranslationPipeline(Pipeline):
 
     A list gives a list, and any other iterable an iterator. `tgt_lang` may be a list, one for each input, and an
     input may be a row, `{"text": ..., "tgt_lang": ...}`. Paragraphs and documents are translated sentence by
-    sentence, unless `split_sentences=False`. Other arguments go to `generate`.
+    sentence, unless `split_sentences=False`. Placeholders, tags and the like come through unchanged, unless
+    `protect=False`. `output_scores=True` adds a `score`. Other arguments go to `generate`.
     """
 
     _load_tokenizer: Any = True
@@ -66,19 +57,24 @@ class TranslationPipeline(Pipeline):
         # A wrong language fails now, not when a stream is first read.
         for name in dict.fromkeys(filter(None, (language or ()) if is_each else [language])):
             config.resolve_source(own.get("src_lang"), config.resolve_target(name))
-        translate: Translate = partial(translate_segments, self, partial(self.forward, **generate))
+        translate: Translate = self.engine(own.get("protect", True), **generate).translate
         if own.get("split_sentences", True):
             translate = by_sentence(translate)
         rows = enumerate(zip(texts, (language or ()) if is_each else repeat(language), strict=False), 1)
         segments = (self.preprocess(*row, own.get("src_lang"), number) for number, row in rows)
-        results = map(
-            self.postprocess, translate(segments if "split_sentences" in own else map(_without_ending, segments))
-        )
+        found = translate(segments if "split_sentences" in own else map(_without_ending, segments))
+        results = (self.postprocess(translations, own.get("output_scores", False)) for translations in found)
         if is_one:
             return next(results)
         if isinstance(inputs, list | tuple):
             return [result[0] if len(result) == 1 else result for result in results]
         return results
+
+    def engine(self, protects: bool = True, **generate: Any) -> Engine:
+        """Return what translates segments with this model, and these arguments of `generate`."""
+        return Engine(
+            self.config, self.tokenizer, partial(self._forward, **generate), attention_of(self.model), protects
+        )
 
     def preprocess(  # type: ignore[override]
         self, given: object, tgt_lang: str | None = None, src_lang: str | None = None, number: int = 1
@@ -92,15 +88,12 @@ class TranslationPipeline(Pipeline):
         target = self.config.resolve_target(tgt_lang)
         return Segment(given, target, place, self.config.resolve_source(src_lang, target))
 
-    def _forward(self, sources: list[Source], **generate: Any) -> list[list[list[int]]]:  # type: ignore[override]
+    def _forward(self, sources: list[Source], **generate: Any) -> list[list[Hypothesis]]:  # type: ignore[override]
         return decode(self.model, sources, **generate)
 
-    def get_inference_context(self) -> type[torch.inference_mode]:
-        return torch.inference_mode  # a step is many small operations, and each is quicker than under no_grad
-
-    def postprocess(self, translations: list[str]) -> list[dict[str, str]]:  # type: ignore[override]
+    def postprocess(self, translations: list[Translation], with_scores: bool = False) -> list[dict[str, Any]]:  # type: ignore[override]
         """Return translations as Transformers' pipelines do."""
-        return [{"translation_text": text} for text in translations]
+        return [{"translation_text": text} | ({"score": score} if with_scores else {}) for text, score in translations]
 
     @property
     def config(self) -> MlmtConfig:
@@ -110,41 +103,3 @@ class TranslationPipeline(Pipeline):
 def _without_ending(segment: Segment) -> Segment:
     """One line, as a file gives it, comes back without its line break. A document keeps all of its own."""
     return segment._replace(text=segment.text.rstrip()) if len(segment.text.splitlines()) == 1 else segment
-
-
-def translate_segments(
-    engine: Engine, run: Callable[[list[Source]], list[list[list[int]]]], segments: Iterable[Segment]
-) -> Iterator[list[str]]:
-    """Yield each segment's translations. A blank stays blank.
-
-    `run` turns sources into outputs. If a segment cannot be read or translated, those before it are still given.
-    """
-    segments = iter(segments)
-    while True:
-        window: list[Segment] = []
-        sources: list[Source] = []
-        failure = None
-        try:
-            window.extend(islice(segments, WINDOW))
-        except ValueError as error:  # ours, or a file's UnicodeDecodeError
-            failure = error
-        try:
-            sources.extend(_sources(engine, window))
-        except UserError as error:
-            failure = error
-        outputs = iter(run([ids for segment, ids in zip(window, sources, strict=False) if segment.text.strip()]))
-        for segment in window[: len(sources)]:
-            found = next(outputs) if segment.text.strip() else [[]]
-            yield decode_texts(engine.tokenizer, engine.config, found)
-        if failure:
-            raise failure
-        if len(window) < WINDOW:
-            return
-
-
-def _sources(engine: Engine, window: list[Segment]) -> Iterator[Source]:
-    marks_of, texts = cache(engine.config.marks), [segment.text for segment in window]
-    for segment, ids in zip(window, encode_texts(engine.tokenizer, engine.config, texts), strict=True):
-        marks = marks_of(segment.source, segment.language)
-        check_length(engine.config, source := marks.source(ids), segment.place)
-        yield Source(source, marks.language_id)

@@ -1,9 +1,9 @@
 """The encoder and the decoder."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -226,7 +226,21 @@ class Decoder(_Stack):
                 is_additive = target_mask.dim() == 4 and target_mask.is_floating_point()
                 mask = mask & (visible == 0 if is_additive else visible.bool())[..., : past + layout.length]
         x, own = self._begin(embedded, layout, mask, None if cache is None else cache.self_attention_cache, past, trace)
-        rows = embedded.new_empty(layout.rows, 0)
+        return self._attending(x, layout, own, source, masks, trace)
+
+    def step(
+        self, embedded: Tensor, past: int, own: Keys, places: Tensor, source: Keys, masks: tuple[HeadMask, HeadMask]
+    ) -> Tensor:
+        """Run one more token of each row. The keys in `own` may be in any order, and `places` has their positions."""
+        layout, trace = cast(Layout, own.layout), Trace(None, None, None)
+        x, plain = self._begin(embedded, layout, None, None, past, trace)
+        mask = own.mask if plain.mask is None else plain.mask[..., places] + cast(Tensor, own.mask)  # with T5's bias
+        return self._attending(x, layout, replace(own, mask=mask, rotation=plain.rotation), source, masks, trace)
+
+    def _attending(
+        self, x: Tensor, layout: Layout, own: Keys, source: Keys, masks: tuple[HeadMask, HeadMask], trace: Trace
+    ) -> Tensor:
+        rows = x.new_empty(layout.rows, 0)
         self_gates = _gates("decoder_head_mask", masks[0], len(self.layers), self.heads, rows)
         cross_gates = _gates("cross_attn_head_mask", masks[1], len(self.layers), self.heads, rows)
         inputs = ((own, source, *gates) for gates in zip(self_gates, cross_gates, strict=True))

@@ -28,6 +28,7 @@ RANGES: dict[str, Range] = {
     "training.epochs": Range(1e-6, 1e6),
     "training.minutes": Range(1e-4, 1e6),
     "training.focus_share": Range(0, 0.99),
+    "training.copy_share": Range(0, 1),
     "training.batch_tokens": Range(1, 10**6),
     "training.gradient_accumulation_steps": Range(1, 10_000),
     **dict.fromkeys(["training.learning_rate", "training.copy_learning_rate", "training.weight_decay"], _RATE),
@@ -50,7 +51,7 @@ RANGES: dict[str, Range] = {
     **dict.fromkeys(["study.sentences", "--sentences", "--top"], Range(1, _STEPS)),
     "--budget": Range(0, 10),
     **dict.fromkeys(["study.trials", "--trials"], Range(0.001, 1e6)),
-    "--beams": Range(1, 1000),
+    **dict.fromkeys(["--beams", "--nbest"], Range(1, 1000)),
     **dict.fromkeys(["--mask-heads", "--reliability", "--label-smoothing"], Range(0, 1)),
     **dict.fromkeys(["--related-threshold", "--closest-threshold"], Range(-1, 1)),
 }

@@ -27,6 +27,7 @@ _SWITCHES = ("balanced", "detokenize", "comparable", "keep_slipped", "untied")
 Language = Annotated[str, AfterValidator(parse_language)]
 Side = Literal["encoder", "decoder"]
 Optimizer = Literal["muon", "adamw", "scaled_adamw", "adafactor"]
+Precision = Literal["auto", "float32", "bfloat16", "float16"]
 DROPOUTS = ("dropout", "attention_dropout", "activation_dropout")
 
 
@@ -134,6 +135,7 @@ class TrainingSettings(Section):
     minutes: float | None = _setting(None, "The budget in time, with dev evaluation. It is turned into steps first.")
     focus: Pairs | None = _setting(None, "The pairs that matter. Sampling, the best model and stopping follow them.")
     focus_share: float | None = _setting(None, "The least share of the sentences drawn that are of those pairs.")
+    copy_share: float | None = _setting(None, "The share of sentences in which some words are stand-ins to copy.")
     batch_tokens: int | None = _setting(None, "Target tokens in one micro-batch on one process.")
     optimizer: Optimizer | None = _setting(
         None, "In scaled_adamw and adafactor, the rate is a share of each weight's size."
@@ -144,7 +146,7 @@ class TrainingSettings(Section):
     label_smoothing: float | None = _setting(None, "By default the model's.")
     ema_decay: float | None = _setting(None, "Evaluate and keep a moving average of the weights.")
     patience: int = _setting(5, "Stop after this many evaluations with no new best; 0 never stops.")
-    precision: Literal["auto", "float32", "bfloat16"] = _setting("auto", "Is bfloat16 where the hardware has it.")
+    precision: Precision = _setting("auto", "Is bfloat16 where the hardware has it, and float16 on other GPUs.")
     seed: int = _setting(42, "For the weights, the batches and dropout.")
     init_from: str | None = _setting(None, "A folder or a Hub id to start from.")
     load: Side | Literal["both", "none"] = _setting("both", "Which side of that model is used.")

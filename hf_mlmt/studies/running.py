@@ -13,7 +13,7 @@ from hf_mlmt.checkpoints.recipes import recorded_model, recorded_source
 from hf_mlmt.data.corpus import Corpus
 from hf_mlmt.data.sources import is_on_hub
 from hf_mlmt.errors import UserError
-from hf_mlmt.hardware import claim_for_all, processes
+from hf_mlmt.hardware import claim_for_all
 from hf_mlmt.model.sharing import shared_parts
 from hf_mlmt.publish.provenance import public_recipe
 from hf_mlmt.settings.loading import explain
@@ -33,7 +33,7 @@ from hf_mlmt.studies.specialize import specialize
 from hf_mlmt.studies.study import Run, Study
 from hf_mlmt.studies.transfer import transfer
 from hf_mlmt.training.reading import read_like
-from hf_mlmt.training.recipes import check_recipe
+from hf_mlmt.training.recipes import check_recipe, processes_for
 
 STUDIES: dict[str, Callable[[Study], None]] = {
     study.__name__: study for study in (transfer, agreement, related, clusters, sharing, specialize, helpers)
@@ -62,7 +62,7 @@ def plan_study(recipe: Recipe) -> DryRun:
 def run_study(recipe: Recipe, out: Path) -> str:
     """Carry a study out, write its results, and return its tables as Markdown."""
     assert recipe.study is not None
-    planned, state = plan_study(recipe), processes()
+    planned, state = plan_study(recipe), processes_for(recipe)
     if not recipe.data.source:
         raise UserError("This study needs a corpus. Name it as in data.source=my-corpus.")
     store = Path(recipe.study.store or out.parent / STORE)

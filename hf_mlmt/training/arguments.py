@@ -11,9 +11,9 @@ from transformers.trainer_utils import HubStrategy
 
 from hf_mlmt.checkpoints.files import check_upload
 from hf_mlmt.errors import UserError, unknown
-from hf_mlmt.hardware import has_accelerator, has_fast_bfloat16, processes
+from hf_mlmt.hardware import WAITING_SECONDS, has_accelerator, processes, quickest_precision
 from hf_mlmt.settings.ranges import check_ranges
-from hf_mlmt.settings.recipe import DataSettings, Optimizer, TrainingSettings
+from hf_mlmt.settings.recipe import DataSettings, Optimizer, Precision, TrainingSettings
 
 # Inherited arguments that would have no effect, and what to do instead.
 NOT_USED = {
@@ -30,7 +30,6 @@ NOT_USED = {
     "resume_from_checkpoint": "Run the same command again to resume, or use training.init_from.",
     **dict.fromkeys(["hub_strategy", "hub_always_push"], "The best model is uploaded once, when the run ends."),
     "gradient_checkpointing": "Use training.activation_checkpointing.",
-    "fp16": "Use training.precision.",
     **dict.fromkeys(["optim", "optim_args", "optim_target_modules"], "Use training.optimizer."),
     **dict.fromkeys(
         ["train_sampling_strategy", "sortish_sampler", "length_column_name", "dataloader_drop_last"],
@@ -70,6 +69,7 @@ class MlmtTrainingArguments(Seq2SeqTrainingArguments):
     minutes: float | None = _setting("minutes")
     focus: str | None = _setting("focus")
     focus_share: float | None = _setting("focus_share")
+    copy_share: float | None = _setting("copy_share")
     batch_tokens: int = _setting("batch_tokens")
     temperature: float = _setting("temperature")
     balanced: bool = _setting("balanced")
@@ -103,6 +103,7 @@ class MlmtTrainingArguments(Seq2SeqTrainingArguments):
     metric_for_best_model: str | None = _field(
         "loss", "loss; bleu or chrf with predict_with_generate; or one of compute_metrics."
     )
+    ddp_timeout: int = _field(WAITING_SECONDS, "Seconds that a process waits for the others.")
     use_cache: bool = _field(True, "Saved in the model's config.")
 
     def __post_init__(self) -> None:
@@ -115,7 +116,7 @@ class MlmtTrainingArguments(Seq2SeqTrainingArguments):
         self.metric_for_best_model = (self.metric_for_best_model or "loss").removeprefix("eval_")
         for name, choices in {
             "optimizer": get_args(Optimizer),
-            "precision": ["auto", "float32", "bfloat16"],
+            "precision": get_args(Precision),
             "eval_strategy": ["steps", "no"],
             "save_strategy": ["steps", "no"],
         }.items():
@@ -135,10 +136,13 @@ class MlmtTrainingArguments(Seq2SeqTrainingArguments):
             check_upload(self.hub_model_id or Path(self.output_dir).resolve().name, self.hub_token)
         self.use_cpu = self.use_cpu or not has_accelerator()
         self.dataloader_pin_memory = self.dataloader_pin_memory and not self.use_cpu
-        if self.precision == "auto":
-            self.bf16 = self.bf16 or has_fast_bfloat16(processes(self.use_cpu).device)
-        else:
-            self.bf16 = self.precision == "bfloat16"
+        device = processes(self.use_cpu, self.ddp_timeout).device
+        precision = self.precision
+        if precision == "auto":
+            precision = "bfloat16" if self.bf16 else "float16" if self.fp16 else quickest_precision(device)
+        if precision == "float16" and device.type == "cpu":
+            raise UserError("float16 needs a GPU. On a CPU, set training.precision to bfloat16 or float32.")
+        self.bf16, self.fp16 = precision == "bfloat16", precision == "float16"
         # These may follow what only the trainer knows, and the parent class cannot wait for that.
         unsettled = [name for name in ("eval_steps", "save_steps", "warmup_steps") if getattr(self, name) is None]
         vars(self).update(dict.fromkeys(unsettled, 1), eval_strategy=self.eval_strategy or "steps")

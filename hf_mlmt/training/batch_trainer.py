@@ -16,6 +16,7 @@ from transformers.trainer_utils import PredictionOutput
 
 from hf_mlmt.checkpoints.checkpoint import Checkpoint, record_spellings
 from hf_mlmt.data.batches import BatchPlan
+from hf_mlmt.data.copy_examples import CopyExamples
 from hf_mlmt.data.encoded import Batch, collate
 from hf_mlmt.data.split import Split
 from hf_mlmt.errors import UserError, unknown
@@ -71,6 +72,8 @@ class BatchTrainer(Seq2SeqTrainer):
         check_tokenizer(self.network, processing_class)
         config, generation = self.network.config, self.network.generation_config
         self.was_trained = bool(config.name_or_path or config.source_languages or config.family)
+        if args.fp16 and args.precision == "auto" and not config.scale_attention:
+            args.fp16, args.mixed_precision = False, "no"  # such a model's activations overflow in float16
         if eval_dataset is None:
             args.eval_strategy = "no"
         args.eval_on_start = args.eval_strategy != "no" and (
@@ -154,8 +157,10 @@ class BatchTrainer(Seq2SeqTrainer):
         return self.get_resumed_dataloader(None, 0)
 
     def get_resumed_dataloader(self, dataloader: object, num_batches: int) -> DataLoader[Batch]:
-        pad_id, args = self.network.config.pad_token_id, self.args
-        return batch_stream(self.batch_plan(), pad_id, args.process_index, args.world_size, num_batches)
+        config, args, plan, copying = self.network.config, self.args, self.batch_plan(), None
+        if args.copy_share:
+            copying = CopyExamples(plan, self.processing_class, args.copy_share, config.max_position_embeddings)
+        return batch_stream(plan, config.pad_token_id, args.process_index, args.world_size, num_batches, copying)
 
     def get_batch_samples(self, epoch_iterator: Iterator[Any], *args: Any, **kwargs: Any) -> tuple[list[Any], Any]:
         if not shards.are_used(self.args):
@@ -199,6 +204,8 @@ class BatchTrainer(Seq2SeqTrainer):
     def create_optimizer(self, model: object = None) -> torch.optim.Optimizer:
         if self.optimizer is None and self.optimizer_cls_and_kwargs is None:
             self.optimizer = self._new_optimizer()
+            # The loss scaler would leave it to a fused optimizer to skip an overflow, which only its AdamW would do.
+            self.optimizer._step_supports_amp_scaling = False
         return self.optimizer or super().create_optimizer()
 
     def create_scheduler(self, num_training_steps: int, optimizer: torch.optim.Optimizer | None = None) -> LRScheduler:

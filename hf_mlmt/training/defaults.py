@@ -30,6 +30,7 @@ PRETRAINED_EPOCHS = 0.25  # a share of those from scratch
 TRAINED_PER_DEV_SENTENCE, FEWEST_DEV_SENTENCES, MOST_DEV_SENTENCES = 300, 30, 4000  # target tokens, and sentences
 # The focus pairs get the share with which they are seen so many times. More would teach them by heart.
 FOCUS_PASSES, MOST_FOCUS_SHARE = 8, 0.7
+COPY_SHARE = 0.05  # a pretrained model has learned to copy
 BY_OPTIMIZER = {
     "muon": {"warmup_steps": 0.03, "adam_beta1": 0.8},
     "adamw": {"warmup_steps": 0.1, "adam_beta1": 0.9},
@@ -89,6 +90,7 @@ def with_defaults(recipe: Recipe, scale: Scale, on_cpu: bool, parent: Parent | N
     is_large = is_pretrained and _weights(model | {"vocab_size": 0}) > MOST_WEIGHTS_FOR_ADAMW
     training.setdefault("optimizer", "adafactor" if is_large else "scaled_adamw" if is_pretrained else "muon")
     training.setdefault("label_smoothing", (parent.config if parent else MlmtConfig).label_smoothing)
+    training.setdefault("copy_share", 0.0 if parent and parent.config.family else COPY_SHARE)
     if not training.keys() & {"max_steps", "epochs", "minutes"}:
         epochs = _within(30 * (scale.tokens / 3e5) ** -0.25, 6, 40)
         training["epochs"] = round(epochs * PRETRAINED_EPOCHS if is_pretrained else epochs)

@@ -29,7 +29,7 @@ def needed_bytes(model: MlmtForConditionalGeneration, args: MlmtTrainingArgument
     table = 2 * config.d_model * any(weight.requires_grad for weight in _tables(model).parameters())
     return {
         "gradients and the optimizer": BYTES * trained * (VALUES_PER_WEIGHT[args.optimizer] + bool(args.ema_decay)),
-        "activations": BYTES * tokens * per_token / (2 if args.bf16 else 1),
+        "activations": BYTES * tokens * per_token / (2 if args.bf16 or args.fp16 else 1),
         "the output layer": BYTES * config.vocab_size * (chunk + table),
     }
 

@@ -5,6 +5,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+from accelerate import PartialState
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 from transformers import Seq2SeqTrainingArguments
 
@@ -12,6 +13,7 @@ from hf_mlmt.checkpoints.checkpoint import Checkpoint
 from hf_mlmt.checkpoints.pieces import algorithm_of
 from hf_mlmt.checkpoints.transfer import splits
 from hf_mlmt.errors import UserError
+from hf_mlmt.hardware import WAITING_SECONDS, processes
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.sharing import shared_parts
 from hf_mlmt.settings.loading import explain, unknown_setting
@@ -24,9 +26,10 @@ from hf_mlmt.training.inputs import Inputs
 
 LONGEST_IN_BYTES = 1024  # the default of data.max_length for a model that reads bytes, as ByT5 does
 _SHAPE = ("vocab_size", "d_model", "encoder_layers", "decoder_layers", "encoder_ffn_dim", "decoder_ffn_dim")
+_UNLESS_RECORDED = {"disable_tqdm": False, "copy_share": 0.0}  # a run of format version 1 had no copy examples
 _NOT_IN_RECIPES = NOT_USED | {
     "output_dir": "Use --out.",
-    "bf16": "Use training.precision.",
+    **dict.fromkeys(["bf16", "fp16"], "Use training.precision."),
     "hub_token": "A recipe is saved with the model, so it must hold no token. Run `hf auth login`, or set HF_TOKEN.",
 }
 
@@ -80,11 +83,17 @@ def passed_through(recipe: Recipe) -> dict[str, Any]:
     return values
 
 
+def processes_for(recipe: Recipe) -> PartialState:
+    """Return this process and its peers, joined as the recipe says."""
+    given = passed_through(recipe)
+    return processes(given.get("use_cpu", False), given.get("ddp_timeout", WAITING_SECONDS))
+
+
 def training_arguments(recipe: Recipe, out: Path) -> MlmtTrainingArguments:
     """Return the trainer's arguments for a resolved recipe."""
     ours = recipe.training.model_dump(exclude_none=True, exclude={"init_from", "load", "freeze", "frozen_precision"})
     sampling = recipe.data.model_dump(include={"temperature", "balanced", "max_length"})
-    values: dict[str, Any] = {"disable_tqdm": False} | ours | sampling | passed_through(recipe)
+    values: dict[str, Any] = _UNLESS_RECORDED | ours | sampling | passed_through(recipe)
     values.pop("push_to_hub", None)  # the command uploads, once the folder is complete
     try:
         return MlmtTrainingArguments(output_dir=str(out), **values)
@@ -126,6 +135,7 @@ def fill_in_defaults(
         "label_smoothing",
         "focus",
         "focus_share",
+        "copy_share",
     )
     given = {name: getattr(args, name) for name in names} | (
         {"max_steps": args.max_steps} if args.max_steps > 0 else {}

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError
-from safetensors.torch import load_model
+from safetensors.torch import load_file
 from transformers.trainer import TRAINER_STATE_NAME
 
 from hf_mlmt.checkpoints.files import CARD, WEIGHTS
@@ -95,7 +95,8 @@ def load_result(model: Any, out: Path) -> None:
         if hasattr(model, "get_base_model"):
             model.load_adapter(out, model.active_adapter, is_trainable=True)
         else:
-            load_model(model, out / WEIGHTS)
+            # Not safetensors' `load_model`, which refuses an LSTM whose weights cuDNN has joined into one buffer.
+            model.load_state_dict(load_file(out / WEIGHTS))
     except (OSError, SafetensorError):
         raise UserError(
             f"{out / WEIGHTS}, the best model on dev, is damaged or missing. Each folder in {out / 'checkpoints'} is a "

@@ -34,7 +34,7 @@ from hf_mlmt.training.validation import DevScores, scores_in
 log = logging.getLogger(__name__)
 
 # What the arguments were in format version 1, where they are now left to the trainer.
-_DEFAULTS_IN_VERSION_1 = {"batch_tokens": 1536, "optimizer": "muon", "warmup_steps": 0.03}
+_DEFAULTS_IN_VERSION_1 = {"batch_tokens": 1536, "optimizer": "muon", "warmup_steps": 0.03, "copy_share": 0.0}
 
 
 class _AfterStep(TrainerCallback):

@@ -5,10 +5,8 @@ model's shards go one after another, and only one's activations are held at a ti
 """
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from functools import cache, partial
-from threading import Barrier
+from functools import partial
 from typing import cast
 
 import torch
@@ -20,10 +18,9 @@ from hf_mlmt.model.base import MlmtPreTrainedModel
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.dropout import drawing_from
 from hf_mlmt.model.modules import PieceTable
+from hf_mlmt.model.threads import MOST_THREADS, WIDEST_PARALLEL_MODEL, worker_pool
 
-WIDEST_PARALLEL_MODEL = 384  # in a wider one the cores share each product well, and a gradient per core would be large
 FEWEST_TOKENS_PER_SHARD = 250  # with fewer, the time goes to Python and to reading the weights
-MOST_THREADS = 8  # with more, they mostly wait for Python's lock
 MOST_ACTIVATIONS_PER_SHARD = 2_000_000  # counted as target tokens times width times layers
 
 
@@ -74,7 +71,7 @@ def backward(model: MlmtPreTrainedModel, batch: Batch, loss_of: Callable[[Batch]
         return total
     weights: list[Tensor] = [weight for weight in model.parameters() if weight.requires_grad]
     seeds = torch.randint(2**62, [len(shards)]).tolist()
-    pool = _pool(workers, torch.get_num_threads())
+    pool = worker_pool(workers, torch.get_num_threads())
     # Summed in the shards' order, whichever ends first, so that a run can be repeated exactly.
     for loss, gradients in pool.map(partial(_gradients, loss_of, weights), shards, seeds):
         total += loss
@@ -124,18 +121,3 @@ def _gradients(
     with drawing_from(torch.Generator().manual_seed(seed)):
         loss = loss_of(shard)
     return loss.detach(), torch.autograd.grad(loss, weights, allow_unused=True)
-
-
-@cache
-def _pool(workers: int, threads: int) -> ThreadPoolExecutor:
-    """Start the worker threads, and divide torch's own threads between them."""
-    pool, all_here = ThreadPoolExecutor(workers), Barrier(workers)
-
-    def start(_: int) -> None:
-        torch.get_num_threads()  # a thread's first use of torch would undo the next line
-        torch.set_num_threads(threads // workers)
-        all_here.wait()
-
-    list(pool.map(start, range(workers)))
-    torch.set_num_threads(threads)  # the last value set is also the default of threads to come
-    return pool

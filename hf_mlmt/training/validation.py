@@ -62,7 +62,7 @@ def dev_translation_scores(checkpoint: Checkpoint, dev: DevSet, accelerator: Acc
         outputs = decode(checkpoint.model, [Source(one.source, one.language_id) for one in dev[pair]], **generate)
         translations, references = (
             decode_texts(checkpoint.tokenizer, checkpoint.config, ids)
-            for ids in ([found[0] for found in outputs], [one.target for one in dev[pair]])
+            for ids in ([found[0].ids for found in outputs], [one.target for one in dev[pair]])
         )
         scores = score(translations, references, pair.tgt, none_if_tokenized(pair.tgt, references))
         mine.append((pair, {name: scores[name] for name in ("bleu", "chrf")}))

@@ -1,7 +1,8 @@
 """The CTranslate2 engine: translating with an exported model."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,9 +20,10 @@ from hf_mlmt.model.decoding import (
     length_limit,
     warn_of_stopped,
 )
-from hf_mlmt.model.pipeline import translate_segments
-from hf_mlmt.model.sentences import Segment
+from hf_mlmt.model.engine import Engine
+from hf_mlmt.model.search import Hypothesis
 from hf_mlmt.storage.versions import read_json
+from hf_mlmt.translation.ctranslate2_device import device_options
 from hf_mlmt.translation.ctranslate2_format import MARKER, source_pieces
 
 if TYPE_CHECKING:
@@ -52,19 +54,19 @@ class Exported:
         self._ids = {piece: number for number, piece in enumerate(self.pieces)}
         self._translators: dict[str, Translator] = {}
 
-    def translate(self, segments: Iterable[Segment], language: str | None, beams: int) -> Iterator[list[str]]:
-        """Yield the translations of segments that are all for `language`, which picks the model."""
+    def engine(self, language: str | None, beams: int, alternatives: int = 1) -> Engine:
+        """Return what translates segments that are all for `language`, which picks the model."""
         language = self.config.resolve_target(language, must_be_trained=False)
         first = self.facts.get("forced_bos_token_id")
         if self.config.names_target_in_decoder:
             first = (self.config.language_tags or {})[str(language)]
-        prompt = [] if first is None else [self.pieces[first]]
-        search = partial(self._search, self._translator(language), prompt, beams)
-        return translate_segments(self, partial(self._decode, search, beams), segments)
+        translator, prompt = self._translator(language), [] if first is None else [self.pieces[first]]
+        decode = partial(self._decode, partial(self._search, translator, prompt, beams), beams, alternatives)
+        return Engine(self.config, self.tokenizer, decode, partial(self._attention, translator))
 
     def _decode(
-        self, search: Callable[..., list["TranslationResult"]], beams: int, sources: list[Source]
-    ) -> list[list[list[int]]]:
+        self, search: Callable[..., list["TranslationResult"]], beams: int, alternatives: int, sources: list[Source]
+    ) -> list[list[Hypothesis]]:
         limits = [length_limit(self.config, len(source.ids)) - 1 for source in sources]
         results: dict[int, TranslationResult] = {}
         waiting = list(range(len(sources)))
@@ -73,9 +75,30 @@ class Exported:
             results |= dict(zip(waiting, found, strict=True))
             ended = [index for index in waiting if len(results[index].hypotheses[0]) < limits[index]]
             waiting = [index for index in ended if _may_have_stopped_early(results[index].hypotheses)]
-        outputs = [results[index].hypotheses[0][:limit] for index, limit in enumerate(limits)]
-        warn_of_stopped(sum(len(pieces) == limit for pieces, limit in zip(outputs, limits, strict=True)), len(sources))
-        return [[[self._ids[piece] for piece in pieces]] for pieces in outputs]
+        outputs = []
+        for index, limit in enumerate(limits):
+            best = zip(results[index].hypotheses[:alternatives], results[index].scores, strict=False)
+            outputs.append([Hypothesis([self._ids[one] for one in pieces[:limit]], score) for pieces, score in best])
+        warn_of_stopped(sum(len(one[0].ids) == limit for one, limit in zip(outputs, limits, strict=True)), len(sources))
+        return outputs
+
+    def _attention(
+        self, translator: "Translator", sources: list[Source], labels: list[list[int]]
+    ) -> list[torch.Tensor]:
+        """Return the attention with which each label is written, for all but the end."""
+        eos, starts = self.config.eos_token_id, self.config.naming == "start_token"
+        # mBART's language token is the last label, and is also what its decoder starts from.
+        prefixes = [ids[-1:] * starts + list(takewhile(lambda one: one != eos, ids)) for ids in labels]
+        results = translator.translate_batch(
+            [[self.pieces[piece] for piece in source.ids] for source in sources],
+            target_prefix=[[self.pieces[piece] for piece in ids] for ids in prefixes],
+            max_batch_size=64,
+            beam_size=1,
+            max_input_length=0,
+            max_decoding_length=max(map(len, prefixes)) + 1,
+            return_attention=True,
+        )
+        return [torch.tensor(result.attention[0] or [[0.0]]) for result in results]
 
     def _search(
         self,
@@ -98,6 +121,7 @@ class Exported:
                 num_hypotheses=beams * patience,
                 length_penalty=1.0 if self.facts["length_penalty"] is None else self.facts["length_penalty"],
                 suppress_sequences=[[self.pieces[piece] for piece in ids] for ids in self.facts["bad_words_ids"] or []],
+                return_scores=True,
                 max_input_length=0,  # or it would cut a long one
                 min_decoding_length=min(shortest, *(limits[index] for index in batch)),
                 no_repeat_ngram_size=self.facts.get("no_repeat_ngram_size") or 0,
@@ -113,11 +137,7 @@ class Exported:
         models = self.facts["models"]
         name = next((name for name, languages in models.items() if language in languages), next(iter(models)))
         if name not in self._translators:
-            # On a CPU, one batch on each core is quicker than all cores on one batch.
-            threads = torch.get_num_threads()
-            options = (
-                {"device": "cuda"} if torch.cuda.is_available() else {"inter_threads": threads, "intra_threads": 1}
-            )
+            threads, options = torch.get_num_threads(), device_options()
             try:
                 self._translators[name] = ctranslate2.Translator(str(self.folder / name), **options)
             except (RuntimeError, ValueError) as error:

@@ -83,7 +83,8 @@ def _spec(model: MlmtForConditionalGeneration, group: int) -> "TransformerSpec":
     if config.positions == "rotary":
         kind |= {"rotary_dim": 0, "rotary_base": ROTARY_BASE}  # 0 is the whole head
     encoder = TransformerEncoderSpec(config.encoder_layers, config.encoder_attention_heads, **kind)
-    decoder = TransformerDecoderSpec(config.decoder_layers, config.decoder_attention_heads, **kind)
+    # The attention that it reports is then the mean of all heads of the last layer.
+    decoder = TransformerDecoderSpec(config.decoder_layers, config.decoder_attention_heads, **kind, alignment_heads=0)
     encoder.embeddings[0].weight = _array(model.encoder.source_table(group))
     decoder.embeddings.weight = _array(model.target_embedding().of(group).weight[:size])
     decoder.projection.weight = _array(model.output_projection().of(group).weight[:size])

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,10 +14,12 @@ from hf_mlmt.checkpoints.opening import open_model
 from hf_mlmt.checkpoints.prefixes import prefix_text
 from hf_mlmt.data.encoded import Example
 from hf_mlmt.errors import UserError
-from hf_mlmt.model.decoding import Source, check_length, decode
+from hf_mlmt.model.decoding import Source, decode
+from hf_mlmt.model.engine import Engine, attention_of
 from hf_mlmt.model.gnmt import GnmtConfig
 from hf_mlmt.model.modeling import HEAD_MASKS
-from hf_mlmt.model.text import decode_texts, encode_texts
+from hf_mlmt.model.sentences import Segment
+from hf_mlmt.model.text import encode_texts
 from hf_mlmt.settings.pairs import Pair
 
 KINDS = ("encoder", "decoder_self", "cross")  # of attention
@@ -25,6 +29,25 @@ Gates = Mapping[str, Tensor]  # for each kind, [layers, heads] or [layers, rows,
 def head_masks(gates: Gates | None) -> dict[str, Tensor]:
     """Return gates as the arguments of the model."""
     return {mask: gates[kind] for mask, kind in zip(HEAD_MASKS, KINDS, strict=True)} if gates else {}
+
+
+def segments_of(pair: Pair, texts: Sequence[str]) -> list[Segment]:
+    """Return a pair's source sentences as an engine takes them."""
+    return [Segment(text, pair.tgt, f"Sentence {number} of {pair}", pair.src) for number, text in enumerate(texts, 1)]
+
+
+@dataclass(frozen=True)
+class _WithPrefix(Engine):
+    template: str = ""
+
+    def sources(self, segments: Sequence[Segment]) -> list[Source]:
+        texts = [prefix_text(self.template, Pair(str(one.source), str(one.language))) + one.text for one in segments]
+        sources = super().sources([one._replace(text=text) for one, text in zip(segments, texts, strict=True)])
+        if self.config.names_target_in_decoder or not texts:
+            return sources
+        # The text takes the place of the model's own tag or prefix.
+        rows = self.tokenizer(texts, verbose=False)["input_ids"]
+        return [Source(ids, source.language_id) for ids, source in zip(rows, sources, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -58,21 +81,15 @@ class Translator:
         for pair in pairs:
             self.sources(pair, ["."])
 
+    def engine(self, **generate: Any) -> Engine:
+        """Return what translates segments with these arguments of `generate`."""
+        model, tokenizer = self.checkpoint
+        parts = model.config, tokenizer, partial(decode, model, **generate), attention_of(model)
+        return Engine(*parts) if self.prefix is None else _WithPrefix(*parts, template=self.prefix)
+
     def sources(self, pair: Pair, texts: Sequence[str]) -> list[Source]:
         """Return sentences as the encoder takes them."""
-        config, tokenizer = self.checkpoint.config, self.checkpoint.tokenizer
-        marks = config.marks(*pair)
-        if self.prefix is None:
-            rows = encode_texts(tokenizer, config, texts)
-        elif config.names_target_in_decoder:
-            rows = encode_texts(tokenizer, config, [prefix_text(self.prefix, pair) + text for text in texts])
-        else:
-            marks, prefixed = (
-                marks._replace(before_source=()),
-                [prefix_text(self.prefix, pair) + text for text in texts],
-            )
-            rows = tokenizer(prefixed, verbose=False)["input_ids"]
-        return [Source(marks.source(ids), marks.language_id) for ids in rows]
+        return self.engine().sources(segments_of(pair, texts))
 
     def examples(self, pair: Pair, sources: Sequence[str], targets: Sequence[str]) -> list[Example]:
         """Return sentence pairs as the model is trained on them."""
@@ -84,8 +101,5 @@ class Translator:
 
     def translate(self, pair: Pair, texts: Sequence[str], beams: int, gates: Gates | None = None) -> list[str]:
         """Translate each text as one segment."""
-        (model, tokenizer), sources = self.checkpoint, self.sources(pair, texts)
-        for number, source in enumerate(sources, 1):
-            check_length(model.config, source.ids, f"Sentence {number} of {pair}")
-        outputs = decode(model, sources, num_beams=beams, **head_masks(gates))  # type: ignore[arg-type]
-        return decode_texts(tokenizer, model.config, [found[0] for found in outputs])
+        engine = self.engine(num_beams=beams, **head_masks(gates))
+        return [found[0].text for found in engine.translate(segments_of(pair, texts))]

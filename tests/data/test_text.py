@@ -1,8 +1,9 @@
 import pytest
 
 from hf_mlmt import load_corpus
-from hf_mlmt.data.text import clean, detokenize
+from hf_mlmt.data.text import detokenize
 from hf_mlmt.data.tokenization import looks_tokenized
+from hf_mlmt.model.cleaning import clean
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from transformers.pipelines.pt_utils import KeyDataset
 
 import hf_mlmt
 from hf_mlmt.model.decoding import LengthWarning, Source, decode
-from hf_mlmt.model.sentences import Segment, by_sentence
+from hf_mlmt.model.sentences import Segment, Translation, by_sentence
 from tests.toy import random_model
 
 
@@ -30,7 +30,7 @@ def test_strings_lists_generators_and_dataset_columns(translator):
 
 
 def test_a_stream_is_read_one_window_at_a_time_and_keeps_its_order(translator, monkeypatch):
-    monkeypatch.setattr("hf_mlmt.model.pipeline.WINDOW", 3)
+    monkeypatch.setattr("hf_mlmt.model.engine.WINDOW", 3)
     sources = iter(["two six", "five one seven two"] * 4)
     results = translator(sources, tgt_lang="de")
     assert texts(next(results)[0] for _ in range(4)) == ["zwei sechs", "fünf eins sieben zwei"] * 2
@@ -78,19 +78,21 @@ def test_a_stream_gives_its_good_inputs_before_the_error(translator):
     ("text", "source", "target", "expected"),
     [
         ("Ask Dr. Lee.  Is he in? Yes.", "en", "de", "<Ask Dr. Lee.>  <Is he in?> <Yes.>"),
+        ("1. Run `a. B` now. See b.org/A.", "en", "de", "<1. Run `a. B` now.> <See b.org/A.>"),
+        ("<li>One</li><li><b>Two.</b> Six</li>", "en", "de", "<<li>One</li>><<li><b>Two.</b>> <Six</li>>"),
         ("你好。再见。", "zh-cn", "en", "<你好。> <再见。>"),
         ("你好。再见。", "zh-cn", "ja", "<你好。><再见。>"),
     ],
 )
 def test_sentences_are_translated_one_by_one(text, source, target, expected):
-    bracketed = by_sentence(lambda segments: ([f"<{segment.text}>"] for segment in segments))
-    assert list(bracketed([Segment(text, target, "", source)])) == [[expected]]
+    bracketed = by_sentence(lambda segments: ([Translation(f"<{segment.text}>")] for segment in segments))
+    assert list(bracketed([Segment(text, target, "", source)])) == [[Translation(expected)]]
 
 
-@given(st.lists(st.text('Ab. ?\n\r\t\u2028。é"', max_size=30), max_size=4))
+@given(st.lists(st.text('Ab. ?\n\r\t\u2028。é"</p>`-', max_size=30), max_size=4))
 def test_splitting_loses_nothing(documents):
-    copied = by_sentence(lambda segments: ([segment.text] for segment in segments))
-    assert list(copied(Segment(text, "ja", "") for text in documents)) == [[text] for text in documents]
+    copied = by_sentence(lambda segments: ([Translation(segment.text)] for segment in segments))
+    assert list(copied(Segment(text, "ja", "") for text in documents)) == [[Translation(text)] for text in documents]
 
 
 def test_defaults_and_generation_arguments(trained):
@@ -122,4 +124,4 @@ def test_the_length_limit_follows_each_source_and_is_reported(beams):
     model.decoder.output[0].bias.data[3] = -100  # never ends by itself
     with pytest.warns(LengthWarning, match="2 of 2 translations"):
         short, long = decode(model, [Source([4, 9, 3]), Source([4, *[9] * 8, 3])], num_beams=beams)
-    assert (len(short[0]), len(long[0])) == (29, 50)
+    assert (len(short[0].ids), len(long[0].ids)) == (29, 50)

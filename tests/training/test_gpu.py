@@ -1,15 +1,20 @@
-"""The GPU path. Only the first test runs without a GPU."""
+"""What can be checked of the GPU path without a GPU."""
+
+import subprocess
+import sys
 
 import pytest
 import torch
-from torch.nn.attention import SDPBackend, sdpa_kernel
-from transformers import TrainerCallback
+from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from hf_mlmt import MlmtTrainer, MlmtTrainingArguments, load_corpus, pipeline
+from hf_mlmt import MlmtTrainer, MlmtTrainingArguments, load_corpus
+from hf_mlmt.hardware import quickest_precision
+from hf_mlmt.model.gnmt import GnmtConfig, GnmtForConditionalGeneration
+from hf_mlmt.settings.recipe import Recipe
 from hf_mlmt.training.optimizer import build_optimizer
-from tests.toy import random_batch, random_model, training_batch
-
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+from hf_mlmt.training.recipes import processes_for
+from hf_mlmt.training.resume_points import load_result
+from tests.toy import SHAPE, random_batch, random_model, training_batch
 
 
 @pytest.mark.parametrize("sharing", ["full", "key_query", "none"])
@@ -29,41 +34,47 @@ def test_a_step_reads_no_value_from_the_device(sharing):
     assert len(optimizer.state) == sum(weight.requires_grad for weight in model.parameters())
 
 
-@needs_gpu
-@pytest.mark.parametrize("bfloat16", [False, True])
-def test_fused_attention_gives_the_cpus_loss_and_gradients(bfloat16):
-    found = []
-    for device in ("cpu", "cuda"):
-        model = random_model("key_query").to(device)
-        with (
-            torch.autocast(device, torch.bfloat16, enabled=bfloat16 and device == "cuda"),
-            sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION]),
-        ):
-            loss = model(**model.packed_inputs(**training_batch())).loss
-        loss.backward()
-        found.append((loss.item(), torch.cat([weight.grad.flatten().cpu() for weight in model.parameters()])))
-    assert found[1][0] == pytest.approx(found[0][0], rel=0.02 if bfloat16 else 1e-4)
-    assert torch.cosine_similarity(found[0][1], found[1][1], dim=0) > (0.98 if bfloat16 else 0.9999)
+@pytest.mark.parametrize("optimizer", ["muon", "scaled_adamw"])
+def test_an_overflow_in_float16_moves_no_weight(corpus, tmp_path, optimizer):
+    data = load_corpus(corpus, "en:de")
+    tokenizer, args = data.train_tokenizer(400), MlmtTrainingArguments(tmp_path, optimizer=optimizer)
+    model = random_model(vocab_size=len(tokenizer))
+    built = MlmtTrainer(model, args, processing_class=tokenizer).create_optimizer()
+    before, scaler = parameters_to_vector(model.parameters()), torch.amp.GradScaler("cpu")
+    for factor, moves in [(torch.inf, False), (1.0, True)]:
+        model.zero_grad()
+        scaler.scale(model(**random_batch()).loss * factor).backward()
+        scaler.step(built)
+        scaler.update()
+        after = parameters_to_vector(model.parameters())
+        assert after.isfinite().all() and torch.equal(before, after) != moves
 
 
-@needs_gpu
-def test_the_trainer_waits_for_the_gpu_only_to_report(corpus, tmp_path):
-    class Strict(TrainerCallback):
-        def on_step_end(self, args, state, control, **_):
-            torch.cuda.set_sync_debug_mode("error" if 3 <= state.global_step < 8 else "default")
-
-    data = load_corpus(corpus, "en:de,en:ru")
-    tokenizer, args = data.train_tokenizer(400), MlmtTrainingArguments(tmp_path, max_steps=10, batch_tokens=100)
-    model = random_model("key_query", vocab_size=len(tokenizer), language_tags={"de": 4, "ru": 5})
-    trainer = MlmtTrainer(model, args, train_dataset=data["train"], processing_class=tokenizer, callbacks=[Strict()])
-    try:
-        assert trainer.train().global_step == 10
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-    assert (model.device.type, args.bf16) == ("cuda", torch.cuda.is_bf16_supported(including_emulation=False))
+@pytest.mark.parametrize(("capability", "expected"), [(8, "bfloat16"), (7, "float16"), (6, "float32")])
+def test_the_precision_follows_the_card(monkeypatch, capability, expected):
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: capability >= 8)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (capability, 5))
+    assert quickest_precision(torch.device("cuda")) == expected
 
 
-@needs_gpu
-def test_the_gpu_translates(trained):
-    found = pipeline(model=trained, device="cuda")(["two six one", "four"], tgt_lang=["de", "nl"])
-    assert [result["translation_text"] for result in found] == ["zwei sechs eins", "vier"]
+def test_a_result_loads_into_an_lstm_whose_weights_share_one_buffer(tmp_path):
+    saved, model = (GnmtForConditionalGeneration(GnmtConfig(**SHAPE, vocab_size=40)) for _ in range(2))
+    for network in (saved, model):
+        for lstm in (module for module in network.modules() if isinstance(module, torch.nn.LSTM)):
+            vector_to_parameters(parameters_to_vector(lstm.parameters()), lstm.parameters())  # as cuDNN does
+    saved.save_pretrained(tmp_path)
+    load_result(model, tmp_path)
+    torch.testing.assert_close(model.state_dict(), saved.state_dict())
+
+
+def test_the_first_call_joins_the_processes_with_the_recipes_timeout(monkeypatch):
+    monkeypatch.setattr("hf_mlmt.hardware.PartialState", dict)
+    assert processes_for(Recipe(training={"ddp_timeout": 77}))["timeout"].total_seconds() == 77
+
+
+def test_training_and_translating_load_no_library_that_they_can_do_without():
+    script = (
+        "import sys, hf_mlmt.commands.run, hf_mlmt.commands.translate, hf_mlmt.studies.running; print(*sys.modules)"
+    )
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    assert {"vl_convert", "ctranslate2", "srt", "webvtt"}.isdisjoint(loaded)

@@ -10,6 +10,7 @@ from hf_mlmt import pipeline, specialize
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
 from hf_mlmt.model.decoding import LengthWarning
 from hf_mlmt.model.sentences import Segment
+from hf_mlmt.translation import ctranslate2_device
 from hf_mlmt.translation.ctranslate2_engine import Exported
 from hf_mlmt.translation.ctranslate2_format import write_export
 from tests.toy import PLAN, random_model
@@ -22,6 +23,11 @@ MARIAN |= {"positions": "sinusoids"}
 @pytest.fixture
 def checkpoint(trained, tmp_path):
     return shutil.copytree(trained, tmp_path / "model", ignore=shutil.ignore_patterns("checkpoints"))
+
+
+def translated(export, texts, language, beams):
+    segments = [Segment(text, language, "") for text in texts]
+    return [found[0].text for found in Exported(export).engine(language, beams).translate(segments)]
 
 
 def random_with(trained, sharing, **changes):
@@ -62,7 +68,7 @@ def test_int8_leaves_the_model_alone_and_serves_every_group(trained, tmp_path):
     write_export(Checkpoint(model, translator.tokenizer), tmp_path, "int8", "fingerprint")
     torch.testing.assert_close(model.state_dict(), specialize(translator.model).state_dict(), atol=0, rtol=0)
     for language, expected in {"de": "zwei sechs", "nl": "twee zes", "ru": "два шесть"}.items():
-        assert list(Exported(tmp_path).translate([Segment("two six", language, "")], language, 5)) == [[expected]]
+        assert translated(tmp_path, ["two six"], language, 5) == [expected]
 
 
 @pytest.mark.parametrize("beams", [2, 3, 4])
@@ -72,7 +78,7 @@ def test_poor_hypotheses_that_end_early_do_not_cut_the_best_one(trained, tmp_pat
         for bias in translator.model.output_biases():
             bias[translator.model.config.eos_token_id] += 3
     write_export(Checkpoint(translator.model, translator.tokenizer), tmp_path, "float32", "fingerprint")
-    assert list(Exported(tmp_path).translate([Segment(text, "de", "")], "de", beams)) == [["acht sieben fünf zwei"]]
+    assert translated(tmp_path, [text], "de", beams) == ["acht sieben fünf zwei"]
 
 
 def test_a_translation_that_never_ends_stops_where_the_torch_engines_does(trained, tmp_path):
@@ -82,8 +88,8 @@ def test_a_translation_that_never_ends_stops_where_the_torch_engines_does(traine
     with pytest.warns(LengthWarning, match="2 of 2"):
         expected = pipeline(model=model, tokenizer=tokenizer)(texts, tgt_lang="nl", num_beams=1)
     with pytest.warns(LengthWarning, match="2 of 2"):
-        found = list(Exported(tmp_path).translate([Segment(text, "nl", "") for text in texts], "nl", 1))
-    assert found == [[result["translation_text"]] for result in expected]
+        found = translated(tmp_path, texts, "nl", 1)
+    assert found == [result["translation_text"] for result in expected]
 
 
 @pytest.mark.parametrize("options", [["--beams", 1], [], ["--quantization", "int8"]])
@@ -140,3 +146,14 @@ def test_an_export_stands_alone_and_replaces_an_earlier_one(mlmt, checkpoint, tm
 def test_mistakes_get_one_message(mlmt, checkpoint, monkeypatch, arguments, message):
     monkeypatch.chdir(checkpoint)
     assert message in mlmt(arguments[0], checkpoint, *arguments[1:], code=2).err
+
+
+@pytest.mark.parametrize("has_cublas", [True, False])
+def test_each_process_takes_its_own_gpu_if_cublas_is_there(monkeypatch, caplog, has_cublas):
+    monkeypatch.setattr(ctranslate2_device, "has_accelerator", lambda: True)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 3)
+    monkeypatch.setattr(ctranslate2_device, "CUBLAS", "libm.so.6" if has_cublas else "libabsent.so")
+    options = ctranslate2_device.device_options()
+    assert (options["device"], options.get("device_index")) == (("cuda", 3) if has_cublas else ("cpu", None))
+    assert ("pip install nvidia-cublas-cu12" in caplog.text) != has_cublas

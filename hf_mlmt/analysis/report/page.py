@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-import vl_convert
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from hf_mlmt.analysis.clusters import FEWEST_FOR_TSNE
@@ -21,6 +20,8 @@ _OPTIONAL_FIGURES = ("interference", "help", "agreement", "languages", "together
 
 def write_report(folder: Path, analysis: Analysis, curve: dict[str, Any] | None = None) -> None:
     """Write the page, the figures and the tables into an analysis's folder."""
+    import vl_convert  # here, so that training and translating work without it
+
     findings, found = analysis.findings, analysis.planning.interference
     tables, figures = all_tables(findings, found, curve), all_figures(findings, found, curve)
     for name, rows in tables.items():

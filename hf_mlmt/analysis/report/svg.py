@@ -3,13 +3,13 @@
 import re
 from typing import Any
 
-import vl_convert
-
 _NUMBERED_ID = re.compile(r'(?:(?<= id=")|(?<=="url\(#))(?:gradient_|clip)\d+')
 
 
 def draw(figure: dict[str, Any]) -> str:
     """Return a figure as SVG."""
+    import vl_convert  # here, so that training and translating work without it
+
     # Vega numbers its ids through the whole process, so a resumed run would write other bytes.
     numbers: dict[str, int] = {}
     svg = vl_convert.vegalite_to_svg(figure)
