@@ -106,7 +106,8 @@ def run(options: Options) -> dict[str, Any]:
 
 
 def _scores(model: Path, data: Path) -> dict[str, Any]:
-    test = ScoredSet(str(model), data_settings(source=data, pairs=PAIRS), Scoring(beams=1, engine="ctranslate2"))
-    found = {pair.tgt: test.run(pair)[1] for pair in test.pairs}
+    test = ScoredSet(data_settings(source=data, pairs=PAIRS), Scoring(beams=1, engine="ctranslate2"))
+    system = test.system(str(model))
+    found = {pair.tgt: test.score(pair, system.translate(pair)) for pair in test.pairs}
     each = {metric: {name: round(found[name][metric], 1) for name in found} for metric in ("chrf", "bleu")}
     return each | {"mean chrf": round(fmean(scores["chrf"] for scores in found.values()), 1)}

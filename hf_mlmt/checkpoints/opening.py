@@ -61,6 +61,11 @@ def open_model(
     return checkpoint
 
 
+def check_model(name: str) -> None:
+    """Refuse a name that is no model's, without loading any weights."""
+    _model_type(name, {})
+
+
 def is_stored_as_ours(name: str | PathLike[str]) -> bool:
     """Return whether a checkpoint is opened without being converted."""
     return _model_type(name, {}).startswith(MlmtConfig.model_type)

@@ -144,7 +144,7 @@ def translate(
 
 @app.command()
 def evaluate(
-    model: options.Model,
+    model: Annotated[str, Argument(metavar="MODEL", help="A folder or a Hub id, or a file of translations.")],
     data: options.Data = None,
     pairs: options.Pairs = None,
     split: options.Split = "test",
@@ -152,7 +152,7 @@ def evaluate(
     sentences: Annotated[int | None, Option(callback=options.in_range, help="Score only so many of each pair.")] = None,
     tokenize: Annotated[str | None, Option(help="sacrebleu's tokenizer; by default it suits the text.")] = None,
     prefix: options.Prefix = None,
-    against: Annotated[str | None, Option(metavar="MODEL", help="Test the difference from this model.")] = None,
+    against: Annotated[str | None, Option(metavar="MODEL", help="Test the difference from this model or file.")] = None,
     analysis: Annotated[Path | None, Option(metavar="DIR", help="This model's analysis, for masking.")] = None,
     mask_heads: Annotated[
         float | None, Option(callback=options.in_range, metavar="FRACTION", help="Mask these heads.")
@@ -165,12 +165,12 @@ def evaluate(
     config: options.DataConfig = None,
     settings: options.DataSettings = None,
 ) -> None:
-    """Score a model with BLEU and chrF."""
+    """Score a model, or its translations, with BLEU and chrF, and look for faults."""
     if (analysis is None) == (mask_curve or mask_heads is not None):
         raise UserError("--mask-heads and --mask-curve need --analysis DIR, and --analysis needs one of them.")
     if mask_curve and (against or output or mask_heads is not None):
         raise UserError("--mask-curve cannot be combined with --mask-heads, --against or --output.")
-    if card and (analysis or not Path(model).is_dir()):
+    if card and (analysis or not Path(model, "config.json").exists()):
         raise UserError("--card needs a model in a folder, with no heads masked.")
     reading = options.data_settings(data, pairs, settings, config)
     from hf_mlmt.commands.evaluate import Masking, add_to_card, evaluate, masking_curve
@@ -188,6 +188,7 @@ def evaluate(
         printing.curve(result["rows"], analysis)
     else:
         printing.scores(result["pairs"])
+        printing.faults(result["pairs"])
     if card:
         add_to_card(model, reading, split, result["pairs"])
 

@@ -107,6 +107,8 @@ def training_summary(summary: dict[str, Any], out: Path) -> None:
         f" The best dev loss was {summary['dev_loss']:.3f}, at step {summary['best_step']}." if summary["dev"] else ""
     )
     say(f"Trained for {summary['steps']:,} steps at {speed:,.0f} target tokens per second.{best} The model is in {out}")
+    if "advice" in summary:
+        say(f"{summary['advice']} The learning curves are in {out / 'curves.svg'}")
 
 
 def scores(pairs: dict[str, dict[str, Any]]) -> None:
@@ -126,6 +128,24 @@ def scores(pairs: dict[str, dict[str, Any]]) -> None:
         for signature in signatures:
             users = [pair for pair, found in pairs.items() if found[key] == signature]
             say(f"{name}: {signature}" + (f" ({', '.join(users)})" if len(signatures) > 1 else ""))
+
+
+def faults(pairs: dict[str, dict[str, Any]]) -> None:
+    """Print each pair's length ratio and shares of faulty lines, and an example of each fault."""
+    from hf_mlmt.evaluation.checks import FAULTS
+
+    checks, titles = {pair: found["checks"] for pair, found in pairs.items()}, [one.replace("_", " ") for one in FAULTS]
+    rows = [
+        [pair, f"{one['length_ratio']:.2f}", *(f"{one[fault]:.1%}" for fault in FAULTS)] for pair, one in checks.items()
+    ]
+    say()
+    table(["pair", "length ratio", *titles], rows, ["length ratio", *titles])
+    for fault, title in zip(FAULTS, titles, strict=True):
+        pair = max(checks, key=lambda pair: checks[pair][fault])
+        for worst in checks[pair]["worst"].get(fault, [])[:1]:
+            say(f"The worst that is {title.replace('wrong', 'in the wrong')}: {pair}, sentence {worst['line']}")
+            for text in (worst["source"], worst["translation"]):
+                say(f"    {text[:150]}{'…' * (len(text) > 150)}")
 
 
 def curve(rows: list[dict[str, Any]], folder: Path) -> None:

@@ -15,11 +15,12 @@ from hf_mlmt.analysis.importance import Scores
 from hf_mlmt.analysis.masking import CURVE_FRACTIONS, ORDERS, gates_without
 from hf_mlmt.analysis.report.page import write_report
 from hf_mlmt.checkpoints.files import CARD
-from hf_mlmt.checkpoints.opening import fingerprint_of, open_model
+from hf_mlmt.checkpoints.opening import check_model, fingerprint_of, open_model
 from hf_mlmt.checkpoints.recipes import recorded_source
 from hf_mlmt.data.split import Split
 from hf_mlmt.errors import UserError, unknown
-from hf_mlmt.evaluation.scored_set import ScoredSet, Scoring
+from hf_mlmt.evaluation.given import are_translations, file_name
+from hf_mlmt.evaluation.scored_set import ScoredSet, Scoring, System
 from hf_mlmt.evaluation.significance import correct_for_pairs, paired_bootstrap
 from hf_mlmt.hardware import claim_for_all, processes
 from hf_mlmt.model.decoding import LengthWarning
@@ -32,7 +33,6 @@ from hf_mlmt.storage.atomic import write_text
 from hf_mlmt.storage.versions import write_json
 from hf_mlmt.training.reading import settings_for, trained_with
 from hf_mlmt.training.trained_sentences import refuse_if_trained
-from hf_mlmt.translation.translator import Translator
 
 log = logging.getLogger(__name__)
 
@@ -57,18 +57,23 @@ def _check_held_out(model: str, data: DataSettings, split: Split) -> None:
         )
 
 
-def _scored_set(model: str, data: DataSettings, scoring: Scoring) -> ScoredSet:
-    test = ScoredSet(model, data := settings_for(model, data), scoring)
+def _opened(model: str, data: DataSettings, scoring: Scoring) -> tuple[ScoredSet, System]:
+    if are_translations(model):
+        return (test := ScoredSet(data, scoring)), test.system(model)
+    check_model(model)  # before any data is read
+    test = ScoredSet(data := settings_for(model, data), scoring)
     _check_held_out(model, data, test.split)
-    return test
+    return test, test.system(model, scoring.prefix)
 
 
-def _importance(model: str, test: ScoredSet, analysis: Path) -> dict[Pair, Scores]:
+def _importance(model: str, system: System, analysis: Path) -> dict[Pair, Scores]:
+    if system.translator is None:
+        raise UserError(f"{model} holds translations, and only a model has heads to mask.")
     folder = AnalysisFolder(analysis)
     importance, recorded = folder.importance(), folder.weights()
-    if fingerprint_of(model, test.translator.checkpoint.model).as_recorded(recorded) != recorded:
+    if fingerprint_of(model, system.translator.checkpoint.model).as_recorded(recorded) != recorded:
         raise UserError(f"{analysis} holds the analysis of another model, {folder.scope().model}.")
-    for pair in test.pairs:
+    for pair in system.test.pairs:
         if pair not in importance:
             raise unknown("pair", pair, map(str, importance), f"in the analysis {analysis}")
     return importance
@@ -85,11 +90,9 @@ def evaluate(
     """Return each pair's scores. `output` gets them too, with the sources, translations and references."""
     if masking and masking.order not in ORDERS:
         raise unknown("order", masking.order, ORDERS)
-    test = _scored_set(model, data, scoring)
-    importance = _importance(model, test, masking.analysis) if masking else {}
-    baseline = None if against is None else Translator.load(against, processes().device)
-    if baseline:
-        baseline.prepare_for(test.pairs)
+    test, system = _opened(model, data, scoring)
+    importance = _importance(model, system, masking.analysis) if masking else {}
+    if baseline := None if against is None else test.system(against):
         refuse_if_trained(str(against), test.split)
     with claim_for_all(output, SCORES) if output else nullcontext():
         found = []
@@ -97,10 +100,10 @@ def evaluate(
             gates = None
             if masking:
                 gates = gates_without(importance[pair], masking.fraction, masking.order, test.pairs.index(pair))
-            translations, scores = test.run(pair, gates)
+            translations = system.translate(pair, gates)
+            scores = test.score(pair, translations) | {"checks": test.check(pair, translations)}
             if baseline:
-                sources, references = test.texts[pair]
-                others = baseline.translate(pair, sources, scoring.beams)
+                others, references = baseline.translate(pair), test.texts[pair][1]
                 scores["against"] = paired_bootstrap(translations, others, references, pair.tgt, test.tokenizers[pair])
             found.append((pair, (translations, scores)))
         results = dict(gather_object(found))
@@ -115,7 +118,7 @@ def evaluate(
                     "translation": results[pair][0],
                     "reference": references,
                 }.items():
-                    write_text(output / f"{pair.src}_{pair.tgt}.{name}.txt", "".join(f"{line}\n" for line in lines))
+                    write_text(output / file_name(pair, name), "".join(f"{line}\n" for line in lines))
     return by_pair
 
 
@@ -130,18 +133,18 @@ def add_to_card(model: str, data: DataSettings, split: str, scores: dict[str, di
 
 def masking_curve(model: str, data: DataSettings, scoring: Scoring, analysis: Path) -> dict[str, Any]:
     """Return the scores as more heads are masked, in each order. The curve joins the analysis and its report."""
-    test, folder = _scored_set(model, data, scoring), AnalysisFolder(analysis)
-    importance, rows = _importance(model, test, analysis), []
+    (test, system), folder = _opened(model, data, scoring), AnalysisFolder(analysis)
+    importance, rows = _importance(model, system, analysis), []
     with claim_for_all(analysis, MARKER):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", LengthWarning)  # expected of a model without its best heads
             for number, pair in enumerate(test.mine, 1):
                 log.info(f"[{number}/{len(test.mine)}] {pair}: {1 + len(ORDERS) * len(CURVE_FRACTIONS)} passes")
-                whole = test.run(pair)[1]
+                whole = test.score(pair, system.translate(pair))
                 for order in ORDERS:
                     for fraction in (0.0, *CURVE_FRACTIONS):
                         gates = gates_without(importance[pair], fraction, order, seed=test.pairs.index(pair))
-                        scores = test.run(pair, gates)[1] if fraction else whole
+                        scores = test.score(pair, system.translate(pair, gates)) if fraction else whole
                         point = {"pair": str(pair), "order": order, "fraction": fraction}
                         rows.append(point | {name: scores[name] for name in ("bleu", "chrf")})
         sentences = sum(len(sources) for sources, _ in test.texts.values())

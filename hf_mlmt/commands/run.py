@@ -41,7 +41,7 @@ def run(recipe: Recipe, out: Path) -> Outcome | None:
     """Run each step that is not done yet. Only the first process gets a result."""
     check_recipe(recipe)
     target = destination_of(recipe, out)  # uploaded once the card has the scores
-    summary = train(recipe.updated(training={"push_to_hub": False}) if target else recipe, out)
+    summary = train(recipe.updated(training={"push_to_hub": False}) if target else recipe, out, may_extend=False)
     corpus = Corpus(settings_for(str(out), recipe.data))
     test = corpus.available("test")
     split = "test" if all(len(test.of(pair)) for pair in corpus.pairs) else "dev"

@@ -2,13 +2,13 @@
 
 import logging
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 from accelerate.utils import broadcast_object_list
 from transformers import set_seed
 
 from hf_mlmt.analysis.interference import measure_interference, obstacle_to_probing
+from hf_mlmt.analysis.run_summary import summarize
 from hf_mlmt.checkpoints.building import new_model
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
 from hf_mlmt.checkpoints.opening import fingerprint_of, open_model
@@ -16,15 +16,18 @@ from hf_mlmt.checkpoints.specialize import specialize
 from hf_mlmt.checkpoints.transfer import SIDES, freeze_part, from_parent, ready_for
 from hf_mlmt.data.corpus import Corpus
 from hf_mlmt.data.inspection import warn_before_training
+from hf_mlmt.data.monolingual import monolingual_files
 from hf_mlmt.errors import UserError
 from hf_mlmt.hardware import claim_for_all, processes
 from hf_mlmt.model.sharing import plan_sharing
 from hf_mlmt.publish.hub import destination_of, push_once
 from hf_mlmt.publish.provenance import Provenance
 from hf_mlmt.publish.trainer import MlmtTrainer
-from hf_mlmt.settings.recipe import Recipe
-from hf_mlmt.storage.run_folder import PARENT, REQUEST, SENTENCES, RunFolder
-from hf_mlmt.training import resume_points
+from hf_mlmt.settings.recipe import BUDGETS, Recipe
+from hf_mlmt.storage.digests import digest, file_digest
+from hf_mlmt.storage.run_folder import MONOLINGUAL, PARENT, REQUEST, SENTENCES, RunFolder, different_run
+from hf_mlmt.training import back_translation, resume_points
+from hf_mlmt.training.back_translation import BackTranslation
 from hf_mlmt.training.defaults import Scale
 from hf_mlmt.training.prior import start_from_frequencies
 from hf_mlmt.training.reading import as_recorded, data_to_train_on
@@ -34,21 +37,26 @@ from hf_mlmt.translation.translator import Translator
 log = logging.getLogger(__name__)
 
 
-def train(request: Recipe, out: Path) -> dict[str, Any]:
-    """Train, resume, or find the run done, and upload it if asked. Returns its summary."""
+def train(request: Recipe, out: Path, may_extend: bool = True) -> dict[str, Any]:
+    """Train, resume, or find the run done, and upload it if asked. Returns its summary.
+
+    With `may_extend`, a finished run goes on if the request differs from its own only by a larger budget.
+    """
     check_recipe(request)
     destination = destination_of(request, out)
-    summary = _train(request, out)
+    summary = _train(request, out, may_extend)
     if destination and processes().is_main_process:
         push_once(out, destination)
     return summary
 
 
-def _train(request: Recipe, out: Path) -> dict[str, Any]:
+def _train(request: Recipe, out: Path, may_extend: bool = False) -> dict[str, Any]:
     state, folder = processes_for(request), RunFolder(out)
     with state.main_process_first():
         corpus = Corpus(data_to_train_on(request, out))
         inputs = {SENTENCES: corpus.fingerprint()}
+    if files := monolingual_files(request.data, corpus.targets):
+        inputs[MONOLINGUAL] = digest({language: list(map(file_digest, own)) for language, own in files.items()})
     parent = None
     if (name := request.training.init_from) is None:
         _check_sharing(request, corpus)
@@ -57,10 +65,11 @@ def _train(request: Recipe, out: Path) -> dict[str, Any]:
         inputs[PARENT] = fingerprint_of(name, parent.model).as_recorded(folder.inputs().get(PARENT))
     scale = Scale.of(corpus["train"], request.training, state.device, state.num_processes)
 
-    with claim_for_all(out, REQUEST):
+    with claim_for_all(out, back_translation.MARKER if files and not (out / REQUEST).exists() else REQUEST):
         state.wait_for_everyone()
-        recorded = folder.recorded(request, inputs, scale.batches_per_step)
-        if recorded is not None and (summary := folder.summary()) is not None:
+        extends = may_extend and folder.differs_only_in_budget(request) and resume_points.has_ended(out / "checkpoints")
+        recorded = folder.recorded(request, inputs, scale.batches_per_step, any_budget=extends)
+        if recorded is not None and not extends and (summary := folder.summary()) is not None:
             if state.is_main_process:
                 resume_points.restore_result(
                     out, summary["steps"] if summary["best_step"] is None else summary["best_step"]
@@ -69,28 +78,57 @@ def _train(request: Recipe, out: Path) -> dict[str, Any]:
             return summary
         if state.is_main_process:
             warn_before_training(corpus)
-        recipe = recorded or resolve(request, parent, scale, state.device.type == "cpu")
+        budget = request.training.model_dump(include=set(BUDGETS))
+        if files:
+            spent = BackTranslation(request, corpus, out).run(inputs, _train)
+            budget["minutes"] = budget["minutes"] and max(budget["minutes"] - spent, budget["minutes"] / 2)
+            scale = Scale.of(corpus["train"], request.training, state.device, state.num_processes)
+        if recorded is None:
+            recipe = resolve(request.updated(training=budget), parent, scale, state.device.type == "cpu")
+        else:
+            recipe = (
+                recorded.updated(training=budget | {"replanned": None}) if extends or budget["minutes"] else recorded
+            )
         if parent and recipe.model.budget:
             recipe = _with_measured_plan(recipe, parent := ready_for(parent, corpus), corpus)
         recipe = broadcast_object_list([as_recorded(recipe, corpus)])[0]
         checkpoint, parent = _starting_model(recipe, corpus, parent, out), None  # which frees what is not used of it
         trainer = _trainer(recipe, corpus, checkpoint, out)
-        trainer.resolve_budget()
-        steps = {name: getattr(trainer.args, name) for name in ("max_steps", "eval_steps", "save_steps")}
-        recipe = recipe.updated(training=steps | {"epochs": None, "minutes": None})
-        state.wait_for_everyone()
+
+        def record() -> None:
+            """The steps are known only once the trainer has planned them, and may change until the end."""
+            steps = {key: getattr(trainer.args, key) for key in ("max_steps", "replanned", "eval_steps", "save_steps")}
+            planned = recipe.updated(training=steps | {"epochs": None, "minutes": None})
+            trainer.provenance = Provenance.of(planned, planned.training.init_from)
+            state.wait_for_everyone()
+            if state.is_main_process:
+                folder.reopen()
+                folder.record(request, inputs, planned, scale.batches_per_step, keeps_request=not extends)
+                folder.write_recipe(planned)
+
+        def begin() -> None:
+            if extends:
+                _check_extension(trainer, out)
+            record()
+            log.info(_announcement(trainer))
+
+        trainer.parent = name
+        summary = summarize(trainer, trainer.train_in_claimed_folder(True, may_extend, begin).metrics)
+        record()
         if state.is_main_process:
-            if recorded is None:
-                folder.record(request, inputs, recipe, scale.batches_per_step)
-            folder.write_recipe(recipe)
-        trainer.parent, trainer.provenance = name, Provenance.of(recipe, recipe.training.init_from)
-        log.info(_announcement(trainer, corpus))
-        summary = _summary(trainer, trainer.train_in_claimed_folder(resume=True).metrics)
-        if state.is_main_process:
+            if trainer.args.replanned:  # the card has the recipe
+                trainer.write_card(out, out, trainer.dev_scores_at(trainer.result_step))
             _warn_if_unchanged(summary)
             folder.finish(summary)
         state.wait_for_everyone()
         return summary
+
+
+def _check_extension(trainer: MlmtTrainer, out: Path) -> None:
+    if (done := trainer.state.global_step) < trainer.state.max_steps:
+        raise different_run(out, "it had another budget, and stopped early, so more time would not help it")
+    if trainer.args.max_steps <= done:
+        raise different_run(out, f"it had another budget, and this one allows no more than its {done:,} steps")
 
 
 def _check_sharing(recipe: Recipe, corpus: Corpus) -> None:
@@ -140,13 +178,13 @@ def _trainer(recipe: Recipe, corpus: Corpus, checkpoint: Checkpoint, out: Path) 
     return trainer
 
 
-def _announcement(trainer: MlmtTrainer, corpus: Corpus) -> str:
+def _announcement(trainer: MlmtTrainer) -> str:
     config, args = trainer.model.config, trainer.args
     precision = "bfloat16" if args.bf16 else "float16" if args.fp16 else "float32"
     return (
         f"Training {trainer.model.num_parameters():,} weights ({config.d_model} wide, "
         f"{config.encoder_layers}+{config.decoder_layers} layers, {config.vocab_size:,} pieces) on "
-        f"{len(corpus['train']):,} sentence pairs for {args.max_steps:,} steps, "
+        f"{trainer.batch_plan().sentences:,} sentence pairs for {args.max_steps:,} steps, "
         f"in {precision} on {args.world_size} x {args.device.type}."
     )
 
@@ -157,15 +195,3 @@ def _warn_if_unchanged(summary: dict[str, Any]) -> None:
             "Fine-tuning never improved the dev score, so the model is saved with the weights that it started with. "
             "Try a lower training.learning_rate or model.dropout, in a new folder."
         )
-
-
-def _summary(trainer: MlmtTrainer, metrics: dict[str, float]) -> dict[str, Any]:
-    state, dev = trainer.state, trainer.dev_scores_at(trainer.result_step)
-    return {
-        "steps": state.global_step,
-        **{name: metrics[name] for name in ("resumed_from_step", "target_tokens", "train_seconds")},
-        "parameters": trainer.model.num_parameters(),
-        "best_step": state.best_global_step,
-        "dev_loss": fmean(scores["loss"] for scores in dev.values()) if dev else None,
-        "dev": {str(pair): scores for pair, scores in dev.items()},
-    }

@@ -74,6 +74,14 @@ class Corpus:
             self._splits[name] = Split(name, tuple(bitexts), partial(self._in_version_1, name))
         return self._splits[name]
 
+    def add_to_train(self, bitexts: Sequence[Bitext]) -> None:
+        """Add pairs that no source has, apart from those with a sentence of dev or of test."""
+        scored = list(self["dev"].bitexts)
+        with suppress(UserError):  # training needs no test split
+            scored += self._from_files("test")
+        added = held_out.without_sentences_of(bitexts, scored)
+        self._splits["train"] = Split("train", (*self["train"].bitexts, *added))
+
     def fingerprint(self) -> str:
         """Return a hash of the sentences of train and dev, which is the same on any machine."""
         return digest(self["train"].fingerprint(), self["dev"].fingerprint())

@@ -1,17 +1,22 @@
-"""A model together with the sentences to score it on."""
+"""The sentences to score, and the systems that translate them."""
 
 import logging
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from hf_mlmt.data.corpus import Corpus
 from hf_mlmt.data.sampling import spread
 from hf_mlmt.data.split import describe_dropped
+from hf_mlmt.evaluation.checks import LanguageGuesser, check
+from hf_mlmt.evaluation.given import are_translations, given_translations
 from hf_mlmt.evaluation.metric import bleu_for, none_if_tokenized, score
 from hf_mlmt.hardware import processes
 from hf_mlmt.model.decoding import DEFAULT_BEAMS
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.settings.recipe import DataSettings
+from hf_mlmt.translation.ctranslate2_engine import Exported
 from hf_mlmt.translation.ctranslate2_export import find_export
 from hf_mlmt.translation.translator import Gates, Translator, segments_of
 
@@ -36,30 +41,61 @@ def default_tokenizer(data: DataSettings, language: str, references: list[str]) 
 class ScoredSet:
     """The processes share the pairs: `mine` are this one's."""
 
-    def __init__(self, model: str, data: DataSettings, scoring: Scoring) -> None:
-        state, self.scoring = processes(), scoring
+    def __init__(self, data: DataSettings, scoring: Scoring) -> None:
+        state, self.scoring, self.encoding = processes(), scoring, data.encoding
         with state.main_process_first():
-            self.translator, corpus = Translator.load(model, state.device, scoring.prefix), Corpus(data)
-            self.translator.prepare_for(corpus.pairs)
-            self.exported = find_export(model, "float32") if scoring.engine == "ctranslate2" else None
+            corpus = Corpus(data)
             corpus.inventory.report_unread()
             self.split = corpus[scoring.split]
-        self.pairs, self.texts, self.tokenizers = corpus.pairs, {}, {}
+        self.pairs, self.positions, self.texts, self.tokenizers = corpus.pairs, {}, {}, {}
         for pair in self.pairs:
             part = self.split.of(pair)
             if dropped := part.dropped():
                 log.warning(f"{pair} {part.name}: not scored: {describe_dropped(dropped)}.")
-            self.texts[pair] = part.texts(spread(len(part), min(len(part), scoring.sentences or len(part))))
+            self.positions[pair] = spread(len(part), min(len(part), scoring.sentences or len(part)))
+            self.texts[pair] = part.texts(self.positions[pair])
             self.tokenizers[pair] = scoring.tokenize or default_tokenizer(data, pair.tgt, self.texts[pair][1])
             bleu_for(pair.tgt, self.tokenizers[pair])  # a tokenizer that is missing fails now
         self.mine = self.pairs[state.process_index :: state.num_processes]
 
-    def run(self, pair: Pair, gates: Gates | None = None) -> tuple[list[str], dict[str, Any]]:
-        """Return a pair's translations and their scores."""
+    def system(self, name: str, prefix: str | None = None) -> "System":
+        """Open a model, or read translations that were made elsewhere. What does not fit the pairs fails now."""
+        if are_translations(name):
+            given = {p: given_translations(name, self.split, p, self.positions[p], self.encoding) for p in self.pairs}
+            return System(self, given=given)
+        with processes().main_process_first():
+            translator = Translator.load(name, processes().device, prefix)
+            translator.prepare_for(self.pairs)
+            exported = find_export(name, "float32") if self.scoring.engine == "ctranslate2" else None
+        return System(self, translator, exported)
+
+    def score(self, pair: Pair, translations: list[str]) -> dict[str, Any]:
+        """Return BLEU and chrF."""
+        return score(translations, self.texts[pair][1], pair.tgt, self.tokenizers[pair])
+
+    def check(self, pair: Pair, translations: list[str]) -> dict[str, Any]:
+        """Return the faults of a pair's translations."""
         sources, references = self.texts[pair]
+        return check(sources, translations, references, self._guesser.leads(translations, pair.tgt))
+
+    @cached_property
+    def _guesser(self) -> LanguageGuesser:
+        return LanguageGuesser(self.texts)
+
+
+@dataclass(frozen=True)
+class System:
+    """What gives the translations of a scored set."""
+
+    test: ScoredSet
+    translator: Translator | None = None
+    exported: Exported | None = None
+    given: Mapping[Pair, list[str]] = field(default_factory=dict)
+
+    def translate(self, pair: Pair, gates: Gates | None = None) -> list[str]:
+        """Return the translations of a pair's sentences."""
+        sources, beams = self.test.texts[pair][0], self.test.scoring.beams
         if self.exported:
-            engine = self.exported.engine(pair.tgt, self.scoring.beams)
-            translations = [found[0].text for found in engine.translate(segments_of(pair, sources))]
-        else:
-            translations = self.translator.translate(pair, sources, self.scoring.beams, gates)
-        return translations, score(translations, references, pair.tgt, self.tokenizers[pair])
+            found = self.exported.engine(pair.tgt, beams).translate(segments_of(pair, sources))
+            return [translations[0].text for translations in found]
+        return self.translator.translate(pair, sources, beams, gates) if self.translator else self.given[pair]

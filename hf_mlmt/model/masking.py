@@ -38,7 +38,7 @@ class Masked:
         start = line_start(sentence)
         spans = _spans(rest := sentence[len(start) :], caution)
         unused = (str(number) for number in count(1) if str(number) not in _STAND_IN.findall(rest))
-        text, stand_ins, places = "", {}, []
+        text, stand_ins, places = "", {}, list[int]()
         for span, before in zip([*spans, None], _between(rest, spans), strict=True):
             if before.startswith(tuple(".,;:!?)")):  # no space is left before it
                 places = [min(place, len(text.rstrip())) for place in places]

@@ -38,10 +38,10 @@ def renew_card(
     """Write the card that is to replace the one in `out`. One that the user has edited only gets the new losses."""
     old, stamp = out / CARD, out / _STAMP
     is_edited = old.exists() and not (stamp.exists() and stamp.read_text() == file_digest(old))
-    if is_edited:
-        shutil.copyfile(old, staging / CARD)
-    else:
+    if not is_edited:
         write_card(staging, model, provenance)
+    elif staging != out:
+        shutil.copyfile(old, staging / CARD)
     record_losses(staging, public_names(provenance.recipe.data.source if provenance.recipe else []), losses)
     if not is_edited:
         write_text(staging / _STAMP, file_digest(staging / CARD))

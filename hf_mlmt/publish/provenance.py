@@ -48,6 +48,8 @@ def public_recipe(recipe: Recipe) -> Recipe:
     """Return a recorded recipe without its local paths, and without where the run was shown or sent."""
     sections = recipe.model_dump(exclude_none=True, exclude={"study": {"store"}})
     sections["data"]["source"] = [public_source(source) for source in recipe.data.source]
+    if recipe.data.monolingual:
+        sections["data"]["monolingual"] = [LOCAL_DATA]
     sections["training"] = {
         name: public_model(value) if name == "init_from" else value
         for name, value in sections["training"].items()

@@ -9,6 +9,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    PositiveInt,
     ValidationInfo,
     field_validator,
     model_validator,
@@ -20,10 +21,11 @@ from hf_mlmt.settings.ranges import check_ranges
 from hf_mlmt.settings.sources import Source
 
 FORMAT_VERSION = 2
+BUDGETS = ("max_steps", "epochs", "minutes")
 RECIPE = "recipe.yaml"  # beside a trained model
 # Training settings that say where a run is shown or sent, not what is trained.
 DESTINATIONS = ("run_name", "push_to_hub", "hub_model_id", "hub_private_repo", "hub_revision")
-_SWITCHES = ("balanced", "detokenize", "comparable", "keep_slipped", "untied")
+_SWITCHES = ("balanced", "detokenize", "comparable", "keep_slipped", "keep_noisy", "untied")
 Language = Annotated[str, AfterValidator(parse_language)]
 Side = Literal["encoder", "decoder"]
 Optimizer = Literal["muon", "adamw", "scaled_adamw", "adafactor"]
@@ -71,6 +73,8 @@ class DataSettings(Section):
     encoding: str | None = _setting(None, "Of text files that are not UTF-8 and have no byte-order mark.")
     columns: list[str] | None = _setting(None, "The languages of a table whose header does not name them.")
     keep_slipped: bool | None = _setting(None, "Whether lines that seem to have slipped are kept.")
+    keep_noisy: bool | None = _setting(None, "Whether pairs that seem to be no translations are trained on.")
+    monolingual: dict[Language, str] | list[str] | None = _setting(None, "Text in target languages, to back-translate.")
     held_out_by: Literal["content", "row"] | None = _setting(None, "Runs of format version 1 held out dev by row.")
     reader_version: int | None = _setting(None, "Is 1 for a run that keeps the sentences of format version 1.")
 
@@ -82,6 +86,11 @@ class DataSettings(Section):
             Source.model_validate(one) if isinstance(one, dict) else fspath(one) if isinstance(one, PathLike) else one
             for one in listed
         ]
+
+    @field_validator("monolingual", mode="before")
+    @classmethod
+    def _files(cls, value: object) -> object:
+        return [fspath(value)] if isinstance(value, str | PathLike) else value
 
     @field_validator("weights", "columns", mode="before")
     @classmethod
@@ -132,7 +141,10 @@ class TrainingSettings(Section):
 
     max_steps: int | None = _setting(None, "The budget in updates.")
     epochs: float | None = _setting(None, "The budget, as a multiple of the number of training sentences.")
-    minutes: float | None = _setting(None, "The budget in time, with dev evaluation. It is turned into steps first.")
+    minutes: float | None = _setting(None, "The budget in time, with dev evaluation.")
+    replanned: list[Annotated[list[PositiveInt], Field(min_length=2, max_length=2)]] | None = _setting(
+        None, "Steps at which a run's length changed, each with the length that it had until then."
+    )
     focus: Pairs | None = _setting(None, "The pairs that matter. Sampling, the best model and stopping follow them.")
     focus_share: float | None = _setting(None, "The least share of the sentences drawn that are of those pairs.")
     copy_share: float | None = _setting(None, "The share of sentences in which some words are stand-ins to copy.")

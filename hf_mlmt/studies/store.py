@@ -16,6 +16,7 @@ from hf_mlmt.commands.evaluate import evaluate
 from hf_mlmt.commands.train import train
 from hf_mlmt.data.corpus import Corpus
 from hf_mlmt.errors import UserError
+from hf_mlmt.evaluation.given import file_name
 from hf_mlmt.evaluation.scored_set import Scoring
 from hf_mlmt.hardware import processes
 from hf_mlmt.settings.pairs import Pair
@@ -61,10 +62,7 @@ def translated(model: Path, data: DataSettings, scoring: Scoring) -> dict[Pair, 
     with processes().main_process_first():
         corpus = Corpus(data)
         folder = model / f"{scoring.split}-{corpus[scoring.split].fingerprint()[:12]}{engine}"
-    files = {
-        pair: [folder / f"{pair.src}_{pair.tgt}.{name}.txt" for name in ("translation", "reference")]
-        for pair in corpus.pairs
-    }
+    files = {pair: [folder / file_name(pair, name) for name in ("translation", "reference")] for pair in corpus.pairs}
     if not _exists(files[corpus.pairs[-1]][-1]):  # the last to be written
         evaluate(str(model), data, scoring, output=folder)
         processes().wait_for_everyone()

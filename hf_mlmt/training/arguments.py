@@ -67,6 +67,7 @@ class MlmtTrainingArguments(Seq2SeqTrainingArguments):
 
     epochs: float | None = _setting("epochs")
     minutes: float | None = _setting("minutes")
+    replanned: list[list[int]] | None = _setting("replanned")  # noqa: RUF009 (it is a field)
     focus: str | None = _setting("focus")
     focus_share: float | None = _setting("focus_share")
     copy_share: float | None = _setting("copy_share")
@@ -74,6 +75,7 @@ class MlmtTrainingArguments(Seq2SeqTrainingArguments):
     temperature: float = _setting("temperature")
     balanced: bool = _setting("balanced")
     max_length: int = _setting("max_length")
+    keep_noisy: bool | None = _setting("keep_noisy")
     optimizer: str = _setting("optimizer")
     learning_rate: float = _setting("learning_rate")
     copy_learning_rate: float | None = _setting("copy_learning_rate")

@@ -22,12 +22,13 @@ from hf_mlmt.data.split import Split
 from hf_mlmt.errors import UserError, unknown
 from hf_mlmt.model.decoding import DEFAULT_BEAMS, length_limit
 from hf_mlmt.model.tokenizer_check import check_tokenizer
-from hf_mlmt.settings.pairs import focused
+from hf_mlmt.settings.pairs import Pair, focused
 from hf_mlmt.training import budget, shards
 from hf_mlmt.training.arguments import MlmtTrainingArguments
 from hf_mlmt.training.inputs import UNKNOWN_LANGUAGE, Inputs, prepare, refuse_unwritable
 from hf_mlmt.training.memory import check_memory
-from hf_mlmt.training.optimizer import build_optimizer, noam, plateau
+from hf_mlmt.training.optimizer import build_optimizer, noam
+from hf_mlmt.training.pace import Clock, Pace, rate_factor
 from hf_mlmt.training.progress import Progress
 from hf_mlmt.training.recipes import fill_in_defaults
 from hf_mlmt.training.scaled_optimizers import SCALED, build_scaled_optimizer
@@ -92,6 +93,7 @@ class BatchTrainer(Seq2SeqTrainer):
         self.defaulted = fill_in_defaults(args, config, self._train, self.was_trained and not self.has_adapter)
         config.label_smoothing = args.label_smoothing
         self.progress, self._loss_sum = Progress(), torch.zeros((), device=args.device)
+        self.pace = Pace(self.accelerator, self.progress)
         self.remove_callback(PrinterCallback)
         self.remove_callback(DEFAULT_PROGRESS_CALLBACK)
 
@@ -110,18 +112,32 @@ class BatchTrainer(Seq2SeqTrainer):
 
     def resolve_budget(self) -> None:
         """Settle `max_steps`, `eval_steps` and `save_steps` in the arguments. `train` does so if nobody has."""
-        args, plan, dev = self.args, self.batch_plan(), self._dev_set
+        args, dev, limits = self.args, self._dev_set, self._step_limits()
         check_memory(self.network, args)
+        if args.minutes:
+            self.pace.start(clock := Clock(args.minutes, min(limits, default=None)))
+            if args.activation_checkpointing:
+                self.network.activation_checkpointing_enable()
+            trial = self.network, self.batch_plan(), args, self.accelerator, self._new_optimizer()
+            steps, clock.seconds_per_evaluation = budget.steps_within(args.minutes, *trial, dev, self._dev_scores)
+            limits.append(steps)
+        args.max_steps, args.epochs, args.minutes = min(limits), None, None
+        args.eval_steps, args.save_steps = budget.intervals(args, args.max_steps, dev)
+
+    def _step_limits(self) -> list[int]:
+        """List the steps that `max_steps` and `epochs` allow."""
+        args, plan = self.args, self.batch_plan()
         limits = [args.max_steps] if args.max_steps > 0 else []
         if args.epochs:
             limits.append(math.ceil(plan.batches_in(args.epochs) / args.gradient_accumulation_steps / args.world_size))
-        if args.minutes:
-            if args.activation_checkpointing:
-                self.network.activation_checkpointing_enable()
-            trial = self.network, plan, args, self.accelerator, self._new_optimizer()
-            limits.append(budget.steps_within(args.minutes, *trial, dev, self._dev_scores))
-        args.max_steps, args.epochs, args.minutes = min(limits), None, None
-        args.eval_steps, args.save_steps = budget.intervals(args, args.max_steps, dev)
+        return limits
+
+    def set_initial_training_values(self, *args: Any, **kwargs: Any) -> Any:
+        values: list[Any] = list(super().set_initial_training_values(*args, **kwargs))
+        # Transformers would begin the batches again after `max_steps`, which may yet grow.
+        for steps_per_epoch in (1, 5) if self.pace.clock.minutes else ():
+            values[steps_per_epoch] *= 1000
+        return tuple(values)
 
     def _load_data(self) -> None:
         config = self.network.config
@@ -149,7 +165,9 @@ class BatchTrainer(Seq2SeqTrainer):
 
     def _prepared(self, data: Data, name: str) -> Inputs:
         with self.args.main_process_first():
-            return prepare(data, name, self.checkpoint, self.args.max_length)
+            return prepare(
+                data, name, self.checkpoint, self.args.max_length, name == "train" and not self.args.keep_noisy
+            )
 
     # Batches and the update
 
@@ -209,14 +227,25 @@ class BatchTrainer(Seq2SeqTrainer):
         return self.optimizer or super().create_optimizer()
 
     def create_scheduler(self, num_training_steps: int, optimizer: torch.optim.Optimizer | None = None) -> LRScheduler:
-        args, warmup = self.args, self.args.get_warmup_steps(num_training_steps)
-        if self.lr_scheduler is not None:
-            return self.lr_scheduler
-        if args.noam_factor is not None:
+        args = self.args
+        warmup = args.get_warmup_steps(args.replanned[0][1] if args.replanned else num_training_steps)
+
+        def level_then_falling(done: int) -> float:
+            return rate_factor(
+                done, args.max_steps if args.replanned else num_training_steps, args.replanned or [], warmup
+            )
+
+        if self.lr_scheduler is None and args.noam_factor is not None:
             scale, width = args.noam_factor / args.learning_rate, self.network.config.d_model
             self.lr_scheduler = LambdaLR(self.optimizer, lambda done: scale * noam(done + 1, width, warmup))
-        elif args.lr_scheduler_type == "warmup_stable_decay" and not args.lr_scheduler_kwargs:
-            self.lr_scheduler = LambdaLR(self.optimizer, lambda done: plateau(done, num_training_steps, warmup))
+        elif (
+            self.lr_scheduler is None
+            and args.lr_scheduler_type == "warmup_stable_decay"
+            and not args.lr_scheduler_kwargs
+        ):
+            self.lr_scheduler = LambdaLR(self.optimizer, level_then_falling)
+        else:
+            self.pace.clock.minutes = None  # another schedule cannot follow a change of the run's length
         return self.lr_scheduler or super().create_scheduler(num_training_steps, optimizer)
 
     # Evaluation
@@ -252,6 +281,13 @@ class BatchTrainer(Seq2SeqTrainer):
         self.progress.show_dev(self.state, scores)
         self.control = self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)
         return metrics
+
+    def losses_on_train(self, sentences: int) -> dict[Pair, float]:
+        """Return the loss on up to so many training sentences of each pair of dev, measured as dev's is."""
+        bitexts = [one for one in self._train.bitexts if one.pair in self._dev_set] if self._train else []
+        return (
+            dev_losses(self.network.eval(), dev_set(bitexts, sentences), self.args, self.accelerator) if bitexts else {}
+        )
 
     def predict(
         self, test_dataset: Data, ignore_keys: list[str] | None = None, metric_key_prefix: str = "test", **generate: Any

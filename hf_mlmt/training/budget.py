@@ -17,8 +17,7 @@ from hf_mlmt.training.validation import DevSet
 
 WARM_UP_STEPS, FEWEST_TIMED_STEPS = 2, 4
 TIMED_SHARE, MOST_TIMED_SECONDS = 0.02, 20.0  # the share is of the budget
-# The trainer's own work adds to each step, and a machine under long load slows down.
-MARGIN = 1.05
+MARGIN = 1.02  # the trainer's own work adds to each step
 TRAINED_PER_DEV_TOKEN = 10  # between two evaluations, which then take about 3% of the time
 TIMED_DEV_SHARE = 8  # one in so many dev sentences is timed
 
@@ -40,8 +39,8 @@ def steps_within(
     optimizer: torch.optim.Optimizer,
     dev: DevSet,
     evaluate: Callable[[DevSet], object],
-) -> int:
-    """Time some steps and part of an evaluation, and return how many steps fit into what is then left.
+) -> tuple[int, float]:
+    """Time some steps and part of an evaluation. Return how many steps fit into the rest, and an evaluation's seconds.
 
     The optimizer is used up. It runs at a rate of zero, so the model needs no copy and stays as it is.
     """
@@ -75,7 +74,7 @@ def steps_within(
     steps = max(1, int(left / seconds_per_step))
     while steps > 1 and cost(steps) > left:
         steps -= 1
-    return steps
+    return steps, seconds_per_evaluation
 
 
 def _step(

@@ -1,7 +1,7 @@
 """What the trainer is given, as token ids: a split of a corpus, or a `Dataset` of text or of ids."""
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +13,7 @@ from hf_mlmt.checkpoints.languages import add_prefixes, own_codes
 from hf_mlmt.data import in_memory
 from hf_mlmt.data.corpus import load_corpus
 from hf_mlmt.data.encoded import EncodedBitext, Example, encode_split, report_dropped
+from hf_mlmt.data.noise import Noise, find_noise, without_noise
 from hf_mlmt.data.split import Split
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.config import MlmtConfig
@@ -31,6 +32,7 @@ class Inputs:
     fingerprint: str
     split: Split | None = None  # the text, if that was given
     order: list[int] | None = None  # for each row of a Dataset, its position among the examples of the bitexts
+    noise: Noise = field(default_factory=list)  # what was dropped as no translation
 
     def examples(self) -> list[Example]:
         """Return every example, in the order in which they were given."""
@@ -42,7 +44,9 @@ class Inputs:
         return list(dict.fromkeys(bitext.pair for bitext in self.bitexts))
 
 
-def prepare(data: Split | Dataset, name: str, checkpoint: Checkpoint, max_length: int) -> Inputs:
+def prepare(
+    data: Split | Dataset, name: str, checkpoint: Checkpoint, max_length: int, drops_noise: bool = False
+) -> Inputs:
     """Encode the data that is to serve as the split `name`, without the pairs that are too long."""
     config, limit = checkpoint.config, min(max_length, checkpoint.config.max_position_embeddings)
     if isinstance(data, Dataset) and "input_ids" in data.column_names:
@@ -50,14 +54,16 @@ def prepare(data: Split | Dataset, name: str, checkpoint: Checkpoint, max_length
     if not isinstance(data, Split | Dataset):
         raise UserError('MlmtTrainer takes a Dataset, or a split of a corpus, as in load_corpus(...)["train"].')
     split = data if isinstance(data, Split) else replace(_from_text(data, config), name=name)
+    noise = find_noise(split) if drops_noise else []
+    split = without_noise(split, noise) if drops_noise else split
     add_prefixes(checkpoint, split.pairs)
     encoded, dropped = encode_split(split, checkpoint.tokenizer, config, limit)
     report_dropped(split.name, encoded, dropped, f"data.max_length is {limit} tokens")
     if isinstance(data, Split) or not split.bitexts:
-        return Inputs(encoded, split.fingerprint(), split)
+        return Inputs(encoded, split.fingerprint(), split, noise=noise)
     tables = {bitext.pair: bitext.sentences for bitext in split.bitexts}
     numbers = np.concatenate([tables[bitext.pair].numbers.to_numpy()[bitext.rows] for bitext in encoded])
-    return Inputs(encoded, split.fingerprint(), split, np.argsort(numbers, kind="stable").tolist())
+    return Inputs(encoded, split.fingerprint(), split, np.argsort(numbers, kind="stable").tolist(), noise)
 
 
 def refuse_unwritable(inputs: Inputs, checkpoint: Checkpoint) -> None:

@@ -2,9 +2,9 @@
 
 import logging
 import sys
-import time
 from dataclasses import dataclass
 from statistics import fmean
+from time import perf_counter
 
 import torch
 from torch import Tensor
@@ -45,7 +45,7 @@ class Progress(TrainerCallback):
 
     def restart_clock(self) -> None:
         """Leave the time since the last step out of the count."""
-        self._since = time.perf_counter()
+        self._since = perf_counter()
 
     def on_train_begin(
         self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: object
@@ -65,10 +65,11 @@ class Progress(TrainerCallback):
     def on_step_end(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: object) -> None:
         if waits := reports(control):
             self.tally.target_tokens, self._uncounted = self.tally.target_tokens + int(self._uncounted), 0
-        self.tally.train_seconds += time.perf_counter() - self._since
+        self.tally.train_seconds += perf_counter() - self._since
         if waits:
             self._shown["speed"] = f"{self.tally.target_tokens / self.tally.train_seconds:,.0f} tokens/s"
         self._bar.set_postfix_str(", ".join(self._shown.values()), refresh=False)
+        self._bar.total = state.max_steps
         self._bar.update()
         self.restart_clock()
 

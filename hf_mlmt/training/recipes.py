@@ -93,6 +93,7 @@ def training_arguments(recipe: Recipe, out: Path) -> MlmtTrainingArguments:
     """Return the trainer's arguments for a resolved recipe."""
     ours = recipe.training.model_dump(exclude_none=True, exclude={"init_from", "load", "freeze", "frozen_precision"})
     sampling = recipe.data.model_dump(include={"temperature", "balanced", "max_length"})
+    sampling["keep_noisy"] = bool(recipe.data.keep_noisy or recipe.data.reader_version)
     values: dict[str, Any] = _UNLESS_RECORDED | ours | sampling | passed_through(recipe)
     values.pop("push_to_hub", None)  # the command uploads, once the folder is complete
     try:

@@ -67,6 +67,11 @@ def latest(folder: Path, quiet: bool = False) -> Path | None:
     return None
 
 
+def has_ended(folder: Path) -> bool:
+    """Return whether the newest checkpoint is the last of its run."""
+    return (last := latest(folder, quiet=True)) is not None and read_json(last / MANIFEST)["finished"]
+
+
 def restore_result(out: Path, best_step: int | None) -> None:
     """Make sure that a finished run still has its model, which the checkpoint of the best step can give back."""
     if is_whole(out):

@@ -16,15 +16,17 @@ from transformers.trainer_utils import TrainOutput
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
 from hf_mlmt.checkpoints.opening import open_model
 from hf_mlmt.checkpoints.saving import write_model
+from hf_mlmt.data.noise import listed
 from hf_mlmt.errors import UserError
 from hf_mlmt.storage.atomic import atomic_files
 from hf_mlmt.storage.digests import digest
 from hf_mlmt.storage.run_folder import SENTENCES
-from hf_mlmt.storage.versions import read_json
+from hf_mlmt.storage.versions import read_json, write_json
 from hf_mlmt.training import resume_points
 from hf_mlmt.training.average import WeightAverage
 from hf_mlmt.training.batch_trainer import BatchTrainer, Data
 from hf_mlmt.training.interruption import Interrupted, SaveOnSignal
+from hf_mlmt.training.pace import Clock, last_ending
 from hf_mlmt.training.progress import Tally, reports
 from hf_mlmt.training.targets import untrained_targets
 from hf_mlmt.training.trained_sentences import record_trained
@@ -33,6 +35,7 @@ from hf_mlmt.training.validation import DevScores, scores_in
 
 log = logging.getLogger(__name__)
 
+DROPPED = "dropped.json"
 # What the arguments were in format version 1, where they are now left to the trainer.
 _DEFAULTS_IN_VERSION_1 = {"batch_tokens": 1536, "optimizer": "muon", "warmup_steps": 0.03, "copy_share": 0.0}
 
@@ -55,7 +58,9 @@ class RunTrainer(BatchTrainer):
         self._signals = SaveOnSignal(self.accelerator)
         self._average = WeightAverage(self.model, self.args.ema_decay) if self.args.ema_decay else None
         self._is_staging = self._holds_result = False
-        for callback in filter(None, [self._average, self._signals, self.progress, _AfterStep(self._after_step)]):
+        for callback in filter(
+            None, [self._average, self._signals, self.progress, self.pace, _AfterStep(self._after_step)]
+        ):
             self.add_callback(callback)
 
     def train(self, resume_from_checkpoint: str | bool | None = None, **kwargs: Any) -> TrainOutput:  # type: ignore[override]
@@ -85,14 +90,32 @@ class RunTrainer(BatchTrainer):
             folder.record(finished=True)
         return output
 
-    def train_in_claimed_folder(self, resume: str | Path | bool | None, **kwargs: Any) -> TrainOutput:
-        """Train, for a caller that holds the lock on `output_dir` and has checked what is in it."""
+    def train_in_claimed_folder(
+        self,
+        resume: str | Path | bool | None,
+        may_extend: bool = False,
+        when_planned: Callable[[], None] | None = None,
+        **kwargs: Any,
+    ) -> TrainOutput:
+        """Train, for a caller that holds the lock on `output_dir` and has checked what is in it.
+
+        Args:
+            may_extend: Whether a finished run goes on, if the arguments have a larger budget.
+            when_planned: Is called once the number of steps is known, before anything is written.
+        """
         out, self._holds_result = Path(self.args.output_dir), False
         resume = resume_points.latest(self._resume_points) if resume is True else resume
-        facts = self._restore(Path(resume)) if resume else {}
+        facts = self._restore(Path(resume), may_extend) if resume else {}
+        if not resume and not self.pace.clock.minutes:
+            self.pace.start(Clock())
         self.resolve_budget()
+        if when_planned:
+            when_planned()
         if self.args.should_save and not resume:
             record_trained(out, self._train.split if self._train else None, self.parent)
+            if self._train and (dropped := listed(self._train.noise)):
+                write_json(out / DROPPED, {"pairs": dropped})
+                log.warning(f"{out / DROPPED} lists what seems to be no translation. data.keep_noisy=true keeps it.")
         if facts.get("finished"):
             output = TrainOutput(self.state.global_step, 0.0, {})
             if self.args.should_save and not self.has_adapter:
@@ -139,29 +162,47 @@ class RunTrainer(BatchTrainer):
         vars(self.args).update(
             {name: value for name, value in _DEFAULTS_IN_VERSION_1.items() if name in self.defaulted}
         )
+        self.args.keep_noisy = True
         if checkpoint := resume_points.latest(run / "checkpoints", quiet=True):
             self.processing_class = open_model(checkpoint, gnmt=True).tokenizer
         self._load_data()
 
-    def _restore(self, checkpoint: Path) -> dict[str, Any]:
+    def _restore(self, checkpoint: Path, may_extend: bool) -> dict[str, Any]:
         facts = read_json(checkpoint / resume_points.MANIFEST)
         self.state = TrainerState.load_from_json(str(checkpoint / TRAINER_STATE_NAME))
         self.progress.tally, self.args.eval_on_start = Tally(**facts["tally"]), False
-        if self.args.minutes:  # timing it again would change the schedule
-            self.args.max_steps, self.args.minutes = self.state.max_steps, None
+        args, step = self.args, facts["step"]
+        self.pace.start(Clock(**facts.get("clock", {"seconds": self.progress.tally.train_seconds})))
+        args.replanned = facts.get("replanned")
+        if may_extend and facts["finished"] and step == self.state.max_steps and (steps := self._longer(step)) > step:
+            args.replanned, facts["finished"] = [*(args.replanned or []), [step, step]], False
+            args.max_steps, args.epochs, args.minutes = steps, None, None
+        elif args.minutes or args.replanned or facts["finished"]:  # timing it again would change the schedule
+            args.max_steps, args.epochs, args.minutes = self.state.max_steps, None, None
         if self._average:
             self._average.load(checkpoint)
         log.info(f"Resuming from step {facts['step']}.")
         return facts
 
+    def _longer(self, step: int) -> int:
+        """Return the length for which the arguments' budget is enough, if a run has ended at this step."""
+        limits, clock, minutes = self._step_limits(), self.pace.clock, self.args.minutes
+        if minutes and minutes <= (clock.minutes or 0):
+            return step
+        clock.minutes, clock.most_steps = minutes, min(limits, default=None)
+        if minutes:
+            limits.append(int(step * 60 * minutes / clock.seconds))
+        return min(limits)
+
     # The best model
 
     def evaluate(self, eval_dataset: Data | None = None, *args: Any, **kwargs: Any) -> dict[str, float]:
         """Score the model, and during training keep it if it is the best so far."""
-        metrics = super().evaluate(eval_dataset, *args, **kwargs)
+        started, metrics = self.pace.read().seconds, super().evaluate(eval_dataset, *args, **kwargs)
         if self.is_in_train and eval_dataset is None:
             self._keep_if_best(metrics)
             self.progress.restart_clock()
+            self.pace.clock.seconds_per_evaluation = self.pace.read().seconds - started
         return metrics
 
     def _weights_to_score(self) -> AbstractContextManager[None]:  # type: ignore[override]
@@ -176,7 +217,9 @@ class RunTrainer(BatchTrainer):
             state.best_metric, state.best_global_step = metrics[name], step
             self._keep_model()
         # Step 0 does not count here: fine-tuning often gets worse while the rate is high, and better afterwards.
-        scores = {entry["step"]: sign * entry[name] for entry in state.log_history if name in entry and entry["step"]}
+        # For the same reason, a run that was given more time starts counting again.
+        counted = (entry for entry in state.log_history if entry["step"] > last_ending(self.args.replanned))
+        scores = {entry["step"]: sign * entry[name] for entry in counted if name in entry}
         best = max(scores, key=scores.__getitem__, default=0)
         if 0 < self.args.patience <= sum(at > best for at in scores) and step < state.max_steps:
             log.info(f"Stopping early: the dev score has not improved since step {best}.")
@@ -267,4 +310,5 @@ class RunTrainer(BatchTrainer):
                     self._average.save(staged)
                 finished = self.control.should_training_stop and not self._signals.stopped_by
                 facts = {"step": step, "finished": finished, "tally": asdict(self.progress.tally)}
+                facts |= {"clock": asdict(self.pace.read()), "replanned": self.args.replanned}
                 resume_points.publish(staged, self._resume_points, self.args.save_total_limit, **facts)
