@@ -12,7 +12,7 @@ from transformers.utils.logging import disable_progress_bar
 from benchmarks.measuring import Options, hardware
 from benchmarks.plot import draw_fine_tuning, draw_quality
 from hf_mlmt.allocator import keep_freed_memory
-from hf_mlmt.model.decoding import LengthWarning
+from hf_mlmt.model.engine import LengthWarning
 from hf_mlmt.storage.versions import write_json
 
 NAMES = (
@@ -24,6 +24,7 @@ NAMES = (
     "decoding",
     "real_text",
     "files",
+    "little_data",
     "scale",
     "fine_tuning",
     "large_model",

@@ -7,6 +7,7 @@ data:
   temperature: 1
   max_length: 70
   detokenize: false
+  keep_noisy: true
 model:
   size: base
   positions: sinusoids
@@ -24,4 +25,5 @@ training:
   batch_tokens: 3000
   epochs: 30
   ema_decay: 0.999
+  copy_share: 0.0
   patience: 0

@@ -23,7 +23,7 @@ from hf_mlmt.evaluation.given import are_translations, file_name
 from hf_mlmt.evaluation.scored_set import ScoredSet, Scoring, System
 from hf_mlmt.evaluation.significance import correct_for_pairs, paired_bootstrap
 from hf_mlmt.hardware import claim_for_all, processes
-from hf_mlmt.model.decoding import LengthWarning
+from hf_mlmt.model.engine import LengthWarning
 from hf_mlmt.publish.card import public_names, write_card
 from hf_mlmt.publish.card_scores import record_scores
 from hf_mlmt.publish.provenance import Provenance

@@ -1,9 +1,9 @@
 """Source ids to target ids: length-sorted batches through a beam search, with a limit that follows each source."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
+from math import inf
 from typing import Any
 
 import torch
@@ -59,7 +59,7 @@ class _EndAt(LogitsProcessor):
 def decode(
     model: Any, sources: Sequence[Source], batch_size: int | None = None, **generate: Any
 ) -> list[list[Hypothesis]]:
-    """Return each source's `num_return_sequences` outputs, in the order given."""
+    """Return each source's `num_return_sequences` outputs, and any spare ones that cost nothing."""
     if "generation_config" not in generate:
         generate.setdefault("num_beams", model.generation_config.num_beams or DEFAULT_BEAMS)
     is_limited = not _LENGTH_ARGUMENTS & generate.keys()
@@ -75,9 +75,8 @@ def decode(
 
     found = (worker_pool(workers, torch.get_num_threads()).map if workers > 1 else map)(run, batches)
     outputs = dict(zip(chain.from_iterable(rows for _, rows in batches), chain.from_iterable(found), strict=True))
-    limits = (length_limit(model.config, len(source.ids)) for source in sources) if is_limited else ()
-    warn_of_stopped(sum(len(outputs[index][0].ids) >= limit for index, limit in enumerate(limits)), len(sources))
-    return [outputs[index] for index in range(len(sources))]
+    limits = [length_limit(model.config, len(source.ids)) if is_limited else inf for source in sources]
+    return [[one._replace(was_stopped=len(one.ids) >= most) for one in outputs[n]] for n, most in enumerate(limits)]
 
 
 def tokens_per_batch(config: MlmtConfig, device: str) -> int:
@@ -151,21 +150,6 @@ def _encoder_inputs(model: Any, sources: Sequence[Source]) -> dict[str, Any]:
         "attention_mask": (ids >= 0).long(),
         "language_ids": ids.new_tensor([source.language_id for source in sources]),
     }
-
-
-class LengthWarning(UserWarning):
-    """A translation ran into the length limit, usually by repeating itself."""
-
-
-def warn_of_stopped(stopped: int, total: int) -> None:
-    """Warn of the translations that ran into the length limit, if any did."""
-    if stopped:
-        warnings.warn(
-            f"{stopped} of {total} translations did not end by themselves, and were stopped at three times the "
-            "length of their source.",
-            LengthWarning,
-            stacklevel=3,
-        )
 
 
 def length_batches(lengths: list[int], budget: int, size: int | None = None) -> Iterator[list[int]]:

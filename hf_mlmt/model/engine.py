@@ -1,5 +1,6 @@
 """Text to text, around whatever turns source ids into target ids."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -23,6 +24,21 @@ from .text import decode_texts, encode_texts
 
 WINDOW = 2048  # inputs of a stream that are sorted by length together
 Attend = Callable[[list[Source], list[list[int]]], list[Tensor]]  # gives each label's attention to its source
+
+
+class LengthWarning(UserWarning):
+    """A translation ran into the length limit, usually by repeating itself."""
+
+
+def _warn_of_stopped(stopped: int, total: int) -> None:
+    """Warn of the translations that ran into the length limit, if any did."""
+    if stopped:
+        warnings.warn(
+            f"{stopped} of {total} translations did not end by themselves, and were stopped at three times the "
+            "length of their source.",
+            LengthWarning,
+            stacklevel=3,
+        )
 
 
 class _Input(NamedTuple):
@@ -80,13 +96,16 @@ class Engine:
             except UserError as error:
                 failure, results, waiting = error, results[: one.number], waiting[:position]
                 break
+        was_stopped: dict[int, bool] = {}  # in each input's last search
         while waiting:
-            found = zip(waiting, self.search(sources[: len(waiting)]), strict=True)
+            found = list(zip(waiting, self.search(sources[: len(waiting)]), strict=True))
+            was_stopped |= {one.number: hypotheses[0].was_stopped for one, hypotheses in found}
             candidates = [(one, self._intact(one, hypotheses)) for one, hypotheses in found]
             for number, translations in self._restored(candidates):
                 results[number] = translations
             waiting = [self._more_cautious(one, window[one.number]) for one, intact in candidates if not intact]
             sources = self.sources([one.segment for one in waiting])
+        _warn_of_stopped(sum(was_stopped.values()), len(was_stopped))
         yield from results
         if failure:
             raise failure
@@ -106,13 +125,14 @@ class Engine:
         return self._more_cautious(again, original) if is_the_same else again
 
     def _intact(self, one: _Input, hypotheses: list[Hypothesis]) -> list[Translation]:
-        """Return the translations that have kept what they must, or none if the best has not."""
-        texts = decode_texts(self.tokenizer, self.config, [hypothesis.ids for hypothesis in hypotheses])
-        found = [Translation(text, hypothesis.score) for text, hypothesis in zip(texts, hypotheses, strict=True)]
-        if not self.protects or one.caution == Caution.REMOVED:
-            return found
-        intact = [translation for translation in found if one.masked.is_intact_in(translation.text)]
-        return intact if found[0] in intact else []
+        """Return the best translations that have kept what they must, and no more than were asked for."""
+
+        def written(hypothesis: Hypothesis) -> Translation:
+            return Translation(decode_texts(self.tokenizer, self.config, [hypothesis.ids])[0], hypothesis.score)
+
+        takes_any = not self.protects or one.caution == Caution.REMOVED
+        intact = (found for found in map(written, hypotheses) if takes_any or one.masked.is_intact_in(found.text))
+        return list(islice(intact, sum(not hypothesis.is_spare for hypothesis in hypotheses)))
 
     def _restored(self, candidates: list[tuple[_Input, list[Translation]]]) -> Iterator[tuple[int, list[Translation]]]:
         """Put back what was taken out of each input."""

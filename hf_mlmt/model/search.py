@@ -26,6 +26,8 @@ PIECES_PER_BLOCK = 32
 class Hypothesis(NamedTuple):
     ids: list[int]  # from the token that the decoder starts with, and without the end
     score: float | None = None  # the log-probability, divided by the length to the power of the length penalty
+    was_stopped: bool = False  # by the length limit
+    is_spare: bool = False  # beyond the number that was asked for
 
 
 def can_search(model: Any, arguments: Mapping[str, object]) -> bool:
@@ -107,7 +109,8 @@ class BeamSearch:
                     state[kept] for state in (sentences, ids, parents, totals, best_finished)
                 )
         ranked = (sorted(found, key=lambda one: -cast(float, one.score)) or [Hypothesis([])] for found in finished)
-        return [found[: settings.num_return_sequences] for found in ranked]
+        asked = settings.num_return_sequences
+        return [[one._replace(is_spare=rank >= asked) for rank, one in enumerate(found[:beams])] for found in ranked]
 
 
 def _candidates(

@@ -10,7 +10,7 @@ from time import perf_counter
 from hf_mlmt.data.corpus import Corpus
 from hf_mlmt.data.monolingual import monolingual_files, monolingual_sample
 from hf_mlmt.hardware import processes
-from hf_mlmt.model.decoding import LengthWarning
+from hf_mlmt.model.engine import LengthWarning
 from hf_mlmt.settings.pairs import Pair, focused
 from hf_mlmt.settings.recipe import DESTINATIONS, DataSettings, Recipe, without_defaults
 from hf_mlmt.settings.sources import Source

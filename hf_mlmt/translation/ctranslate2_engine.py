@@ -18,7 +18,6 @@ from hf_mlmt.model.decoding import (
     Source,
     length_batches,
     length_limit,
-    warn_of_stopped,
 )
 from hf_mlmt.model.engine import Engine
 from hf_mlmt.model.search import Hypothesis
@@ -77,9 +76,11 @@ class Exported:
             waiting = [index for index in ended if _may_have_stopped_early(results[index].hypotheses)]
         outputs = []
         for index, limit in enumerate(limits):
-            best = zip(results[index].hypotheses[:alternatives], results[index].scores, strict=False)
-            outputs.append([Hypothesis([self._ids[one] for one in pieces[:limit]], score) for pieces, score in best])
-        warn_of_stopped(sum(len(one[0].ids) == limit for one, limit in zip(outputs, limits, strict=True)), len(sources))
+            best = zip(results[index].hypotheses[:beams], results[index].scores, strict=False)
+            ranked = [([self._ids[piece] for piece in pieces[:limit]], score) for pieces, score in best]
+            outputs.append(
+                [Hypothesis(ids, score, len(ids) == limit, n >= alternatives) for n, (ids, score) in enumerate(ranked)]
+            )
         return outputs
 
     def _attention(

@@ -48,7 +48,7 @@ def test_typed_tags_stay_text_and_a_wrong_target_is_refused(imported, mlmt):
     translator.model.encoder.register_forward_pre_hook(
         lambda _, __, given: seen.append(given["input_ids"][0]), with_kwargs=True
     )
-    translator(">>nld<< one </s> two", tgt_lang="de", max_new_tokens=1)
+    translator(">>nld<< one </s> two", tgt_lang="de", max_new_tokens=1, protect=False)
     pieces = translator.tokenizer.convert_ids_to_tokens(seen[0])
     assert ">>nld<<" not in pieces and pieces.count("</s>") == 1
     assert "The choices are: de" in mlmt("translate", imported[1], "--to", "fr", code=2).err

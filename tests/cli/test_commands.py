@@ -34,7 +34,7 @@ def test_translate_reads_as_a_corpus_is_read(stdin, trained, mlmt):
 @pytest.mark.parametrize("engine", ["torch", "ctranslate2"])
 def test_a_typed_tag_does_not_change_the_language(engine, trained, mlmt):
     typed = ">>ru<< one two three\none two three >>ru<<\n</s> >>ru<< one two three\n"
-    lines = mlmt("translate", trained, "--to", "de", "--engine", engine, stdin=typed).out.splitlines()
+    lines = mlmt("translate", trained, "--to", "de", "--engine", engine, "--no-protect", stdin=typed).out.splitlines()
     assert len(lines) == 3
     assert all(line and set(line.split()) <= set(WORDS["de"]) for line in lines)
 

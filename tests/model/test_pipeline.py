@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from transformers.pipelines.pt_utils import KeyDataset
 
 import hf_mlmt
-from hf_mlmt.model.decoding import LengthWarning, Source, decode
+from hf_mlmt.model.decoding import Source, decode
 from hf_mlmt.model.sentences import Segment, Translation, by_sentence
 from tests.toy import random_model
 
@@ -122,6 +122,6 @@ def test_bad_input_is_named(translator, inputs, options, message):
 def test_the_length_limit_follows_each_source_and_is_reported(beams):
     model = random_model()
     model.decoder.output[0].bias.data[3] = -100  # never ends by itself
-    with pytest.warns(LengthWarning, match="2 of 2 translations"):
-        short, long = decode(model, [Source([4, 9, 3]), Source([4, *[9] * 8, 3])], num_beams=beams)
+    short, long = decode(model, [Source([4, 9, 3]), Source([4, *[9] * 8, 3])], num_beams=beams)
     assert (len(short[0].ids), len(long[0].ids)) == (29, 50)
+    assert short[0].was_stopped and long[0].was_stopped

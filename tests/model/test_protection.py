@@ -166,3 +166,10 @@ def test_protection_can_be_turned_off(mlmt, trained):
     assert "17" not in mlmt("translate", trained, "--to", "de", "--no-protect", stdin="17").out
     translator = pipeline(model=trained, tgt_lang="de")
     assert ["😀" in translator("two 😀", protect=on)[0]["translation_text"] for on in (True, False)] == [True, False]
+
+
+def test_the_best_hypothesis_that_is_intact_is_taken():
+    texts = ["X1 und X1", "nur X1", "auch X1"]
+    found = [Hypothesis(BYTES(text)["input_ids"], -rank, is_spare=rank > 0) for rank, text in enumerate(texts)]
+    translations = Engine(MlmtConfig(), BYTES, lambda _: [found], None).translate([Segment("only {a}", "de", "")])
+    assert next(translations) == [("nur {a}", -1)]

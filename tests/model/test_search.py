@@ -15,7 +15,6 @@ from hf_mlmt.translation.translator import Translator
 from tests import families
 from tests.toy import PLAN, random_batch, random_model
 
-pytestmark = pytest.mark.filterwarnings("ignore::hf_mlmt.model.decoding.LengthWarning")
 TAGS = (6, 4, 5, 4, 6, 4, 4, 5, 4, 4, 4, 4)
 
 
@@ -51,7 +50,7 @@ def test_the_outputs_and_scores_are_those_of_generate(changes, settings, monkeyp
     assert search.can_search(model, settings)
     inputs = {name: tensor for name, tensor in random_batch(TAGS).items() if name != "labels"}
     expected = model.generate(**inputs, **settings, return_dict_in_generate=True, output_scores=True)
-    found = [one for hypotheses in decode(model, sources(), **settings) for one in hypotheses]
+    found = [one for hypotheses in decode(model, sources(), **settings) for one in hypotheses if not one.is_spare]
     assert [one.ids for one in found] == [row[: [*row, 3].index(3)] for row in expected.sequences.tolist()]
     if settings["num_beams"] > 1:
         assert [one.score for one in found] == pytest.approx(expected.sequences_scores.tolist(), abs=1e-4)

@@ -8,7 +8,7 @@ from transformers import AutoTokenizer
 
 from hf_mlmt import pipeline, specialize
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
-from hf_mlmt.model.decoding import LengthWarning
+from hf_mlmt.model.engine import LengthWarning
 from hf_mlmt.model.sentences import Segment
 from hf_mlmt.translation import ctranslate2_device
 from hf_mlmt.translation.ctranslate2_engine import Exported

@@ -1,0 +1,69 @@
+"""What dropping noisy pairs wins back, and what back-translation gains, on Multi30k from English into German."""
+
+import random
+import shutil
+from pathlib import Path
+from typing import Any
+
+from benchmarks.measuring import Options
+from benchmarks.real_text import PAIR, SEEDS, STEPS, own_model
+from hf_mlmt import load_corpus
+from hf_mlmt.commands.evaluate import evaluate
+from hf_mlmt.commands.train import train
+from hf_mlmt.data.noise import find_noise
+from hf_mlmt.evaluation.scored_set import Scoring
+from hf_mlmt.settings.loading import data_settings, load_recipe
+
+NOISE, PARALLEL, MINUTES = 0.2, 5000, 5
+
+
+def run(options: Options) -> dict[str, Any]:
+    data, folder = options.data / "multi30k", options.runs / "little_data"
+    english, german, french = ((data / f"train.{name}").read_text().splitlines() for name in ("en", "de", "fr"))
+
+    def corpus(name: str, sources: list[str], targets: list[str]) -> Path:
+        (own := folder / name).mkdir(parents=True, exist_ok=True)
+        for language, lines in zip(PAIR, (sources, targets), strict=True):
+            (own / f"train.{language}").write_text("".join(f"{line}\n" for line in lines))
+            shutil.copyfile(data / f"dev.{language}", own / f"dev.{language}")
+        return own
+
+    def bleu(model: Path) -> float:
+        return round(evaluate(str(model), data_settings(source=data), Scoring())[str(PAIR)]["bleu"], 2)
+
+    def trained(name: str, source: Path, *settings: str) -> float:
+        train(load_recipe(None, settings, source=[str(source)], pairs=str(PAIR)), folder / "runs" / name)
+        return bleu(folder / "runs" / name)
+
+    rng, spoiled = random.Random(0), german.copy()
+    rows = rng.sample(range(len(german)), round(NOISE * len(german)))
+    for number, row in enumerate(rows):  # misaligned, copied, and in the wrong language
+        spoiled[row] = (rng.choice(german), english[row], french[row])[number % 3]
+    noisy, steps = corpus("noisy", english, spoiled), ("model.size=tiny", f"training.max_steps={STEPS}")
+    dropped = _dropped(noisy)
+    noise = {
+        "clean": bleu(own_model(options, SEEDS[0])),
+        "noisy, all kept": trained("kept", noisy, *steps, "data.keep_noisy=true"),
+        "noisy": trained("dropped", noisy, *steps),
+        "share found": {
+            kind: round(len(dropped & set(rows[number::3])) / len(rows[number::3]), 3)
+            for number, kind in enumerate(["misaligned", "copied", "French"])
+        },
+        "good pairs dropped": len(dropped - set(rows)),
+        "dropped of the clean corpus": len(_dropped(data)),
+    }
+    english, german = map(list, zip(*rng.sample(list(zip(english, german, strict=True)), len(german)), strict=True))
+    small, minutes = corpus("small", english[:PARALLEL], german[:PARALLEL]), f"training.minutes={MINUTES}"
+    (text := folder / "monolingual.de").write_text("".join(f"{line}\n" for line in german[PARALLEL:]))
+    return {
+        "noise": noise,
+        "back-translation": {
+            "parallel alone": trained("parallel", small, minutes),
+            "with monolingual text": trained("monolingual", small, minutes, f"data.monolingual={text}"),
+        },
+    }
+
+
+def _dropped(source: Path) -> set[int]:
+    ((_, reasons),) = find_noise(load_corpus(source, str(PAIR))["train"])
+    return {row for rows in reasons.values() for row in rows}
