@@ -15,6 +15,7 @@ from benchmarks.stock import marian_like, translate_sorted
 from benchmarks.workload import ROMANCE, SCORED, Workload
 from hf_mlmt import MlmtTrainer, MlmtTrainingArguments, load_corpus, pipeline
 from hf_mlmt.checkpoints.conversion import from_stock
+from hf_mlmt.checkpoints.opening import open_model
 from hf_mlmt.checkpoints.stock_form import write_stock
 from hf_mlmt.commands.translate import Translating, translate
 from hf_mlmt.evaluation.metric import score
@@ -34,7 +35,7 @@ def run(options: Options) -> dict[str, Any]:
     captions = load_corpus(options.data / "multi30k", str(english))["test"].texts(range(T5_SENTENCES))
     marian = str(narrow_marian(workload, options.runs / "decoding"))
     return {
-        "128-wide Marian": _compare(marian, SCORED, *workload.texts("test"), (32, 64, 128), min(2, options.repeats)),
+        "128-wide Marian": _compare(marian, SCORED, *workload.texts("test"), (16, 32, 64), min(2, options.repeats)),
         "t5-small": _compare(MODEL, english, *captions, (32,), min(2, options.repeats)),
     }
 
@@ -53,7 +54,7 @@ def narrow_marian(workload: Workload, folder: Path) -> Path:
         splits = {"train_dataset": workload.corpus["train"], "eval_dataset": workload.corpus["dev"]}
         trainer = MlmtTrainer(model, args, processing_class=workload.tokenizer, **splits)
         trainer.train(resume_from_checkpoint=True)
-        write_stock(trainer.checkpoint, None, folder / "stock")
+        write_stock(open_model(folder / "run"), None, folder / "stock")
     return folder / "stock"
 
 

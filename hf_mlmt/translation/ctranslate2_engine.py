@@ -1,6 +1,5 @@
 """The CTranslate2 engine: translating with an exported model."""
 
-from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
@@ -24,21 +23,16 @@ from hf_mlmt.model.search import Hypothesis
 from hf_mlmt.storage.versions import read_json
 from hf_mlmt.translation.ctranslate2_device import device_options
 from hf_mlmt.translation.ctranslate2_format import MARKER, source_pieces
+from hf_mlmt.translation.ctranslate2_stopping import (
+    PATIENCES,
+    Ended,
+    as_generate_ends,
+    doubtful,
+    may_have_stopped_early,
+)
 
 if TYPE_CHECKING:
-    from ctranslate2 import AsyncTranslationResult, TranslationResult, Translator
-
-# A search that may have stopped early is made again with the next patience.
-PATIENCES, LAST_STEPS = (2, 8, 32), 2
-
-
-def _may_have_stopped_early(hypotheses: list[list[str]]) -> bool:
-    """Return whether the best hypothesis, which comes first, ended in the last steps of the search.
-
-    CTranslate2 stops once `patience` times as many hypotheses have ended as there are beams, even if a far better one
-    goes on. Those that ended are then beginnings of it, and the longer they are the better they score.
-    """
-    return len(hypotheses[0]) + LAST_STEPS > max(map(len, hypotheses))
+    from ctranslate2 import AsyncTranslationResult, Translator
 
 
 class Exported:
@@ -60,28 +54,56 @@ class Exported:
         if self.config.names_target_in_decoder:
             first = (self.config.language_tags or {})[str(language)]
         translator, prompt = self._translator(language), [] if first is None else [self.pieces[first]]
-        decode = partial(self._decode, partial(self._search, translator, prompt, beams), beams, alternatives)
+        decode = partial(self._decode, translator, prompt, beams, alternatives)
         return Engine(self.config, self.tokenizer, decode, partial(self._attention, translator))
 
     def _decode(
-        self, search: Callable[..., list["TranslationResult"]], beams: int, alternatives: int, sources: list[Source]
+        self, translator: "Translator", prompt: list[str], beams: int, alternatives: int, sources: list[Source]
     ) -> list[list[Hypothesis]]:
         limits = [length_limit(self.config, len(source.ids)) - 1 for source in sources]
-        results: dict[int, TranslationResult] = {}
+        texts = [[self.pieces[piece] for piece in source.ids] for source in sources]
+        results: dict[int, list[Ended]] = {}
         waiting = list(range(len(sources)))
         for patience in PATIENCES if beams > 1 else [1]:
-            found = search(patience, [sources[i].ids for i in waiting], [limits[i] for i in waiting])
-            results |= dict(zip(waiting, found, strict=True))
-            ended = [index for index in waiting if len(results[index].hypotheses[0]) < limits[index]]
-            waiting = [index for index in ended if _may_have_stopped_early(results[index].hypotheses)]
+            found = self._search(translator, prompt, beams, patience, [(texts[i], limits[i]) for i in waiting])
+            results |= dict(
+                zip(
+                    waiting,
+                    self._as_generate(translator, prompt, beams, [texts[i] for i in waiting], found),
+                    strict=True,
+                )
+            )
+            # One that `generate` would have ended sooner has had all the search that it needs.
+            whole = (i for i, ended in zip(waiting, found, strict=True) if len(results[i]) == len(ended))
+            waiting = [i for i in whole if len(results[i][0].pieces) < limits[i] and may_have_stopped_early(results[i])]
         outputs = []
         for index, limit in enumerate(limits):
-            best = zip(results[index].hypotheses[:beams], results[index].scores, strict=False)
-            ranked = [([self._ids[piece] for piece in pieces[:limit]], score) for pieces, score in best]
+            ranked = [([self._ids[piece] for piece in one.pieces[:limit]], one.score) for one in results[index][:beams]]
             outputs.append(
                 [Hypothesis(ids, score, len(ids) == limit, n >= alternatives) for n, (ids, score) in enumerate(ranked)]
             )
         return outputs
+
+    def _as_generate(
+        self,
+        translator: "Translator",
+        prompt: list[str],
+        beams: int,
+        sources: list[list[str]],
+        found: list[list[Ended]],
+    ) -> list[list[Ended]]:
+        """Leave out the hypotheses that ended after `generate` would have stopped."""
+        late = [doubtful(ended, beams) for ended in found]
+        repeated = [source for source, own in zip(sources, late, strict=True) for _ in own]
+        targets = [one.pieces for own in late for one in own]
+        scored = iter(translator.score_batch(repeated, targets, max_batch_size=32, max_input_length=0))
+        forced = len(prompt) * (self.config.naming != "start_token")  # which costs nothing
+        steps = ([[0.0] * forced + next(scored).log_probs[forced:] for _ in own] for own in late)
+        return [as_generate_ends(*both, beams, self._length_penalty) for both in zip(found, steps, strict=True)]
+
+    @property
+    def _length_penalty(self) -> float:
+        return 1.0 if self.facts["length_penalty"] is None else self.facts["length_penalty"]
 
     def _attention(
         self, translator: "Translator", sources: list[Source], labels: list[list[int]]
@@ -102,35 +124,34 @@ class Exported:
         return [torch.tensor(result.attention[0] or [[0.0]]) for result in results]
 
     def _search(
-        self,
-        translator: "Translator",
-        prompt: list[str],
-        beams: int,
-        patience: int,
-        sources: list[Sequence[int]],
-        limits: list[int],
-    ) -> list["TranslationResult"]:
+        self, translator: "Translator", prompt: list[str], beams: int, patience: int, rows: list[tuple[list[str], int]]
+    ) -> list[list[Ended]]:
+        """Each row is a source with the limit of its translation's length."""
         budget = (CPU_BATCH_TOKENS if translator.device == "cpu" else GPU_BATCH_TOKENS) // beams
         pending: dict[int, AsyncTranslationResult] = {}
         shortest = max(0, (self.facts.get("min_length") or 0) - 1)  # Transformers counts the decoder's first token
-        for batch in length_batches([len(source) for source in sources], budget):
+        for batch in length_batches([len(source) for source, _ in rows], budget):
+            sources, limits = zip(*(rows[index] for index in batch), strict=True)
             results = translator.translate_batch(
-                [[self.pieces[piece] for piece in sources[index]] for index in batch],
+                list(sources),
                 target_prefix=[prompt] * len(batch) if prompt else None,
                 beam_size=beams,
                 patience=patience,
                 num_hypotheses=beams * patience,
-                length_penalty=1.0 if self.facts["length_penalty"] is None else self.facts["length_penalty"],
+                length_penalty=self._length_penalty,
                 suppress_sequences=[[self.pieces[piece] for piece in ids] for ids in self.facts["bad_words_ids"] or []],
                 return_scores=True,
                 max_input_length=0,  # or it would cut a long one
-                min_decoding_length=min(shortest, *(limits[index] for index in batch)),
+                min_decoding_length=min(shortest, *limits),
                 no_repeat_ngram_size=self.facts.get("no_repeat_ngram_size") or 0,
-                max_decoding_length=max(limits[index] for index in batch),
+                max_decoding_length=max(limits),
                 asynchronous=True,
             )
             pending |= dict(zip(batch, results, strict=True))
-        return [pending[index].result() for index in range(len(sources))]
+        end = int(self.config.naming != "start_token")  # the end takes a step, and a start token does not
+        found = (pending[index].result() for index in range(len(rows)))
+        both = (zip(result.hypotheses, result.scores, strict=True) for result in found)
+        return [[Ended(pieces, score, len(pieces) + end) for pieces, score in own] for own in both]
 
     def _translator(self, language: str | None) -> "Translator":
         import ctranslate2

@@ -13,6 +13,7 @@ from hf_mlmt.model.sentences import Segment
 from hf_mlmt.translation import ctranslate2_device
 from hf_mlmt.translation.ctranslate2_engine import Exported
 from hf_mlmt.translation.ctranslate2_format import write_export
+from hf_mlmt.translation.ctranslate2_stopping import Ended, as_generate_ends, doubtful
 from tests.toy import PLAN, random_model
 
 LINES = "two six one\n\nthree four\n  \neight seven five two\n"
@@ -157,3 +158,13 @@ def test_each_process_takes_its_own_gpu_if_cublas_is_there(monkeypatch, caplog, 
     options = ctranslate2_device.device_options()
     assert (options["device"], options.get("device_index")) == (("cuda", 3) if has_cublas else ("cpu", None))
     assert ("pip install nvidia-cublas-cu12" in caplog.text) != has_cublas
+
+
+@pytest.mark.parametrize(
+    ("late_steps", "expected"), [([-1.0, -1.5, -0.1, -0.1], "a"), ([-0.9, -0.9, -0.8, -0.1], "late")]
+)
+def test_a_hypothesis_counts_only_if_generate_would_have_waited_for_it(late_steps, expected):
+    """After two steps, two have ended, and the worse has -1 per step. Only a beam that is better than that goes on."""
+    found = [Ended(["late"], sum(late_steps) / 4, 4), Ended(["a"], -0.8, 2), Ended(["b"], -1.0, 2)]
+    assert doubtful(found, 2) == found[:1]
+    assert as_generate_ends(found, [late_steps], 2, 1.0)[0].pieces == [expected]
