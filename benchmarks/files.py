@@ -11,14 +11,14 @@ from typing import Any
 import srt
 
 from benchmarks.measuring import Options
-from benchmarks.real_text import PAIR, SEEDS, own_model
+from benchmarks.real_text import PAIR, SEED, own_model
 from hf_mlmt import load_corpus
 
 CUES, LINES = (2, 1000, 10_000), (2, 1000, 10_000)  # the first times the start of the program
 
 
 def run(options: Options) -> dict[str, Any]:
-    model, folder = own_model(options, SEEDS[0]), options.runs / "files"
+    model, folder = own_model(options, SEED), options.runs / "files"
     sentences = load_corpus(options.data / "multi30k", str(PAIR))["train"].texts(range(max(LINES)))[0]
     folder.mkdir(parents=True, exist_ok=True)
     found: dict[str, Any] = {}

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.measuring import Options
-from benchmarks.real_text import PAIR, SEEDS, STEPS, own_model
+from benchmarks.real_text import PAIR, SEED, STEPS, own_model
 from hf_mlmt import load_corpus
 from hf_mlmt.commands.evaluate import evaluate
 from hf_mlmt.commands.train import train
@@ -42,7 +42,7 @@ def run(options: Options) -> dict[str, Any]:
     noisy, steps = corpus("noisy", english, spoiled), ("model.size=tiny", f"training.max_steps={STEPS}")
     dropped = _dropped(noisy)
     noise = {
-        "clean": bleu(own_model(options, SEEDS[0])),
+        "clean": bleu(own_model(options, SEED)),
         "noisy, all kept": trained("kept", noisy, *steps, "data.keep_noisy=true"),
         "noisy": trained("dropped", noisy, *steps),
         "share found": {

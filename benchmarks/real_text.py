@@ -20,8 +20,8 @@ from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.translation.translator import Translator, segments_of
 
 PAIR = Pair("en", "de")
-STEPS, SEEDS = 1500, (42, 43, 44)  # about three minutes on two cores
-NEWS_SENTENCES = 200
+STEPS, SEED = 1500, 42  # about three minutes on two cores
+T5_SENTENCES = 300  # of each plain test set
 # Each takes the place of a word.
 VALUES = {
     "placeholders": ["{name}", "%(count)d", "${x}", "%s", "{{ user.name }}", "{0}"],
@@ -39,14 +39,10 @@ KNOWN |= {"children": "kind", "building": "gebäude", "playing": "spiel", "woman
 def run(options: Options) -> dict[str, Any]:
     corpus = load_corpus(options.data / "multi30k", str(PAIR))["test"]
     captions = corpus.texts(range(len(corpus)))
-    news = load_corpus(options.data / "ntrex", str(PAIR))["test"].texts(range(NEWS_SENTENCES))
-    models = {"Multi30k model": own_model(options, SEEDS[0]), "without copy examples": own_model(options, SEEDS[0], 0)}
+    news = load_corpus(options.data / "ntrex", str(PAIR))["test"].texts(range(T5_SENTENCES))
+    models = {"Multi30k model": own_model(options, SEED), "without copy examples": own_model(options, SEED, 0)}
     found = {name: _measure(str(model), 200, {"Multi30k": captions}) for name, model in models.items()}
-    found["t5-small"] = _measure(MODEL, 50, {"Multi30k": captions, "NTREX": news})
-    for name, share in {"Multi30k model": None, "without copy examples": 0}.items():
-        trained = (Translator.load(str(own_model(options, seed, share)), DEVICE) for seed in SEEDS)
-        scores = [_bleu(one.translate(PAIR, captions[0], 5), captions[1]) for one in trained]
-        found[name]["BLEU by seed"] = {"each": scores, "mean": round(fmean(scores), 2)}
+    found["t5-small"] = _measure(MODEL, 50, {"Multi30k": corpus.texts(range(T5_SENTENCES)), "NTREX": news})
     return found
 
 

@@ -205,7 +205,7 @@ def export(
     language: Annotated[str | None, Option(metavar="LANG", help="For transformers: whose weights.")] = None,
     quantization: Annotated[str | None, Option(help="For ctranslate2: float32 (the default) or int8.")] = None,
 ) -> None:
-    """Convert a model for quick translation with CTranslate2, or back into a stock Transformers checkpoint."""
+    """Convert a model for CTranslate2, or back into a stock Transformers checkpoint."""
     from hf_mlmt.commands.export import export
 
     for folder, languages in export(model, to, out, quantization, language).items():
