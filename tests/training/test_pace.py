@@ -49,7 +49,7 @@ def assert_its_recipe_repeats(mlmt, folder):
     torch.testing.assert_close(load_file(folder / last), load_file(again / last), atol=0, rtol=0)
 
 
-@pytest.mark.parametrize("later", [0.6, 1.7])
+@pytest.mark.parametrize("later", [pytest.param(0.6, marks=pytest.mark.slow), 1.7])
 def test_a_run_keeps_to_its_minutes_while_the_speed_drifts(train, clock, mlmt, tmp_path, later):
     clock["per_step"] = lambda now: 1.0 if now < 30 else later
     train("training.minutes=2")
