@@ -15,6 +15,8 @@ from .layers import Keys
 from .packing import Layout, lay_out
 from .stacks import HeadMask
 
+TIE_BREAK = 1e-3
+
 
 @dataclass
 class _Stored:
@@ -93,7 +95,10 @@ class DecoderSteps:
 
     def logits(self, hidden: Tensor) -> Tensor:
         """Return the logits of the pieces that the group can write."""
-        return self._projection(hidden, self._bias)[:, : self.vocabulary].float()
+        logits = self._projection(hidden, self._bias)[:, : self.vocabulary].float()
+        if untrained := self.model.config.untrained_pieces:  # one may still equal the piece that it was made from
+            logits[:, slice(*untrained)] -= TIE_BREAK
+        return logits
 
     def keep(self, wanted: Tensor) -> Tensor:
         """Drop the sentences that are not marked, and return the former row of each of the others."""
