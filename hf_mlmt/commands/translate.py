@@ -12,6 +12,7 @@ from tqdm.auto import tqdm
 from hf_mlmt.data.lines import read_line_batches, read_lines
 from hf_mlmt.errors import UserError, unknown
 from hf_mlmt.model.config import MlmtConfig
+from hf_mlmt.model.decoding import DEFAULT_BEAMS
 from hf_mlmt.model.pipeline import TranslationPipeline
 from hf_mlmt.model.sentences import Segment, Translation, by_sentence
 from hf_mlmt.settings.languages import language_code
@@ -31,7 +32,7 @@ _Run = Callable[[Iterable[tuple[str, str]]], Iterator[list[Translation]]]  # tak
 class Translating:
     to: str | None = None
     source: str | None = None
-    beams: int = 5
+    beams: int = DEFAULT_BEAMS
     split_sentences: bool = True
     engine: str | None = None
     quantization: str | None = None

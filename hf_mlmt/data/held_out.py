@@ -90,8 +90,7 @@ def _leaking_keys(train: Sequence[Bitext], given: Sequence[Bitext]) -> list[int]
 
 
 def _long_keys(bitext: Bitext) -> np.ndarray:
-    lengths = np.stack([bitext.sentences.lengths(language)[bitext.rows] for language in bitext.pair])
-    return side_keys(bitext)[lengths >= LONG_BYTES]
+    return side_keys(bitext)[bitext.lengths() >= LONG_BYTES]
 
 
 def _pair_keys(bitext: Bitext) -> np.ndarray:

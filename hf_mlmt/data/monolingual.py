@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from hf_mlmt.data.lines import read_lines
-from hf_mlmt.data.tokenization import looks_tokenized, style_of, to_natural
+from hf_mlmt.data.tokenization import looks_tokenized, to_natural
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.cleaning import clean
 from hf_mlmt.settings.languages import is_known, language_code
@@ -45,6 +45,5 @@ def monolingual_sample(files: Sequence[Path], language: str, most: int, data: Da
     texts = list(dict.fromkeys(map(clean, islice(lines(), 0, None, max(1, total // most)))))
     texts = [texts[index] for index in np.random.RandomState(0).permutation(len(texts))[:most]]
     if data.detokenize is not False and looks_tokenized(texts[:2000]):
-        style = style_of(texts[:2000])
-        return [to_natural(text, language, style) for text in texts]
+        return [to_natural(text, language, "tokenized") for text in texts]
     return texts

@@ -84,17 +84,13 @@ def _sample(bitext: Bitext, size: int) -> tuple[list[str], list[str]]:
     return bitext.texts(spread(len(bitext.rows), min(size, len(bitext.rows))))
 
 
-def _lengths(bitext: Bitext) -> np.ndarray:
-    return np.stack([bitext.sentences.lengths(language)[bitext.rows] for language in bitext.pair])
-
-
 def _copies(bitext: Bitext) -> np.ndarray:
     is_same = np.equal(*side_keys(bitext))
     if is_same.all() or not is_same.any():
         return np.zeros_like(is_same)
     sources, targets = map(stems, _sample(bitext.without(is_same, None), SCRIPT_SAMPLE))
     are_similar = (sources * targets).sum() > SIMILAR_LANGUAGES * sources.sum()
-    return is_same & (_lengths(bitext).min(0) >= SHORTEST_COPY) & (not are_similar)
+    return is_same & (bitext.lengths().min(0) >= SHORTEST_COPY) & (not are_similar)
 
 
 @cache
@@ -123,7 +119,7 @@ def _other_scripts(bitext: Bitext) -> np.ndarray:
 
 
 def _odd_lengths(bitext: Bitext) -> np.ndarray:
-    ratios = np.subtract(*np.log(_lengths(bitext) + DAMPING))
+    ratios = np.subtract(*np.log(bitext.lengths() + DAMPING))
     return np.abs(ratios - np.median(ratios)) > np.log(WORST_RATIO)
 
 

@@ -30,6 +30,10 @@ class Bitext:
         rows = self.rows[positions]
         return self.sentences.take(self.pair.src, rows), self.sentences.take(self.pair.tgt, rows)
 
+    def lengths(self) -> np.ndarray:
+        """Return the bytes of the sources and of the targets, as `[2, rows]`."""
+        return np.stack([self.sentences.lengths(language)[self.rows] for language in self.pair])
+
     def without(self, mask: np.ndarray, reason: str | None) -> "Bitext":
         """Return the rows that are not marked. With a reason, those that are count as dropped."""
         if not mask.any():

@@ -6,7 +6,7 @@ import numpy as np
 
 from hf_mlmt.data.lines import read_lines
 from hf_mlmt.data.split import Split
-from hf_mlmt.data.tokenization import looks_tokenized, style_of, to_natural
+from hf_mlmt.data.tokenization import looks_tokenized, to_natural
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.cleaning import clean
 from hf_mlmt.settings.pairs import Pair
@@ -42,6 +42,5 @@ def given_translations(name: str, split: Split, pair: Pair, positions: np.ndarra
     elif len(lines) != len(positions):
         raise UserError(f"{file} has {len(lines):,} lines, and the {part.name} split of {pair} has {len(part):,}.")
     if pair.tgt in table.detokenized and looks_tokenized(lines):  # as the references were
-        style = style_of(lines)
-        return [to_natural(line, pair.tgt, style) for line in lines]
+        return [to_natural(line, pair.tgt, "tokenized") for line in lines]
     return lines

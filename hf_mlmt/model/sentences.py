@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from .spans import line_start, without_spans
 
-NO_SPACES = ("ja", "zh", "cmn", "yue")  # between sentences
+_NO_SPACES = ("ja", "zh", "cmn", "yue")  # between sentences
 _END = re.compile(r"[.!?…\u061f\u06d4\u0964\u1362]+[\"'”“’»)]*\s+|[\u3002\uff01\uff1f]+[\u300d\u300f”\uff09]*")
 _BLOCK_END = re.compile(r"(?i)</(?:p|li|div|td|th|dt|dd|h[1-6]|title|option|button)>")
 _ABBREVIATION = re.compile(r"(?:^|[\s.(])(?:\w|\d\d|Mrs?|Ms|Dr|Prof|St|Sra?|Nr|No|vs|ca|bzw)\.\s+$")
@@ -42,7 +42,7 @@ def by_sentence(translate: Translate) -> Translate:
         found = translate(whole._replace(text=text) for whole, sentences, _ in ahead for text in sentences or [""])
         for document, sentences, gaps in behind:
             each = [next(found) for _ in sentences or [""]]
-            if (document.language or "").partition("-")[0] not in NO_SPACES:
+            if (document.language or "").partition("-")[0] not in _NO_SPACES:
                 for number, before in enumerate(sentences[:-1], 1):
                     gaps[number] = gaps[number] or " " * (not before.endswith(">"))
             ranks = range(max(map(len, each)))
