@@ -1,9 +1,10 @@
-# A measured plan with a quarter more weights, against the shared model and a wider one.
+# A measured plan with a quarter more weights, against the shared model, other plans and a wider model.
 # Sized for two cores: the model is narrow, so that its dev loss flattens in time. Name the corpus with data.source=FOLDER.
 study:
   name: specialize
   budget: 0.25
-  conditions: [shared, plan, wider]
+  conditions: [shared, plan, uniform_plan, random_plan, wider]
+  seeds: [42, 43, 44]
   # Every condition trains its shared weights at one rate, so that only the split differs.
   tuning: {max_steps: 1000, learning_rate: 0.0006, copy_learning_rate: 0.0024}
 data:

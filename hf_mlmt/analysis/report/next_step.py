@@ -43,7 +43,7 @@ def next_step(analysis: Analysis) -> Step:
         f"Give each language its own copy of most of the decoder, and fine-tune. {probed} On a model of 11 targets, "
         "that gained 0.6 BLEU over training on, for 2.7 times the weights. With --plan "
         f"{shlex.quote(planning.plan_file)} the model grows by only {planning.budget:.0%}, but plans have "
-        "gained only 0.2 to 0.4."
+        "gained only 0.1 to 0.4."
     )
     return Step(text, _command(scope, ["specialize", scope.model, "--out", _beside(scope.model, "specialized")]))
 
