@@ -25,6 +25,7 @@ NAMES = (
     "real_text",
     "files",
     "little_data",
+    "defaults",
     "scale",
     "fine_tuning",
     "large_model",

@@ -26,4 +26,6 @@ training:
   epochs: 30
   ema_decay: 0.999
   copy_share: 0.0
+  subword_dropout: 0.0
+  reversed_share: 0.0
   patience: 0

@@ -147,6 +147,9 @@ class TrainingSettings(Section):
     )
     focus: Pairs | None = _setting(None, "The pairs that matter. Sampling, the best model and stopping follow them.")
     focus_share: float | None = _setting(None, "The least share of the sentences drawn that are of those pairs.")
+    last_focus_share: float | None = _setting(None, "Their least share in the last phase of the run.")
+    subword_dropout: float | None = _setting(None, "The chance that a piece of a training sentence is split in two.")
+    reversed_share: float | None = _setting(None, "The share of pairs that the first phase trains the other way round.")
     copy_share: float | None = _setting(None, "The share of sentences in which some words are stand-ins to copy.")
     batch_tokens: int | None = _setting(None, "Target tokens in one micro-batch on one process.")
     optimizer: Optimizer | None = _setting(
@@ -174,8 +177,9 @@ class TrainingSettings(Section):
             raise ValueError("training.load and training.freeze need a checkpoint in training.init_from")
         if self.freeze != "none" and self.load not in (self.freeze, "both"):
             raise ValueError(f"training.freeze={self.freeze} would freeze random weights; load that side too")
-        if self.focus_share is not None and self.focus is None:
-            raise ValueError("training.focus_share needs the pairs in training.focus")
+        for share in ("focus_share", "last_focus_share"):
+            if getattr(self, share) and self.focus is None:
+                raise ValueError(f"training.{share} needs the pairs in training.focus")
         if self.frozen_precision == "bfloat16" and self.freeze == "none":
             raise ValueError("training.frozen_precision is for what training.freeze names, which is nothing")
         for rate in ("learning_rate", "copy_learning_rate"):

@@ -85,7 +85,7 @@ class BackTranslation:
 
     def _reverse(self, pairs: list[Pair]) -> Recipe:
         training = self.request.training.model_dump(
-            exclude_unset=True, exclude={*DESTINATIONS, "focus_share", "replanned"}
+            exclude_unset=True, exclude={*DESTINATIONS, "focus_share", "last_focus_share", "replanned"}
         )
         training |= {"minutes": self._share(REVERSE_SHARE) or None, "copy_share": 0.0}
         training["focus"] = _backwards(pairs) if len(pairs) < len(self.corpus.pairs) else None

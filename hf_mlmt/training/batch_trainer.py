@@ -16,7 +16,6 @@ from transformers.trainer_utils import PredictionOutput
 
 from hf_mlmt.checkpoints.checkpoint import Checkpoint, record_spellings
 from hf_mlmt.data.batches import BatchPlan
-from hf_mlmt.data.copy_examples import CopyExamples
 from hf_mlmt.data.encoded import Batch, collate
 from hf_mlmt.data.split import Split
 from hf_mlmt.errors import UserError, unknown
@@ -32,7 +31,7 @@ from hf_mlmt.training.pace import Clock, Pace, rate_factor
 from hf_mlmt.training.progress import Progress
 from hf_mlmt.training.recipes import fill_in_defaults
 from hf_mlmt.training.scaled_optimizers import SCALED, build_scaled_optimizer
-from hf_mlmt.training.stream import batch_stream
+from hf_mlmt.training.stream import Feed, batch_stream
 from hf_mlmt.training.validation import (
     SCORES,
     DevScores,
@@ -118,7 +117,8 @@ class BatchTrainer(Seq2SeqTrainer):
             self.pace.start(clock := Clock(args.minutes, min(limits, default=None)))
             if args.activation_checkpointing:
                 self.network.activation_checkpointing_enable()
-            trial = self.network, self.batch_plan(), args, self.accelerator, self._new_optimizer()
+            feed = Feed.of(self.batch_plan(), self.checkpoint, args)
+            trial = self.network, feed, args, self.accelerator, self._new_optimizer()
             steps, clock.seconds_per_evaluation = budget.steps_within(args.minutes, *trial, dev, self._dev_scores)
             limits.append(steps)
         args.max_steps, args.epochs, args.minutes = min(limits), None, None
@@ -175,10 +175,8 @@ class BatchTrainer(Seq2SeqTrainer):
         return self.get_resumed_dataloader(None, 0)
 
     def get_resumed_dataloader(self, dataloader: object, num_batches: int) -> DataLoader[Batch]:
-        config, args, plan, copying = self.network.config, self.args, self.batch_plan(), None
-        if args.copy_share:
-            copying = CopyExamples(plan, self.processing_class, args.copy_share, config.max_position_embeddings)
-        return batch_stream(plan, config.pad_token_id, args.process_index, args.world_size, num_batches, copying)
+        feed = Feed.of(self.batch_plan(), self.checkpoint, self.args)
+        return batch_stream(feed, self.args.process_index, self.args.world_size, num_batches)
 
     def get_batch_samples(self, epoch_iterator: Iterator[Any], *args: Any, **kwargs: Any) -> tuple[list[Any], Any]:
         if not shards.are_used(self.args):

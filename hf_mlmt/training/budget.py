@@ -7,12 +7,11 @@ from time import perf_counter
 import torch
 from accelerate import Accelerator
 
-from hf_mlmt.data.batches import BatchPlan
 from hf_mlmt.data.encoded import Batch
 from hf_mlmt.model.modeling import MlmtForConditionalGeneration
 from hf_mlmt.training import shards
 from hf_mlmt.training.arguments import MlmtTrainingArguments
-from hf_mlmt.training.stream import batch_stream
+from hf_mlmt.training.stream import Feed, batch_stream
 from hf_mlmt.training.validation import DevSet
 
 WARM_UP_STEPS, FEWEST_TIMED_STEPS = 2, 4
@@ -33,7 +32,7 @@ def intervals(args: MlmtTrainingArguments, steps: int, dev: DevSet) -> tuple[flo
 def steps_within(
     minutes: float,
     model: MlmtForConditionalGeneration,
-    plan: BatchPlan,
+    feed: Feed,
     args: MlmtTrainingArguments,
     accelerator: Accelerator,
     optimizer: torch.optim.Optimizer,
@@ -54,7 +53,7 @@ def steps_within(
     for group in optimizer.param_groups:
         group["lr"] = 0.0
     with torch.random.fork_rng(devices=[args.device] if args.device.type == "cuda" else []):
-        batches = iter(batch_stream(plan, model.config.pad_token_id, args.process_index, args.world_size))
+        batches = iter(batch_stream(feed, args.process_index, args.world_size))
         for _ in range(WARM_UP_STEPS):
             _step(model.train(), optimizer, batches, args, accelerator)
         timed, steps, spent = perf_counter(), 0, 0.0

@@ -1,24 +1,27 @@
 """Settings that follow the size of the corpus and the budget."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 
 from hf_mlmt.data.split import Split
+from hf_mlmt.hardware import has_fast_bfloat16
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.settings.pairs import Pair, focused
 from hf_mlmt.settings.recipe import Recipe, TrainingSettings
 from hf_mlmt.training.scaled_optimizers import SCALED
+from hf_mlmt.training.stream import LAST_PHASE_START
 
 # width, encoder layers, decoder layers, feed-forward width
 SIZES = {"tiny": (128, 3, 2, 384), "small": (256, 3, 3, 1024), "base": (512, 6, 6, 2048)}
-# A size is used once the corpus has this many target tokens, and the budget passes 3 tokens for each weight.
+# A size is used once the corpus has this many target tokens, and the budget passes 6 tokens for each weight.
 SMALLEST_CORPUS = {"tiny": 0, "small": 500_000, "base": 10_000_000}
-TOKENS_PER_WEIGHT = 3
+TOKENS_PER_WEIGHT = 6
 BYTES_PER_TOKEN = 3.5
 # Rough sustained rates in FLOP/s. They choose the size only; the number of steps is timed.
-CPU_THREAD_FLOPS, GPU_FLOPS = 5e10, 3e12
+CPU_THREAD_FLOPS, BFLOAT16_THREAD_FLOPS, GPU_FLOPS = 5e10, 1e11, 3e12
 OVERHEAD_WEIGHTS = 1_200_000  # what is no matrix product costs about as much as these would
 # Shares of the rate from scratch. What stays shared has converged, and a high rate would only shake it loose.
 AFTER_A_SPLIT = {"learning_rate": 0.0375, "copy_learning_rate": 0.3}
@@ -30,6 +33,11 @@ PRETRAINED_EPOCHS = 0.25  # a share of those from scratch
 TRAINED_PER_DEV_SENTENCE, FEWEST_DEV_SENTENCES, MOST_DEV_SENTENCES = 300, 30, 4000  # target tokens, and sentences
 # The focus pairs get the share with which they are seen so many times. More would teach them by heart.
 FOCUS_PASSES, MOST_FOCUS_SHARE = 8, 0.7
+LAST_FOCUS_PASSES, MOST_LAST_FOCUS_SHARE = 4, 0.95  # in the last phase of a new model's run
+# The settings that vary a run's batches, at the values with which they do not.
+PLAIN_BATCHES = dict.fromkeys(["copy_share", "subword_dropout", "reversed_share", "last_focus_share"], 0.0)
+# Subword sampling and reversed pairs take time from the task itself, which pays once the text is seen often.
+SAMPLING_RISK, MANY_PASSES = 12, 30
 COPY_SHARE = 0.05  # a pretrained model has learned to copy
 BY_OPTIMIZER = {
     "muon": {"warmup_steps": 0.03, "adam_beta1": 0.8},
@@ -46,6 +54,7 @@ class Scale:
     flops: float
     batches_per_step: int
     focus_tokens: float = 0  # those of the pairs in `training.focus`
+    has_both_ways: bool = False
 
     @staticmethod
     def of(train: Split, settings: TrainingSettings, device: torch.device, ranks: int) -> "Scale":
@@ -59,7 +68,8 @@ class Scale:
         accumulation = int((settings.model_extra or {}).get("gradient_accumulation_steps", 1))
         languages = len({language for pair in train.pairs for language in pair})
         focus = focused(settings.focus, train.pairs)
-        return Scale(tokens(train.pairs), languages, flops_of(device, ranks), accumulation * ranks, tokens(focus))
+        facts = flops_of(device, ranks), accumulation * ranks, tokens(focus), has_both_ways(train.pairs)
+        return Scale(tokens(train.pairs), languages, *facts)
 
 
 @dataclass(frozen=True)
@@ -78,7 +88,13 @@ class Parent:
 
 def flops_of(device: torch.device, ranks: int) -> float:
     """Return roughly how many operations per second all processes sustain."""
-    return ranks * (CPU_THREAD_FLOPS * min(16, torch.get_num_threads()) if device.type == "cpu" else GPU_FLOPS)
+    per_thread = BFLOAT16_THREAD_FLOPS if has_fast_bfloat16(device) else CPU_THREAD_FLOPS
+    return ranks * (per_thread * min(16, torch.get_num_threads()) if device.type == "cpu" else GPU_FLOPS)
+
+
+def has_both_ways(pairs: Collection[Pair]) -> bool:
+    """Return whether some pair is among them in both directions."""
+    return any(Pair(pair.tgt, pair.src) in pairs for pair in pairs)
 
 
 def with_defaults(recipe: Recipe, scale: Scale, on_cpu: bool, parent: Parent | None = None) -> Recipe:
@@ -96,7 +112,7 @@ def with_defaults(recipe: Recipe, scale: Scale, on_cpu: bool, parent: Parent | N
         training["epochs"] = round(epochs * PRETRAINED_EPOCHS if is_pretrained else epochs)
     model.setdefault("vocab_size", _vocabulary_size(scale))
     batch_is_free = "batch_tokens" not in training
-    training.setdefault("batch_tokens", _batch_tokens(scale, on_cpu))
+    training.setdefault("batch_tokens", _batch_tokens(scale, on_cpu, parent is None and "max_steps" not in training))
 
     def tokens_seen(shape: dict[str, Any]) -> float:
         return _tokens_seen(shape, training, scale)
@@ -107,16 +123,19 @@ def with_defaults(recipe: Recipe, scale: Scale, on_cpu: bool, parent: Parent | N
 
     model = shape_of(model.get("size") or [size for size in SIZES if size == "tiny" or affordable(size)][-1]) | model
     if batch_is_free and "max_steps" not in training:  # a short run needs the steps too
-        training["batch_tokens"] = min(
-            training["batch_tokens"], _whole_batch(0.85 * tokens_seen(model) ** 0.5, is_pretrained)
-        )
+        for_steps = _whole_batch((0.85 if parent else 0.6) * tokens_seen(model) ** 0.5, is_pretrained)
+        training["batch_tokens"] = min(training["batch_tokens"], for_steps)
     passes = tokens_seen(model) / scale.tokens
     if scale.focus_tokens:
         share = FOCUS_PASSES * scale.focus_tokens / tokens_seen(model)
         share = training.setdefault("focus_share", round(min(share, MOST_FOCUS_SHARE), 2))
         passes = max(passes, share**2 * tokens_seen(model) / scale.focus_tokens)  # theirs, weighted by their share
+    # A model with more weights than its corpus has tokens overfits in fewer passes.
+    risk = passes * max(1, _weights(model) / scale.tokens) ** 0.5
+    if parent is None:
+        training = _varied_batches(recipe, scale, tokens_seen(model), risk) | training
     most_dropout = max(FINE_TUNING_DROPOUT, parent.config.dropout) if parent and parent.is_loaded_whole else 1.0
-    model.setdefault("dropout", min(_dropout(passes, _weights(model) / scale.tokens), most_dropout))
+    model.setdefault("dropout", min(_dropout(risk, bool(training.get("subword_dropout"))), most_dropout))
     if is_pretrained and tokens_seen(model) < TRAINED_PER_DEV_SENTENCE * MOST_DEV_SENTENCES:  # or dev takes the time
         per_pair = round(tokens_seen(model) / TRAINED_PER_DEV_SENTENCE / max(1, scale.languages - 1))
         training.setdefault("eval_sentences", max(FEWEST_DEV_SENTENCES, per_pair))
@@ -166,13 +185,14 @@ def _weights(shape: dict[str, Any]) -> int:
 
 
 def _vocabulary_size(scale: Scale) -> int:
-    size = 2.2 * scale.tokens**0.5 * scale.languages**0.25
-    return int(_within(round(size / 500) * 500, 1000, 32000))
+    """A small model is poor at putting words together, so even a tiny corpus needs most of its words whole."""
+    size = 3500 + 2.2 * scale.tokens**0.5 * scale.languages**0.25
+    return min(round(size / 500) * 500, 32000)
 
 
-def _batch_tokens(scale: Scale, on_cpu: bool) -> int:
+def _batch_tokens(scale: Scale, on_cpu: bool, may_be_large: bool) -> int:
     """A small corpus needs the steps more than the speed of large batches."""
-    return min(_whole_batch(scale.tokens / 200), 1536 if on_cpu else 8192)
+    return min(_whole_batch(scale.tokens / 200), 8192 if not on_cpu else 4096 if may_be_large else 1536)
 
 
 def _whole_batch(tokens: float, is_pretrained: bool = False) -> int:
@@ -180,10 +200,24 @@ def _whole_batch(tokens: float, is_pretrained: bool = False) -> int:
     return max(256 if is_pretrained else 512, round(tokens / 256) * 256)
 
 
-def _dropout(passes: float, weights_per_token: float) -> float:
-    """A model with more weights than its corpus has tokens overfits in fewer passes."""
-    risk = passes * max(1, weights_per_token) ** 0.5
-    return next((rate for most, rate in [(3, 0.0), (6, 0.05), (15, 0.1), (25, 0.2)] if risk < most), 0.3)
+def _varied_batches(recipe: Recipe, scale: Scale, tokens_seen: float, risk: float) -> dict[str, float]:
+    """Return the settings that vary a new model's batches."""
+    is_seen_often, settings = tokens_seen >= MANY_PASSES * scale.tokens, {}
+    if risk >= SAMPLING_RISK:
+        settings["subword_dropout"] = 0.15 if is_seen_often else 0.1
+    # A language's own weights would be taught to write another language.
+    if is_seen_often and not scale.has_both_ways and recipe.model.sharing == "full" and not recipe.model.plan:
+        settings["reversed_share"] = 0.5
+    if scale.focus_tokens:
+        share = LAST_FOCUS_PASSES * scale.focus_tokens / ((1 - LAST_PHASE_START) * tokens_seen)
+        settings["last_focus_share"] = round(min(share, MOST_LAST_FOCUS_SHARE), 2)
+    return settings
+
+
+def _dropout(risk: float, samples_subwords: bool) -> float:
+    """Subword sampling does part of dropout's work."""
+    rates = [0.0, 0.05, 0.1, 0.1, 0.2] if samples_subwords else [0.0, 0.05, 0.1, 0.2, 0.3]
+    return rates[sum(risk >= least for least in (3, 6, 15, 25))]
 
 
 def _rates(recipe: Recipe, optimizer: str, width: int, parent: Parent | None, passes: float) -> dict[str, float]:

@@ -21,12 +21,12 @@ from hf_mlmt.settings.pairs import Pair, focused
 from hf_mlmt.settings.ranges import check_ranges
 from hf_mlmt.settings.recipe import DROPOUTS, ModelSettings, Recipe
 from hf_mlmt.training.arguments import NOT_USED, MlmtTrainingArguments
-from hf_mlmt.training.defaults import BY_OPTIMIZER, Parent, Scale, flops_of, with_defaults
+from hf_mlmt.training.defaults import BY_OPTIMIZER, PLAIN_BATCHES, Parent, Scale, flops_of, has_both_ways, with_defaults
 from hf_mlmt.training.inputs import Inputs
 
 LONGEST_IN_BYTES = 1024  # the default of data.max_length for a model that reads bytes, as ByT5 does
 _SHAPE = ("vocab_size", "d_model", "encoder_layers", "decoder_layers", "encoder_ffn_dim", "decoder_ffn_dim")
-_UNLESS_RECORDED = {"disable_tqdm": False, "copy_share": 0.0}  # a run of format version 1 had no copy examples
+_UNLESS_RECORDED = {"disable_tqdm": False} | PLAIN_BATCHES  # which a run of format version 1 had
 _NOT_IN_RECIPES = NOT_USED | {
     "output_dir": "Use --out.",
     **dict.fromkeys(["bf16", "fp16"], "Use training.precision."),
@@ -136,19 +136,24 @@ def fill_in_defaults(
         "label_smoothing",
         "focus",
         "focus_share",
-        "copy_share",
+        *PLAIN_BATCHES,
     )
     given = {name: getattr(args, name) for name in names} | (
         {"max_steps": args.max_steps} if args.max_steps > 0 else {}
     )
     given["label_smoothing"] = config.label_smoothing if args.label_smoothing is None else args.label_smoothing
-    recipe = Recipe.model_validate({"model": {name: getattr(config, name) for name in _SHAPE}, "training": given})
+    if config.family:  # also under an adapter, whose rate is that of a new model
+        given |= {name: 0.0 for name in ("copy_share", "subword_dropout", "reversed_share") if given[name] is None}
+    model = {name: getattr(config, name) for name in (*_SHAPE, "sharing", "plan")}
+    recipe = Recipe.model_validate({"model": model, "training": given})
     tokens: Counter[Pair] = Counter()
     for bitext in train.bitexts if train else ():
         tokens[bitext.pair] += int(bitext.target_lengths.sum(dtype=int))
     in_focus = sum(tokens[pair] for pair in focused(args.focus, list(tokens))) if train else 0
     batches = args.gradient_accumulation_steps * args.world_size
-    scale = Scale(tokens.total() or 1, 2, flops_of(args.device, args.world_size), batches, in_focus)
+    scale = Scale(
+        tokens.total() or 1, 2, flops_of(args.device, args.world_size), batches, in_focus, has_both_ways(tokens)
+    )
     settled = with_defaults(recipe, scale, args.device.type == "cpu", Parent(config) if fine_tunes else None).training
     values = settled.model_dump(include=set(names), exclude_none=True) | BY_OPTIMIZER[str(settled.optimizer)]
     unset = {name for name in values if getattr(args, name) is None}

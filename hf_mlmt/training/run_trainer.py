@@ -25,6 +25,7 @@ from hf_mlmt.storage.versions import read_json, write_json
 from hf_mlmt.training import resume_points
 from hf_mlmt.training.average import WeightAverage
 from hf_mlmt.training.batch_trainer import BatchTrainer, Data
+from hf_mlmt.training.defaults import PLAIN_BATCHES
 from hf_mlmt.training.interruption import Interrupted, SaveOnSignal
 from hf_mlmt.training.pace import Clock, last_ending
 from hf_mlmt.training.progress import Tally, reports
@@ -37,7 +38,7 @@ log = logging.getLogger(__name__)
 
 DROPPED = "dropped.json"
 # What the arguments were in format version 1, where they are now left to the trainer.
-_DEFAULTS_IN_VERSION_1 = {"batch_tokens": 1536, "optimizer": "muon", "warmup_steps": 0.03, "copy_share": 0.0}
+_DEFAULTS_IN_VERSION_1 = {"batch_tokens": 1536, "optimizer": "muon", "warmup_steps": 0.03} | PLAIN_BATCHES
 
 
 class _AfterStep(TrainerCallback):

@@ -1,30 +1,102 @@
-"""One process's share of the training batches."""
+"""The training batches as the model gets them, and one process's share of them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import islice
+from random import Random
 
+import numpy as np
 import torch
 from torch.utils.data import DataLoader, IterableDataset
 
+from hf_mlmt.checkpoints.checkpoint import Checkpoint
 from hf_mlmt.data.batches import BatchPlan
 from hf_mlmt.data.copy_examples import CopyExamples
-from hf_mlmt.data.encoded import Batch, collate
+from hf_mlmt.data.encoded import Batch, Example, collate
+from hf_mlmt.data.subword_sampling import SubwordSampler
+from hf_mlmt.model.config import MlmtConfig
+from hf_mlmt.model.languages import Marks
+from hf_mlmt.training.arguments import MlmtTrainingArguments
+
+# Shares of the run. Pairs are reversed only in its first phase. In its last, the focus pairs get their last share,
+# and targets are cut as the tokenizer cuts them, so that the model writes each word in one way.
+FIRST_PHASE_END, LAST_PHASE_START = 0.6, 0.85
+
+
+@dataclass(frozen=True)
+class Feed:
+    """What becomes of a plan's batches. That depends only on the seed, a batch's number and its phase."""
+
+    plan: BatchPlan
+    config: MlmtConfig
+    copying: CopyExamples | None = None
+    sampler: SubwordSampler | None = None
+    reversed_share: float = 0.0
+    last_focus_share: float = 0.0
+    progress: Callable[[int], float] = lambda number: 0.0  # the share of the run that comes before a batch
+
+    @staticmethod
+    def of(plan: BatchPlan, checkpoint: Checkpoint, args: MlmtTrainingArguments) -> "Feed":
+        """Return the feed that the arguments ask for. It follows later changes of the run's length."""
+        config, tokenizer = checkpoint.config, checkpoint.tokenizer
+
+        def progress(number: int) -> float:
+            step = number // (args.gradient_accumulation_steps * args.world_size)
+            lengths = (length for until, length in args.replanned or () if step < until)
+            return max(0.0, step / next(lengths, args.max_steps))  # max_steps is -1 until the run is planned
+
+        return Feed(
+            plan,
+            config,
+            CopyExamples(plan, tokenizer, args.copy_share, config.max_position_embeddings) if args.copy_share else None,
+            SubwordSampler(tokenizer, args.subword_dropout) if args.subword_dropout else None,
+            args.reversed_share or 0.0,
+            args.last_focus_share or 0.0,
+            progress,
+        )
+
+    def batches(self, first: int, stride: int) -> Iterator[list[Example]]:
+        """Yield every `stride`-th batch, from the one with the number `first`."""
+        plans = [self.plan]
+        if self.last_focus_share > self.plan.focus_share:
+            plans.append(replace(self.plan, focus_share=self.last_focus_share))
+        for number, by_plan in islice(enumerate(zip(*plans, strict=True)), first, None, stride):
+            progress = self.progress(number)
+            batch = by_plan[-1 if progress >= LAST_PHASE_START else 0]
+            examples = self.copying.examples(batch, number) if self.copying else self.plan.examples(batch)
+            yield self._varied(examples, batch, number, progress) if self.sampler or self.reversed_share else examples
+
+    def _varied(self, examples: list[Example], batch: np.ndarray, number: int, progress: float) -> list[Example]:
+        rng, varied = Random(number << 32 | self.plan.seed), []
+        for example, index in zip(examples, batch[:, 0].tolist(), strict=True):
+            marks = self.plan.bitexts[index].marks
+            source = _between(example.source, marks.before_source, marks.after_source)
+            target = _between(example.target, marks.before_target, marks.after_target)
+            if progress < FIRST_PHASE_END and rng.random() < self.reversed_share:
+                # No real source begins with this token, so the other direction needs no tag of its own.
+                source, target, marks = target, source, Marks([self.config.decoder_start_token_id])
+            if self.sampler:
+                source = self.sampler.sample(source, rng)
+                target = self.sampler.sample(target, rng) if progress < LAST_PHASE_START else target
+            changed = Example(marks.source(source), marks.target(target), example.language_id)
+            varied.append(changed if changed.length <= self.config.max_position_embeddings else example)
+        return varied
+
+
+def _between(ids: Sequence[int], before: Sequence[int], after: Sequence[int]) -> Sequence[int]:
+    return ids[len(before) : len(ids) - len(after)]
 
 
 class _Share(IterableDataset[Batch]):
-    def __init__(self, plan: BatchPlan, copying: CopyExamples | None, pad_id: int, first: int, stride: int) -> None:
-        self.plan, self.copying, self.pad_id, self.first, self.stride = plan, copying, pad_id, first, stride
+    def __init__(self, feed: Feed, first: int, stride: int) -> None:
+        self.feed, self.first, self.stride = feed, first, stride
 
     def __iter__(self) -> Iterator[Batch]:
-        for number, batch in islice(enumerate(self.plan), self.first, None, self.stride):
-            examples = self.copying.examples(batch, number) if self.copying else self.plan.examples(batch)
-            yield collate(examples, self.pad_id)
+        pad_id = self.feed.config.pad_token_id
+        return (collate(examples, pad_id) for examples in self.feed.batches(self.first, self.stride))
 
 
-def batch_stream(
-    plan: BatchPlan, pad_id: int, rank: int, ranks: int, done: int = 0, copying: CopyExamples | None = None
-) -> DataLoader[Batch]:
+def batch_stream(feed: Feed, rank: int, ranks: int, done: int = 0) -> DataLoader[Batch]:
     """Return every `ranks`-th batch, after the `done` that this process has had."""
-    share = _Share(plan, copying, pad_id, rank + done * ranks, ranks)
     # With a generator of its own, starting the loader leaves the random state of dropout alone.
-    return DataLoader(share, batch_size=None, generator=torch.Generator())
+    return DataLoader(_Share(feed, rank + done * ranks, ranks), batch_size=None, generator=torch.Generator())

@@ -6,10 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hf_mlmt import MlmtConfig
 from hf_mlmt.data.batches import BatchPlan, cut
 from hf_mlmt.data.encoded import EncodedBitext
 from hf_mlmt.settings.pairs import parse_pair
-from hf_mlmt.training.stream import batch_stream
+from hf_mlmt.training.stream import Feed, batch_stream
 
 
 def bitext(pair, size, weight=1.0):
@@ -69,7 +70,8 @@ def test_the_processes_share_the_batches_and_resume_where_they_stopped(ranks, mo
     plan = BatchPlan(texts([300]), 200, 1.0, False, 0)
 
     def stream(rank, done):
-        return [batch["input_ids"][:, 0].tolist() for batch in islice(batch_stream(plan, 0, rank, ranks, done), 5)]
+        batches = batch_stream(Feed(plan, MlmtConfig()), rank, ranks, done)
+        return [batch["input_ids"][:, 0].tolist() for batch in islice(batches, 5)]
 
     for done in (0, 7):
         shared = [batch for step in zip(*(stream(rank, done) for rank in range(ranks)), strict=True) for batch in step]

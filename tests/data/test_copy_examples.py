@@ -8,7 +8,6 @@ from hf_mlmt import MlmtConfig, load_corpus
 from hf_mlmt.data.batches import BatchPlan
 from hf_mlmt.data.copy_examples import CopyExamples
 from hf_mlmt.data.encoded import encode_split
-from hf_mlmt.training.stream import batch_stream
 from tests.toy import write_cipher
 
 
@@ -29,13 +28,3 @@ def test_a_stand_in_replaces_a_word_and_its_translation(prepared):
             assert [word if re.fullmatch(r"X\d", word) else word[::-1] for word in reversed(target)] == source
             changed, total = changed + any("X" in word for word in source), total + 1
     assert changed / total == pytest.approx(0.3, abs=0.06)
-
-
-def test_a_resumed_run_and_every_rank_get_the_same_examples(prepared):
-    plan, tokenizer = prepared
-
-    def labels(rank, ranks, done):
-        stream = batch_stream(plan, 0, rank, ranks, done, CopyExamples(plan, tokenizer, 0.3, 256))
-        return [batch["labels"].tolist() for batch in islice(stream, 6)]
-
-    assert labels(1, 2, 1)[:2] == labels(0, 1, 0)[3::2]

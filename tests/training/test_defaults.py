@@ -14,7 +14,7 @@ def resolved(tokens, *settings, flops=8e10, **parent):
 def test_a_larger_corpus_gets_a_larger_model_and_less_dropout():
     recipes = [resolved(tokens, flops=GPU_FLOPS) for tokens in (1e5, 3e6, 1e8)]
     assert [recipe.model.d_model for recipe in recipes] == [128, 256, 512]
-    assert [recipe.model.dropout for recipe in recipes] == [0.3, 0.3, 0.1]
+    assert [recipe.model.dropout for recipe in recipes] == [0.2, 0.2, 0.1]
     assert recipes[0].model.vocab_size < recipes[1].model.vocab_size < recipes[2].model.vocab_size <= 32000
 
 
@@ -32,9 +32,27 @@ def test_what_the_user_sets_stays(size, shape):
     assert (model.decoder_layers, model.dropout, model.encoder_attention_heads) == (1, 0, 8)
 
 
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        (["training.epochs=2"], (None, None)),
+        (["training.epochs=15"], (0.1, None)),
+        (["training.epochs=40"], (0.15, 0.5)),
+        (["training.epochs=40", "model.sharing=key_query"], (0.15, None)),
+        (["training.epochs=40", "training.subword_dropout=0", "training.reversed_share=0"], (0, 0)),
+    ],
+)
+def test_text_that_is_seen_often_is_varied(settings, expected):
+    training = resolved(1e5, *settings).training
+    assert (training.subword_dropout, training.reversed_share) == expected
+    tuned = resolved(1e5, "training.init_from=parent", *settings, dropout=0.1).training
+    assert not tuned.subword_dropout and not tuned.reversed_share
+
+
 def test_a_short_run_gets_smaller_batches():
     budgets = ["training.minutes=4", "training.minutes=20", "training.max_steps=100"]
-    assert [resolved(1.4e6, budget, flops=1e11).training.batch_tokens for budget in budgets] == [1024, 1536, 1536]
+    assert resolved(1.4e6, "training.minutes=600").training.batch_tokens == 4096
+    assert [resolved(1.4e6, budget, flops=1e11).training.batch_tokens for budget in budgets] == [768, 1536, 1536]
 
 
 @pytest.mark.parametrize(

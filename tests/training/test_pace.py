@@ -10,12 +10,14 @@ from hf_mlmt.training import batch_trainer, budget, pace, progress
 from hf_mlmt.training.optimizer import plateau
 from tests.toy import SETTINGS
 
+VARIED = ["training.subword_dropout=0.1", "training.reversed_share=0.3"]  # whose phases follow the run's length
+
 
 @pytest.fixture
 def train(mlmt, corpus, tmp_path):
     def run(*settings, code=0):
         data = ["--data", corpus, "--pairs", "en:de", "--out", tmp_path / "run"]
-        return mlmt("train", *data, *SETTINGS, "training.eval_steps=20", *settings, code=code)
+        return mlmt("train", *data, *SETTINGS, "training.eval_steps=20", *VARIED, *settings, code=code)
 
     return run
 

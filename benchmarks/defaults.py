@@ -1,0 +1,39 @@
+"""What each default adds on a very small corpus, at equal time: a twentieth of Multi30k, from English into German."""
+
+import shutil
+from typing import Any
+
+from benchmarks.measuring import Options
+from benchmarks.real_text import PAIR
+from hf_mlmt.commands.evaluate import evaluate
+from hf_mlmt.commands.train import train
+from hf_mlmt.evaluation.scored_set import Scoring
+from hf_mlmt.settings.loading import data_settings, load_recipe
+
+EVERY, MINUTES = 20, 2
+# A row has its own setting and those of the rows below, so each adds one default to the row above.
+TURNED_OFF = {
+    "1,000 pieces": "model.vocab_size=1000",
+    "the default vocabulary": "training.subword_dropout=0",
+    "and subword sampling": "training.reversed_share=0",
+    "and both directions": "",
+}
+
+
+def run(options: Options) -> dict[str, Any]:
+    data, folder, found = options.data / "multi30k", options.runs / "defaults", {}
+    (corpus := folder / "corpus").mkdir(parents=True, exist_ok=True)
+    for language in PAIR:
+        lines = (data / f"train.{language}").read_text().splitlines(keepends=True)
+        (corpus / f"train.{language}").write_text("".join(lines[EVERY - 1 :: EVERY]))
+        shutil.copyfile(data / f"dev.{language}", corpus / f"dev.{language}")
+    for number, name in enumerate(TURNED_OFF):
+        settings = [*filter(None, list(TURNED_OFF.values())[number:]), f"training.minutes={MINUTES}"]
+        summary = train(load_recipe(None, settings, source=[str(corpus)], pairs=str(PAIR)), out := folder / str(number))
+        scores = evaluate(str(out), data_settings(source=data), Scoring())[str(PAIR)]
+        found[name] = {
+            "settings": settings,
+            **{key: summary[key] for key in ("steps", "best_step")},
+            **{metric: round(scores[metric], 2) for metric in ("bleu", "chrf")},
+        }
+    return found

@@ -1,0 +1,77 @@
+import random
+from dataclasses import replace
+from itertools import islice
+
+import pytest
+
+from hf_mlmt import MlmtConfig, load_corpus
+from hf_mlmt.data.batches import BatchPlan
+from hf_mlmt.data.copy_examples import CopyExamples
+from hf_mlmt.data.encoded import encode_split
+from hf_mlmt.data.subword_sampling import SubwordSampler
+from hf_mlmt.settings.pairs import Pair
+from hf_mlmt.training.stream import Feed, batch_stream
+
+
+@pytest.fixture(scope="module")
+def prepared(corpus):
+    data = load_corpus(corpus, "en:de,en:nl")
+    tokenizer, config = data.train_tokenizer(420), MlmtConfig(language_tags={"de": 4, "nl": 5})
+    bitexts = encode_split(data["train"], tokenizer, config, 256)[0]
+    return Feed(BatchPlan(bitexts, 400, 2.0, False, 0, [Pair("en", "de")]), config), tokenizer
+
+
+def examples(feed, progress=0.0, **changes):
+    batches = replace(feed, progress=lambda number: progress, **changes).batches(0, 1)
+    return [example for batch in islice(batches, 20) for example in batch]
+
+
+@pytest.mark.parametrize("rate", [0.2, 1.0])
+def test_sampled_pieces_spell_the_same_text(prepared, rate):
+    tokenizer = prepared[1]
+    sampler, rng = SubwordSampler(tokenizer, rate), random.Random(0)
+    for ids in [*(one.source for one in examples(prepared[0])), tokenizer("né 😀 </s> >>de<<")["input_ids"]]:
+        assert tokenizer.decode(sampler.sample(ids, rng)) == tokenizer.decode(ids)
+    word = max(examples(prepared[0])[0].target[:-1], key=lambda piece: len(tokenizer.convert_ids_to_tokens(piece)))
+    assert sum(sampler.sample([word], rng) != [word] for _ in range(2000)) / 2000 == pytest.approx(rate, abs=0.03)
+
+
+def test_the_last_phase_samples_only_the_source(prepared):
+    feed, tokenizer = prepared
+    plain, sampler = examples(feed), SubwordSampler(tokenizer, 0.3)
+    for progress, changes_target in [(0.8, True), (0.9, False)]:
+        sampled = examples(feed, progress, sampler=sampler)
+        assert [one.source for one in sampled] != [one.source for one in plain]
+        assert ([one.target for one in sampled] != [one.target for one in plain]) == changes_target
+
+
+def test_a_sentence_that_would_grow_too_long_stays_as_it_is(prepared):
+    feed, tokenizer = prepared
+    limit = max(one.length for one in examples(feed))
+    config, sampler = feed.config.changed(max_position_embeddings=limit), SubwordSampler(tokenizer, 1.0)
+    assert max(one.length for one in examples(feed, config=config, sampler=sampler)) == limit
+
+
+def test_the_first_phase_reverses_its_share_of_the_pairs(prepared):
+    plain = examples(feed := prepared[0])
+    changed = [(a, b) for a, b in zip(plain, examples(feed, 0.5, reversed_share=0.4), strict=True) if a != b]
+    assert len(changed) / len(plain) == pytest.approx(0.4, abs=0.05)
+    assert all((new.source, new.target) == ([2, *old.target], old.source[1:]) for old, new in changed)
+    assert examples(feed, 0.6, reversed_share=0.4) == plain
+
+
+@pytest.mark.parametrize(("progress", "share"), [(0.8, 0.5), (0.9, 0.9)])
+def test_the_focus_gets_more_in_the_last_phase(prepared, progress, share):
+    tags = [one.source[0] for one in examples(prepared[0], progress, last_focus_share=0.9)]
+    assert tags.count(4) / len(tags) == pytest.approx(share, abs=0.05)
+
+
+def test_a_resumed_run_and_every_rank_get_the_same_examples(prepared):
+    plain, tokenizer = prepared
+    varying = CopyExamples(plain.plan, tokenizer, 0.3, 256), SubwordSampler(tokenizer, 0.2), 0.5, 0.9
+
+    def labels(rank, ranks, done):
+        feed = Feed(plain.plan, plain.config, *varying, lambda number: number / 8)
+        return [batch["labels"].tolist() for batch in islice(batch_stream(feed, rank, ranks, done), 8)]
+
+    assert labels(1, 2, 1)[:3] == labels(0, 1, 0)[3::2]
