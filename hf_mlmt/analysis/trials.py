@@ -144,7 +144,9 @@ class Miniature:
         shape = {} if self._parent else real.model.model_dump(exclude_none=True, exclude=set(DROPOUTS))
         steps = max(1, round(tokens / (real.training.batch_tokens or 1) / scale.batches_per_step))
         budget = {"max_steps": steps, "epochs": None, "minutes": None, "batch_tokens": real.training.batch_tokens}
-        request = mix.applied_to(self.request, self.focus).updated(model=shape, training=budget)
+        # These would blur what a mix does in so few steps.
+        plain = dict.fromkeys(["subword_dropout", "reversed_share", "last_focus_share"], 0.0)
+        request = mix.applied_to(self.request, self.focus).updated(model=shape, training=budget | plain)
         return resolve(request, self._parent, scale, processes().device.type == "cpu")
 
     def _trainer(self, recipe: Recipe, train: Split, budget: dict[str, float]) -> BatchTrainer:

@@ -125,14 +125,20 @@ class Engine:
         return self._more_cautious(again, original) if is_the_same else again
 
     def _intact(self, one: _Input, hypotheses: list[Hypothesis]) -> list[Translation]:
-        """Return the best translations that have kept what they must, and no more than were asked for."""
+        """Return the best distinct translations that have kept what they must, and no more than were asked for."""
 
         def written(hypothesis: Hypothesis) -> Translation:
             return Translation(decode_texts(self.tokenizer, self.config, [hypothesis.ids])[0], hypothesis.score)
 
         takes_any = not self.protects or one.caution == Caution.REMOVED
-        intact = (found for found in map(written, hypotheses) if takes_any or one.masked.is_intact_in(found.text))
-        return list(islice(intact, sum(not hypothesis.is_spare for hypothesis in hypotheses)))
+        wanted = sum(not hypothesis.is_spare for hypothesis in hypotheses)
+        intact: dict[str, Translation] = {}  # by their text, which other pieces may spell too
+        for found in map(written, hypotheses):
+            if takes_any or one.masked.is_intact_in(found.text):
+                intact.setdefault(found.text, found)
+            if len(intact) == wanted:
+                break
+        return list(intact.values())
 
     def _restored(self, candidates: list[tuple[_Input, list[Translation]]]) -> Iterator[tuple[int, list[Translation]]]:
         """Put back what was taken out of each input."""

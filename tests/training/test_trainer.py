@@ -134,9 +134,10 @@ def test_minutes_become_steps_and_the_timing_leaves_no_trace(build, monkeypatch)
 
     monkeypatch.setattr(budget, "_step", one_second_step)
     monkeypatch.setattr(budget, "perf_counter", lambda: clock[0])
-    timed = build("timed", minutes=0.25)
+    varied = {"subword_dropout": 0.1, "reversed_share": 0.3}
+    timed = build("timed", minutes=0.25, **varied)
     assert timed.train().global_step == 8  # 15 seconds, less 6 for the throwaway steps, less the margin
-    counted = build("counted", max_steps=8)
+    counted = build("counted", max_steps=8, **varied)
     counted.train()
     same_weights(timed.model.state_dict(), counted.model.state_dict())
 
