@@ -11,12 +11,11 @@ from hf_mlmt.evaluation.scored_set import Scoring
 from hf_mlmt.settings.loading import data_settings, load_recipe
 
 EVERY, MINUTES = 20, 2
-# A row has its own setting and those of the rows below, so each adds one default to the row above.
-TURNED_OFF = {
-    "1,000 pieces": "model.vocab_size=1000",
-    "the default vocabulary": "training.subword_dropout=0",
-    "and subword sampling": "training.reversed_share=0",
-    "and both directions": "",
+ROWS = {
+    "1,000 pieces": ["model.vocab_size=1000", "training.subword_dropout=0", "training.reversed_share=0"],
+    "the default vocabulary": ["training.subword_dropout=0", "training.reversed_share=0"],
+    "and subword sampling": ["training.reversed_share=0"],
+    "and both directions": ["training.reversed_share=0.5"],
 }
 
 
@@ -27,8 +26,8 @@ def run(options: Options) -> dict[str, Any]:
         lines = (data / f"train.{language}").read_text().splitlines(keepends=True)
         (corpus / f"train.{language}").write_text("".join(lines[EVERY - 1 :: EVERY]))
         shutil.copyfile(data / f"dev.{language}", corpus / f"dev.{language}")
-    for number, name in enumerate(TURNED_OFF):
-        settings = [*filter(None, list(TURNED_OFF.values())[number:]), f"training.minutes={MINUTES}"]
+    for number, (name, own) in enumerate(ROWS.items()):
+        settings = [*own, f"training.minutes={MINUTES}"]
         summary = train(load_recipe(None, settings, source=[str(corpus)], pairs=str(PAIR)), out := folder / str(number))
         scores = evaluate(str(out), data_settings(source=data), Scoring())[str(PAIR)]
         found[name] = {

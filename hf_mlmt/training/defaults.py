@@ -37,7 +37,7 @@ LAST_FOCUS_PASSES, MOST_LAST_FOCUS_SHARE = 4, 0.95  # in the last phase of a new
 # The settings that vary a run's batches, at the values with which they do not.
 PLAIN_BATCHES = dict.fromkeys(["copy_share", "subword_dropout", "reversed_share", "last_focus_share"], 0.0)
 # Subword sampling and reversed pairs take time from the task itself, which pays once the text is seen often.
-SAMPLING_RISK, MANY_PASSES = 12, 30
+SAMPLING_RISK, MANY_PASSES, REVERSING_PASSES = 12, 30, 70
 COPY_SHARE = 0.05  # a pretrained model has learned to copy
 BY_OPTIMIZER = {
     "muon": {"warmup_steps": 0.03, "adam_beta1": 0.8},
@@ -202,11 +202,12 @@ def _whole_batch(tokens: float, is_pretrained: bool = False) -> int:
 
 def _varied_batches(recipe: Recipe, scale: Scale, tokens_seen: float, risk: float) -> dict[str, float]:
     """Return the settings that vary a new model's batches."""
-    is_seen_often, settings = tokens_seen >= MANY_PASSES * scale.tokens, {}
+    passes, settings = tokens_seen / scale.tokens, {}
     if risk >= SAMPLING_RISK:
-        settings["subword_dropout"] = 0.15 if is_seen_often else 0.1
+        settings["subword_dropout"] = 0.15 if passes >= MANY_PASSES else 0.1
     # A language's own weights would be taught to write another language.
-    if is_seen_often and not scale.has_both_ways and recipe.model.sharing == "full" and not recipe.model.plan:
+    is_shared = recipe.model.sharing == "full" and not recipe.model.plan
+    if passes >= REVERSING_PASSES and is_shared and not scale.has_both_ways:
         settings["reversed_share"] = 0.5
     if scale.focus_tokens:
         share = LAST_FOCUS_PASSES * scale.focus_tokens / ((1 - LAST_PHASE_START) * tokens_seen)

@@ -37,9 +37,10 @@ def test_what_the_user_sets_stays(size, shape):
     [
         (["training.epochs=2"], (None, None)),
         (["training.epochs=15"], (0.1, None)),
-        (["training.epochs=40"], (0.15, 0.5)),
-        (["training.epochs=40", "model.sharing=key_query"], (0.15, None)),
-        (["training.epochs=40", "training.subword_dropout=0", "training.reversed_share=0"], (0, 0)),
+        (["training.epochs=40"], (0.15, None)),
+        (["training.epochs=80"], (0.15, 0.5)),
+        (["training.epochs=80", "model.sharing=key_query"], (0.15, None)),
+        (["training.epochs=80", "training.subword_dropout=0", "training.reversed_share=0"], (0, 0)),
     ],
 )
 def test_text_that_is_seen_often_is_varied(settings, expected):
