@@ -123,12 +123,15 @@ def test_alternatives_come_with_the_scores_of_generate(translate, trained, engin
     lines = translate("a.txt", "two six one\n\n", "--nbest", 3, "--engine", engine).out.splitlines()
     found, translator = json.loads(lines[0]), pipeline(model=trained)
     inputs = translator.tokenizer(["two six one"], return_tensors="pt")
-    options = {"num_return_sequences": 3, "return_dict_in_generate": True, "output_scores": True}
+    options = {"num_return_sequences": 5, "return_dict_in_generate": True, "output_scores": True}
     expected = translator.model.generate(**inputs, tgt_lang="de", **options)
     texts = translator.tokenizer.batch_decode(expected.sequences, skip_special_tokens=True)
     same = 3 if engine == "torch" else 1  # CTranslate2 searches for longer, and may find other alternatives
-    assert len(found) == 3 and [one["text"] for one in found[:same]] == texts[:same]
-    assert [one["score"] for one in found[:same]] == pytest.approx(expected.sequences_scores[:same].tolist(), abs=1e-3)
+    distinct = list(dict.fromkeys(texts))[:same]  # several beams may spell one text
+    scores = [float(expected.sequences_scores[texts.index(text)]) for text in distinct]
+    assert 1 < len(found) == len({one["text"] for one in found}) <= 3
+    assert [one["text"] for one in found[:same]] == distinct
+    assert [one["score"] for one in found[:same]] == pytest.approx(scores, abs=1e-3)
     assert json.loads(lines[1]) == [{"text": "", "score": None}]
     assert translator("two six one", tgt_lang="de", output_scores=True)[0]["score"] == pytest.approx(
         found[0]["score"], abs=1e-3
