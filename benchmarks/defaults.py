@@ -1,8 +1,8 @@
 """What each default adds on a very small corpus, at equal time: a twentieth of Multi30k, from English into German."""
 
-import shutil
 from typing import Any
 
+from benchmarks.little_data import write_corpus
 from benchmarks.measuring import Options
 from benchmarks.real_text import PAIR
 from hf_mlmt.commands.evaluate import evaluate
@@ -21,11 +21,8 @@ ROWS = {
 
 def run(options: Options) -> dict[str, Any]:
     data, folder, found = options.data / "multi30k", options.runs / "defaults", {}
-    (corpus := folder / "corpus").mkdir(parents=True, exist_ok=True)
-    for language in PAIR:
-        lines = (data / f"train.{language}").read_text().splitlines(keepends=True)
-        (corpus / f"train.{language}").write_text("".join(lines[EVERY - 1 :: EVERY]))
-        shutil.copyfile(data / f"dev.{language}", corpus / f"dev.{language}")
+    sources, targets = ((data / f"train.{name}").read_text().splitlines()[EVERY - 1 :: EVERY] for name in PAIR)
+    corpus = write_corpus(folder / "corpus", sources, targets, data)
     for number, (name, own) in enumerate(ROWS.items()):
         settings = [*own, f"training.minutes={MINUTES}"]
         summary = train(load_recipe(None, settings, source=[str(corpus)], pairs=str(PAIR)), out := folder / str(number))

@@ -17,16 +17,17 @@ from hf_mlmt.settings.loading import data_settings, load_recipe
 NOISE, PARALLEL, MINUTES = 0.2, 5000, 5
 
 
+def write_corpus(folder: Path, sources: list[str], targets: list[str], dev_from: Path) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    for language, lines in zip(PAIR, (sources, targets), strict=True):
+        (folder / f"train.{language}").write_text("".join(f"{line}\n" for line in lines))
+        shutil.copyfile(dev_from / f"dev.{language}", folder / f"dev.{language}")
+    return folder
+
+
 def run(options: Options) -> dict[str, Any]:
     data, folder = options.data / "multi30k", options.runs / "little_data"
     english, german, french = ((data / f"train.{name}").read_text().splitlines() for name in ("en", "de", "fr"))
-
-    def corpus(name: str, sources: list[str], targets: list[str]) -> Path:
-        (own := folder / name).mkdir(parents=True, exist_ok=True)
-        for language, lines in zip(PAIR, (sources, targets), strict=True):
-            (own / f"train.{language}").write_text("".join(f"{line}\n" for line in lines))
-            shutil.copyfile(data / f"dev.{language}", own / f"dev.{language}")
-        return own
 
     def bleu(model: Path) -> float:
         return round(evaluate(str(model), data_settings(source=data), Scoring())[str(PAIR)]["bleu"], 2)
@@ -39,7 +40,10 @@ def run(options: Options) -> dict[str, Any]:
     rows = rng.sample(range(len(german)), round(NOISE * len(german)))
     for number, row in enumerate(rows):  # misaligned, copied, and in the wrong language
         spoiled[row] = (rng.choice(german), english[row], french[row])[number % 3]
-    noisy, steps = corpus("noisy", english, spoiled), ("model.size=tiny", f"training.max_steps={STEPS}")
+    noisy, steps = (
+        write_corpus(folder / "noisy", english, spoiled, data),
+        ("model.size=tiny", f"training.max_steps={STEPS}"),
+    )
     dropped = _dropped(noisy)
     noise = {
         "clean": bleu(own_model(options, SEED)),
@@ -53,7 +57,8 @@ def run(options: Options) -> dict[str, Any]:
         "dropped of the clean corpus": len(_dropped(data)),
     }
     english, german = map(list, zip(*rng.sample(list(zip(english, german, strict=True)), len(german)), strict=True))
-    small, minutes = corpus("small", english[:PARALLEL], german[:PARALLEL]), f"training.minutes={MINUTES}"
+    small = write_corpus(folder / "small", english[:PARALLEL], german[:PARALLEL], data)
+    minutes = f"training.minutes={MINUTES}"
     (text := folder / "monolingual.de").write_text("".join(f"{line}\n" for line in german[PARALLEL:]))
     return {
         "noise": noise,

@@ -1,6 +1,7 @@
 """Turning a budget in minutes into a number of steps."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import islice
 from time import perf_counter
 
@@ -50,6 +51,7 @@ def steps_within(
         torch.zeros(1, device=args.device).item()  # waits for a GPU
         return float(accelerator.gather(torch.tensor([perf_counter() - moment], device=args.device)).max())
 
+    feed = replace(feed, copying=None)  # which would count its word links here, within the timed steps, and again later
     for group in optimizer.param_groups:
         group["lr"] = 0.0
     with torch.random.fork_rng(devices=[args.device] if args.device.type == "cuda" else []):

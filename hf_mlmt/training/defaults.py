@@ -20,7 +20,7 @@ SIZES = {"tiny": (128, 3, 2, 384), "small": (256, 3, 3, 1024), "base": (512, 6, 
 SMALLEST_CORPUS = {"tiny": 0, "small": 500_000, "base": 10_000_000}
 TOKENS_PER_WEIGHT = 6
 BYTES_PER_TOKEN = 3.5
-# Rough sustained rates in FLOP/s. They choose the size only; the number of steps is timed.
+# Rough sustained rates in FLOP/s. They choose the size and estimate the passes; the number of steps is timed.
 CPU_THREAD_FLOPS, BFLOAT16_THREAD_FLOPS, GPU_FLOPS = 5e10, 1e11, 3e12
 OVERHEAD_WEIGHTS = 1_200_000  # what is no matrix product costs about as much as these would
 # Shares of the rate from scratch. What stays shared has converged, and a high rate would only shake it loose.
@@ -34,8 +34,9 @@ TRAINED_PER_DEV_SENTENCE, FEWEST_DEV_SENTENCES, MOST_DEV_SENTENCES = 300, 30, 40
 # The focus pairs get the share with which they are seen so many times. More would teach them by heart.
 FOCUS_PASSES, MOST_FOCUS_SHARE = 8, 0.7
 LAST_FOCUS_PASSES, MOST_LAST_FOCUS_SHARE = 4, 0.95  # in the last phase of a new model's run
-# The settings that vary a run's batches, at the values with which they do not.
-PLAIN_BATCHES = dict.fromkeys(["copy_share", "subword_dropout", "reversed_share", "last_focus_share"], 0.0)
+# The settings that vary a new model's batches, at the values with which they do not; and those with no copy examples.
+UNVARIED = dict.fromkeys(["subword_dropout", "reversed_share", "last_focus_share"], 0.0)
+PLAIN_BATCHES = UNVARIED | {"copy_share": 0.0}
 # Subword sampling and reversed pairs take time from the task itself, which pays once the text is seen often.
 SAMPLING_RISK, MANY_PASSES, REVERSING_PASSES = 12, 30, 70
 COPY_SHARE = 0.05  # a pretrained model has learned to copy
