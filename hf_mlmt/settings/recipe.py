@@ -177,9 +177,10 @@ class TrainingSettings(Section):
             raise ValueError("training.load and training.freeze need a checkpoint in training.init_from")
         if self.freeze != "none" and self.load not in (self.freeze, "both"):
             raise ValueError(f"training.freeze={self.freeze} would freeze random weights; load that side too")
-        for share in ("focus_share", "last_focus_share"):
-            if getattr(self, share) and self.focus is None:
-                raise ValueError(f"training.{share} needs the pairs in training.focus")
+        if self.focus_share is not None and self.focus is None:
+            raise ValueError("training.focus_share needs the pairs in training.focus")
+        if self.last_focus_share and self.focus is None:  # 0 is how plain batches are asked for
+            raise ValueError("training.last_focus_share needs the pairs in training.focus")
         if self.frozen_precision == "bfloat16" and self.freeze == "none":
             raise ValueError("training.frozen_precision is for what training.freeze names, which is nothing")
         for rate in ("learning_rate", "copy_learning_rate"):

@@ -89,7 +89,7 @@ class BatchTrainer(Seq2SeqTrainer):
         collator = partial(collate, pad_id=config.pad_token_id)
         super().__init__(model, args, collator, processing_class=processing_class, callbacks=callbacks, **others)
         self._load_data()
-        self.defaulted = fill_in_defaults(args, config, self._train, self.was_trained and not self.has_adapter)
+        self.defaulted = fill_in_defaults(args, config, self._train, self.was_trained, self.has_adapter)
         config.label_smoothing = args.label_smoothing
         self.progress, self._loss_sum = Progress(), torch.zeros((), device=args.device)
         self.pace = Pace(self.accelerator, self.progress)

@@ -21,7 +21,16 @@ from hf_mlmt.settings.pairs import Pair, focused
 from hf_mlmt.settings.ranges import check_ranges
 from hf_mlmt.settings.recipe import DROPOUTS, ModelSettings, Recipe
 from hf_mlmt.training.arguments import NOT_USED, MlmtTrainingArguments
-from hf_mlmt.training.defaults import BY_OPTIMIZER, PLAIN_BATCHES, Parent, Scale, flops_of, has_both_ways, with_defaults
+from hf_mlmt.training.defaults import (
+    BY_OPTIMIZER,
+    PLAIN_BATCHES,
+    UNVARIED,
+    Parent,
+    Scale,
+    flops_of,
+    has_both_ways,
+    with_defaults,
+)
 from hf_mlmt.training.inputs import Inputs
 
 LONGEST_IN_BYTES = 1024  # the default of data.max_length for a model that reads bytes, as ByT5 does
@@ -124,7 +133,7 @@ def resolve(request: Recipe, parent: Checkpoint | None, scale: Scale, on_cpu: bo
 
 
 def fill_in_defaults(
-    args: MlmtTrainingArguments, config: MlmtConfig, train: Inputs | None, fine_tunes: bool
+    args: MlmtTrainingArguments, config: MlmtConfig, train: Inputs | None, was_trained: bool, has_adapter: bool
 ) -> set[str]:
     """Settle the arguments that were left at None by the rules of `mlmt train`, and return their names."""
     names = (
@@ -142,8 +151,9 @@ def fill_in_defaults(
         {"max_steps": args.max_steps} if args.max_steps > 0 else {}
     )
     given["label_smoothing"] = config.label_smoothing if args.label_smoothing is None else args.label_smoothing
-    if config.family:  # also under an adapter, whose rate is that of a new model
-        given |= {name: 0.0 for name in ("copy_share", "subword_dropout", "reversed_share") if given[name] is None}
+    if was_trained and has_adapter:  # an adapter has the rate of a new model, but the batches of fine-tuning
+        plain = PLAIN_BATCHES if config.family else UNVARIED
+        given |= {name: value for name, value in plain.items() if given[name] is None}
     model = {name: getattr(config, name) for name in (*_SHAPE, "sharing", "plan")}
     recipe = Recipe.model_validate({"model": model, "training": given})
     tokens: Counter[Pair] = Counter()
@@ -154,7 +164,8 @@ def fill_in_defaults(
     scale = Scale(
         tokens.total() or 1, 2, flops_of(args.device, args.world_size), batches, in_focus, has_both_ways(tokens)
     )
-    settled = with_defaults(recipe, scale, args.device.type == "cpu", Parent(config) if fine_tunes else None).training
+    parent = Parent(config) if was_trained and not has_adapter else None
+    settled = with_defaults(recipe, scale, args.device.type == "cpu", parent).training
     values = settled.model_dump(include=set(names), exclude_none=True) | BY_OPTIMIZER[str(settled.optimizer)]
     unset = {name for name in values if getattr(args, name) is None}
     vars(args).update({name: values[name] for name in unset})

@@ -32,6 +32,11 @@ def test_the_folder_holds_a_model_its_recipe_and_a_summary(trained):
     assert not list(trained.rglob("*.bin"))
 
 
+def test_without_subword_sampling_the_batches_keep_within_their_tokens(arguments, mlmt, tmp_path):
+    mlmt(*arguments("training.max_steps=60", "training.subword_dropout=0"))
+    assert 0.9 * 60 * 192 < summary(tmp_path / "run")["target_tokens"] <= 60 * 192
+
+
 def test_the_same_request_is_done_or_resumes_and_another_is_refused(arguments, mlmt, corpus, tmp_path):
     settings, run = ["training.epochs=1", "training.save_steps=5", "model.dropout=0.1"], tmp_path / "run"
     mlmt(*arguments(*settings))

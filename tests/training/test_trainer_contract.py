@@ -103,6 +103,7 @@ def test_lora_trains_resumes_saves_and_merges(build, trained, tmp_path):
     rows = [row | {"tgt": " ".join(row["tgt"].split()[::-1])} for row in DIRECTED]
     arguments = {"max_steps": 60, "save_steps": 30, "learning_rate": 0.01, "eval_on_start": False}
     (trainer := build(Dataset.from_list(rows), adapted(), arguments)).train()
+    assert trainer.args.subword_dropout == trainer.args.reversed_share == trainer.args.last_focus_share == 0
     weights, tokenizer = load_file(tmp_path / "run/adapter_model.safetensors"), trainer.processing_class
     (tmp_path / "run/checkpoints/checkpoint-60/manifest.json").unlink()
     build(Dataset.from_list(rows), adapted(), arguments).train(resume_from_checkpoint=True)

@@ -129,7 +129,7 @@ def test_alternatives_come_with_the_scores_of_generate(translate, trained, engin
     same = 3 if engine == "torch" else 1  # CTranslate2 searches for longer, and may find other alternatives
     distinct = list(dict.fromkeys(texts))[:same]  # several beams may spell one text
     scores = [float(expected.sequences_scores[texts.index(text)]) for text in distinct]
-    assert 1 < len(found) == len({one["text"] for one in found}) <= 3
+    assert len(found) == len({one["text"] for one in found}) == 3
     assert [one["text"] for one in found[:same]] == distinct
     assert [one["score"] for one in found[:same]] == pytest.approx(scores, abs=1e-3)
     assert json.loads(lines[1]) == [{"text": "", "score": None}]
