@@ -103,7 +103,7 @@ class Miniature:
 
     def run(self, round_: int, mix: Mix, steps: int) -> Trial:
         """Train a mix for so many steps, or for as long as the real run if that is less."""
-        started, recipe, (_, real_tokens) = perf_counter(), self._resolved(mix), self._real
+        started, recipe, (_, real_tokens) = perf_counter(), self._resolved(mix), self.real
         tokens_per_step = self._batch_tokens * self._scale(self.corpus["train"]).batches_per_step
         steps = max(1, min(steps, round(real_tokens / tokens_per_step)))
         train = _sampled(self._train(mix), steps * tokens_per_step / real_tokens)
@@ -114,7 +114,7 @@ class Miniature:
         return Trial(round_, Mix(mix.helpers, share), trainer.evaluate()["eval_loss"], perf_counter() - started)
 
     @cached_property
-    def _real(self) -> tuple[Recipe, float]:
+    def real(self) -> tuple[Recipe, float]:
         """The real run with every candidate, and the tokens that it would train on."""
         scale = self._scale(self.corpus["train"])
         resolved = resolve(self.request, self._parent, scale, processes().device.type == "cpu")
@@ -126,11 +126,11 @@ class Miniature:
 
     @cached_property
     def _tokenizer(self) -> PreTrainedTokenizerBase:
-        return self.corpus.train_tokenizer(self._real[0].model.vocab_size or 0, self.request.data.temperature)
+        return self.corpus.train_tokenizer(self.real[0].model.vocab_size or 0, self.request.data.temperature)
 
     @property
     def _batch_tokens(self) -> int:
-        return min(BATCH_TOKENS, self._real[0].training.batch_tokens or BATCH_TOKENS)
+        return min(BATCH_TOKENS, self.real[0].training.batch_tokens or BATCH_TOKENS)
 
     def _scale(self, train: Split) -> Scale:
         return Scale.of(train, self.request.training, processes().device, processes().num_processes)
@@ -140,7 +140,7 @@ class Miniature:
 
     def _resolved(self, mix: Mix) -> Recipe:
         """Return the settings that the real run would have with this mix, in the same shape and at the same length."""
-        (real, tokens), scale = self._real, self._scale(self._train(mix))
+        (real, tokens), scale = self.real, self._scale(self._train(mix))
         shape = {} if self._parent else real.model.model_dump(exclude_none=True, exclude=set(DROPOUTS))
         steps = max(1, round(tokens / (real.training.batch_tokens or 1) / scale.batches_per_step))
         budget = {"max_steps": steps, "epochs": None, "minutes": None, "batch_tokens": real.training.batch_tokens}

@@ -16,7 +16,7 @@ from hf_mlmt.errors import UserError
 from hf_mlmt.hardware import claim_for_all, processes
 from hf_mlmt.settings.loading import dump_recipe
 from hf_mlmt.settings.pairs import ALL, Pair, parse_pair
-from hf_mlmt.settings.recipe import RECIPE, Recipe, without_defaults
+from hf_mlmt.settings.recipe import RECIPE, Recipe
 from hf_mlmt.storage.atomic import write_text
 from hf_mlmt.storage.digests import bytes_digest, digest
 from hf_mlmt.storage.run_folder import NOT_COMPARED
@@ -88,10 +88,12 @@ def _trials(request: Recipe, focus: Pair, ranking: list[Helper], minutes: float)
     request, parent = Mix(candidates).applied_to(request, focus), request.training.init_from
     with processes().main_process_first():
         sentences = (corpus := Corpus(request.data)).fingerprint()
-    settings = {key: value for key, value in without_defaults(request.flat()).items() if key not in NOT_COMPARED}
+    miniature = trials.Miniature(request, corpus, focus, cache_path("trials").parent)
+    # With the defaults filled in, because trials under other defaults say nothing about this run.
+    settings = {key: value for key, value in miniature.real[0].flat().items() if key not in NOT_COMPARED}
     weights = parent and fingerprint_of(parent, open_model(parent).model).current
     file = cache_path(f"trials-{digest(settings, sentences, weights, minutes)}.json")
-    miniature, kept = trials.Miniature(request, corpus, focus, file.parent), read_json(file) if file.exists() else {}
+    kept = read_json(file) if file.exists() else {}
     processes().wait_for_everyone()
     if kept:
         log.info(f"{len(kept['trials'])} trials are done already.")

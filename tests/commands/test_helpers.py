@@ -68,6 +68,9 @@ def test_trials_see_through_a_helper_whose_text_looks_best_and_they_resume(helpe
     assert len(started) == len(found["trials"]) + 1
     assert found["mix"][0] == found["helpers"][0]["pair"] == "af:en"
     assert sum(found["shares"].values()) == pytest.approx(1)
+    started.clear()
+    monkeypatch.setattr("hf_mlmt.training.defaults.COPY_SHARE", 0.1)
+    helpers(*command, data=data, code=130)  # under other defaults they begin again, and so come to the interruption
 
 
 @pytest.mark.parametrize(("per_helper", "advised"), [(1.0, ()), (0.01, None), (-1.0, ("a", "b", "c", "d"))])
