@@ -52,7 +52,7 @@ class _Loader(yaml.SafeLoader):
         self.depth -= 1
         return node
 
-    def compose_mapping_node(self, anchor: dict[object, yaml.Node]) -> yaml.MappingNode:
+    def compose_mapping_node(self, anchor: str | None) -> yaml.MappingNode:
         node = super().compose_mapping_node(anchor)
         seen = set()
         for key, _ in node.value:
@@ -101,7 +101,7 @@ def find_recipe(name: str) -> Path:
 
 def recipe_name(file: Path) -> str:
     """Return the name by which a recipe is asked for."""
-    return f"{file.parent.name}/{file.stem}" if file.parent.name in ("sample", "ted59") else file.stem
+    return f"{file.parent.name}/{file.stem}" if file.parent.name in ("sample", "ted59", "budgets") else file.stem
 
 
 def load_recipe(file: Path | None = None, overrides: Sequence[str] = (), **data: Any) -> Recipe:

@@ -101,5 +101,6 @@ def test_a_bad_recipe_is_named(text, message, tmp_path):
 
 def test_shipped_recipes_are_found_by_name():
     assert load_recipe(find_recipe("quickstart")).data.source == ["phrasebook"]
+    assert load_recipe(find_recipe("budgets/galician")).training.focus == "gl:en"
     with pytest.raises(UserError, match="Did you mean 'quickstart'"):
         find_recipe("quickstrat")
