@@ -7,11 +7,11 @@ from typing import Any
 import torch
 
 from hf_mlmt.data.split import Split
-from hf_mlmt.hardware import has_fast_bfloat16
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.settings.pairs import Pair, focused
 from hf_mlmt.settings.recipe import Recipe, TrainingSettings
 from hf_mlmt.training.scaled_optimizers import SCALED
+from hf_mlmt.training.speed import Speed
 from hf_mlmt.training.stream import LAST_PHASE_START
 
 # width, encoder layers, decoder layers, feed-forward width
@@ -20,9 +20,6 @@ SIZES = {"tiny": (128, 3, 2, 384), "small": (256, 3, 3, 1024), "base": (512, 6, 
 SMALLEST_CORPUS = {"tiny": 0, "small": 500_000, "base": 10_000_000}
 TOKENS_PER_WEIGHT = 6
 BYTES_PER_TOKEN = 3.5
-# Rough sustained rates in FLOP/s. They choose the size and estimate the passes; the number of steps is timed.
-CPU_THREAD_FLOPS, BFLOAT16_THREAD_FLOPS, GPU_FLOPS = 5e10, 1e11, 3e12
-OVERHEAD_WEIGHTS = 1_200_000  # what is no matrix product costs about as much as these would
 # Shares of the rate from scratch. What stays shared has converged, and a high rate would only shake it loose.
 AFTER_A_SPLIT = {"learning_rate": 0.0375, "copy_learning_rate": 0.3}
 FINE_TUNING_RATE, NEW_LANGUAGE_RATE = 0.125, 0.5
@@ -52,7 +49,7 @@ FINE_TUNING_DROPOUT = 0.1  # at most, unless the parent had more: a sudden 0.3 u
 class Scale:
     tokens: float  # on the target side of the train split, estimated before there is a vocabulary
     languages: int
-    flops: float
+    speed: Speed
     batches_per_step: int
     focus_tokens: float = 0  # those of the pairs in `training.focus`
     has_both_ways: bool = False
@@ -69,7 +66,7 @@ class Scale:
         accumulation = int((settings.model_extra or {}).get("gradient_accumulation_steps", 1))
         languages = len({language for pair in train.pairs for language in pair})
         focus = focused(settings.focus, train.pairs)
-        facts = flops_of(device, ranks), accumulation * ranks, tokens(focus), has_both_ways(train.pairs)
+        facts = Speed.of(device, ranks), accumulation * ranks, tokens(focus), has_both_ways(train.pairs)
         return Scale(tokens(train.pairs), languages, *facts)
 
 
@@ -85,12 +82,6 @@ class Parent:
     def is_pretrained(self) -> bool:
         """Whether it was trained elsewhere, so that nothing is known of the size of its weights."""
         return self.is_loaded_whole and self.config.family is not None
-
-
-def flops_of(device: torch.device, ranks: int) -> float:
-    """Return roughly how many operations per second all processes sustain."""
-    per_thread = BFLOAT16_THREAD_FLOPS if has_fast_bfloat16(device) else CPU_THREAD_FLOPS
-    return ranks * (per_thread * min(16, torch.get_num_threads()) if device.type == "cpu" else GPU_FLOPS)
 
 
 def has_both_ways(pairs: Collection[Pair]) -> bool:
@@ -158,7 +149,7 @@ def _tokens_seen(shape: dict[str, Any], training: dict[str, Any], scale: Scale) 
     by_budget = {
         "epochs": scale.tokens,
         "max_steps": training["batch_tokens"] * scale.batches_per_step,
-        "minutes": 60 * scale.flops / (6 * (_weights(shape) + OVERHEAD_WEIGHTS)),
+        "minutes": scale.speed.tokens_per_minute(_weights(shape), training["batch_tokens"]),
     }
     return min(training[name] * tokens for name, tokens in by_budget.items() if name in training)
 

@@ -27,11 +27,11 @@ from hf_mlmt.training.defaults import (
     UNVARIED,
     Parent,
     Scale,
-    flops_of,
     has_both_ways,
     with_defaults,
 )
 from hf_mlmt.training.inputs import Inputs
+from hf_mlmt.training.speed import Speed
 
 LONGEST_IN_BYTES = 1024  # the default of data.max_length for a model that reads bytes, as ByT5 does
 _SHAPE = ("vocab_size", "d_model", "encoder_layers", "decoder_layers", "encoder_ffn_dim", "decoder_ffn_dim")
@@ -162,7 +162,7 @@ def fill_in_defaults(
     in_focus = sum(tokens[pair] for pair in focused(args.focus, list(tokens))) if train else 0
     batches = args.gradient_accumulation_steps * args.world_size
     scale = Scale(
-        tokens.total() or 1, 2, flops_of(args.device, args.world_size), batches, in_focus, has_both_ways(tokens)
+        tokens.total() or 1, 2, Speed.of(args.device, args.world_size), batches, in_focus, has_both_ways(tokens)
     )
     parent = Parent(config) if was_trained and not has_adapter else None
     settled = with_defaults(recipe, scale, args.device.type == "cpu", parent).training

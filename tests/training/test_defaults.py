@@ -2,13 +2,14 @@ import pytest
 
 from hf_mlmt import MlmtConfig
 from hf_mlmt.settings.loading import load_recipe
-from hf_mlmt.training.defaults import GPU_FLOPS, Parent, Scale, with_defaults
+from hf_mlmt.training.defaults import Parent, Scale, with_defaults
+from hf_mlmt.training.speed import GPU_FLOPS, Speed
 
 
 def resolved(tokens, *settings, flops=8e10, **parent):
     recipe = load_recipe(None, settings)
     parent = Parent(MlmtConfig(**parent), recipe.training.load == "both") if parent else None
-    return with_defaults(recipe, Scale(tokens, 4, flops, 1), flops < GPU_FLOPS, parent)
+    return with_defaults(recipe, Scale(tokens, 4, Speed(flops), 1), flops < GPU_FLOPS, parent)
 
 
 def test_a_larger_corpus_gets_a_larger_model_and_less_dropout():
@@ -48,6 +49,13 @@ def test_text_that_is_seen_often_is_varied(settings, expected):
     assert (training.subword_dropout, training.reversed_share) == expected
     tuned = resolved(1e5, "training.init_from=parent", *settings, dropout=0.1).training
     assert not tuned.subword_dropout and not tuned.reversed_share
+
+
+def test_the_estimate_of_speed_counts_the_cost_of_a_step_and_what_bfloat16_does_not_speed_up():
+    plain, quick = Speed(1e11), Speed(1e11, product_speedup=5)
+    assert quick.tokens_per_minute(1_500_000, 512) < 0.7 * quick.tokens_per_minute(1_500_000, 4096)
+    narrow, wide = (quick.tokens_per_minute(size, 2048) / plain.tokens_per_minute(size, 2048) for size in (2e6, 6e7))
+    assert 1 < narrow < 2 < 4 < wide < 5
 
 
 def test_a_short_run_gets_smaller_batches():

@@ -1,0 +1,32 @@
+"""A rough estimate of how fast a machine trains. It chooses the defaults; a run's number of steps is timed."""
+
+from dataclasses import dataclass
+
+import torch
+
+from hf_mlmt.hardware import has_fast_bfloat16
+
+CPU_THREAD_FLOPS, MOST_USEFUL_THREADS, GPU_FLOPS = 5e10, 16, 3e12
+BFLOAT16_SPEEDUP = 5  # of a CPU's matrix products, and of nothing else
+OVERHEAD_WEIGHTS = 1_000_000  # what is no matrix product costs each token about as much as these would
+SECONDS_PER_BATCH = 0.05  # spent in Python and the optimizer, however few tokens a batch has
+
+
+@dataclass(frozen=True)
+class Speed:
+    flops: float  # that one process sustains
+    product_speedup: float = 1
+    processes: int = 1
+
+    @staticmethod
+    def of(device: torch.device, processes: int) -> "Speed":
+        """Return the estimate for so many processes on such a device."""
+        if device.type != "cpu":
+            return Speed(GPU_FLOPS, processes=processes)
+        flops = CPU_THREAD_FLOPS * min(MOST_USEFUL_THREADS, torch.get_num_threads())
+        return Speed(flops, BFLOAT16_SPEEDUP if has_fast_bfloat16(device) else 1, processes)
+
+    def tokens_per_minute(self, weights: int, batch_tokens: int) -> float:
+        """Return the target tokens of all processes, for a model in which a token passes through so many weights."""
+        seconds_per_token = 6 * (weights / self.product_speedup + OVERHEAD_WEIGHTS) / self.flops
+        return 60 * self.processes / (seconds_per_token + SECONDS_PER_BATCH / batch_tokens)
