@@ -1,13 +1,16 @@
 """What a finished run says of itself."""
 
+from collections.abc import Iterable
 from importlib.util import find_spec
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from hf_mlmt.analysis.learning import CURVES, Learning, curves_svg, what_would_help
+from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.storage.atomic import write_text
 from hf_mlmt.training.run_trainer import RunTrainer
+from hf_mlmt.training.stream import Feed
 
 TRAIN_SENTENCES = 400  # on which the loss is measured, over all pairs
 
@@ -27,11 +30,16 @@ def summarize(trainer: RunTrainer, metrics: dict[str, float]) -> dict[str, Any]:
         return summary
     if trainer.args.should_save and find_spec("vl_convert"):  # a machine that only trains need not have it
         write_text(Path(trainer.args.output_dir, CURVES), curves_svg(state.log_history, dev, trainer.result_step))
-    plan, tokens = trainer.batch_plan(), metrics["target_tokens"]
-    drawn = tokens * plan.sentences / plan.tokens
-    sizes = {pair: sum(len(bitext) for bitext in plan.bitexts if bitext.pair == pair) for pair in dev}
-    passes = fmean(drawn * plan.share_of(pair) / size for pair, size in sizes.items())
+    passes, tokens = _passes(trainer, dev), metrics["target_tokens"]
     train_loss = fmean(trainer.losses_on_train(max(20, TRAIN_SENTENCES // len(dev))).values())
     facts = state.global_step, trainer.result_step, passes, tokens / trainer.model.num_parameters(), train_loss
     remedy, advice = what_would_help(Learning(*facts, fmean(scores["loss"] for scores in dev.values())))
     return summary | {"train_loss": train_loss, "passes": passes, "would_help": remedy, "advice": advice}
+
+
+def _passes(trainer: RunTrainer, pairs: Iterable[Pair]) -> float:
+    """Return how often the text of these pairs was drawn, on average."""
+    plan, args = trainer.batch_plan(), trainer.args
+    batches = trainer.state.global_step * args.gradient_accumulation_steps * args.world_size
+    drawn = Feed.of(plan, trainer.checkpoint, args).sentences_in(batches)
+    return fmean(drawn[pair] / sum(len(one) for one in plan.bitexts if one.pair == pair) for pair in pairs)

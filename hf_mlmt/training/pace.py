@@ -33,6 +33,12 @@ def rate_factor(done: int, steps: int, replanned: Sequence[Sequence[int]], warmu
     return factor
 
 
+def share_done(done: int, steps: int, replanned: Sequence[Sequence[int]] | None) -> float:
+    """Return the share of the run that these steps were, by the length that it had at the time."""
+    length = next((length for until, length in replanned or () if done < until), steps)
+    return max(0.0, done / length)  # the steps are -1 until the run is planned
+
+
 def last_ending(replanned: Sequence[Sequence[int]] | None) -> int:
     """Return the step at which a run last ended before it was given more time, or else 0."""
     return max((step for step, length in replanned or () if step >= length), default=0)

@@ -1,5 +1,6 @@
 """The training batches as the model gets them, and one process's share of them."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -16,7 +17,9 @@ from hf_mlmt.data.encoded import Batch, Example, collate
 from hf_mlmt.data.subword_sampling import SubwordSampler
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.languages import Marks
+from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.training.arguments import MlmtTrainingArguments
+from hf_mlmt.training.pace import share_done
 
 # Shares of the run. Pairs are reversed only in its first phase. In its last, the focus pairs get their last share,
 # and targets are cut as the tokenizer cuts them, so that the model writes each word in one way.
@@ -42,8 +45,7 @@ class Feed:
 
         def progress(number: int) -> float:
             step = number // (args.gradient_accumulation_steps * args.world_size)
-            lengths = (length for until, length in args.replanned or () if step < until)
-            return max(0.0, step / next(lengths, args.max_steps))  # max_steps is -1 until the run is planned
+            return share_done(step, args.max_steps, args.replanned)
 
         return Feed(
             plan,
@@ -55,16 +57,29 @@ class Feed:
             progress,
         )
 
+    def sentences_in(self, batches: int) -> Counter[Pair]:
+        """Return how many sentences of each pair are drawn for the first so many batches."""
+        counts, drawn = np.zeros(len(self.plan.bitexts), dtype=int), Counter[Pair]()
+        for _, _, batch in islice(self._drawn(0, 1), batches):
+            counts += np.bincount(batch[:, 0], minlength=len(counts))
+        for bitext, count in zip(self.plan.bitexts, counts.tolist(), strict=True):
+            drawn[bitext.pair] += count
+        return drawn
+
     def batches(self, first: int, stride: int) -> Iterator[list[Example]]:
         """Yield every `stride`-th batch, from the one with the number `first`."""
+        for number, progress, batch in self._drawn(first, stride):
+            examples = self.copying.examples(batch, number) if self.copying else self.plan.examples(batch)
+            yield self._varied(examples, batch, number, progress) if self.sampler or self.reversed_share else examples
+
+    def _drawn(self, first: int, stride: int) -> Iterator[tuple[int, float, np.ndarray]]:
+        """Yield each batch of its phase's plan, after its number and the share of the run that comes before it."""
         plans = [self.plan]
         if self.last_focus_share > self.plan.focus_share:
             plans.append(replace(self.plan, focus_share=self.last_focus_share))
         for number, by_plan in islice(enumerate(zip(*plans, strict=True)), first, None, stride):
             progress = self.progress(number)
-            batch = by_plan[-1 if progress >= LAST_PHASE_START else 0]
-            examples = self.copying.examples(batch, number) if self.copying else self.plan.examples(batch)
-            yield self._varied(examples, batch, number, progress) if self.sampler or self.reversed_share else examples
+            yield number, progress, by_plan[-1 if progress >= LAST_PHASE_START else 0]
 
     def _varied(self, examples: list[Example], batch: np.ndarray, number: int, progress: float) -> list[Example]:
         rng, varied = Random(number << 32 | self.plan.seed), []

@@ -66,6 +66,12 @@ def test_the_focus_gets_more_in_the_last_phase(prepared, progress, share):
     assert tags.count(4) / len(tags) == pytest.approx(share, abs=0.05)
 
 
+def test_the_sentences_that_were_drawn_are_counted_through_both_phases(prepared):
+    feed = replace(prepared[0], last_focus_share=0.9, progress=lambda number: 0.7 + number / 60)
+    tags = [one.source[0] for batch in islice(feed.batches(0, 1), 18) for one in batch]
+    assert feed.sentences_in(18) == {Pair("en", "de"): tags.count(4), Pair("en", "nl"): tags.count(5)}
+
+
 def test_a_resumed_run_and_every_rank_get_the_same_examples(prepared):
     plain, tokenizer = prepared
     varying = CopyExamples(plain.plan, tokenizer, 0.3, 256), SubwordSampler(tokenizer, 0.2), 0.5, 0.9
