@@ -1,6 +1,7 @@
 """`mlmt train`: from a recipe to a folder with a model."""
 
 import logging
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -78,50 +79,65 @@ def _train(request: Recipe, out: Path, may_extend: bool = False) -> dict[str, An
             return summary
         if state.is_main_process:
             warn_before_training(corpus)
-        budget = request.training.model_dump(include=set(BUDGETS))
-        if files:
-            spent = BackTranslation(request, corpus, out).run(inputs, _train)
-            budget["minutes"] = budget["minutes"] and max(budget["minutes"] - spent, budget["minutes"] / 2)
-            scale = Scale.of(corpus["train"], request.training, state.device, state.num_processes)
+        spent = BackTranslation(request, corpus, out).run(inputs, _train) if files else 0.0
+        recipe = _with_budget_left(request, recorded, spent, extends)
         if recorded is None:
-            recipe = resolve(request.updated(training=budget), parent, scale, state.device.type == "cpu")
-        else:
-            recipe = (
-                recorded.updated(training=budget | {"replanned": None}) if extends or budget["minutes"] else recorded
-            )
+            scale = Scale.of(corpus["train"], request.training, state.device, state.num_processes) if files else scale
+            recipe = resolve(recipe, parent, scale, state.device.type == "cpu")
         if parent and recipe.model.budget:
             recipe = _with_measured_plan(recipe, parent := ready_for(parent, corpus), corpus)
         recipe = broadcast_object_list([as_recorded(recipe, corpus)])[0]
         checkpoint, parent = _starting_model(recipe, corpus, parent, out), None  # which frees what is not used of it
         trainer = _trainer(recipe, corpus, checkpoint, out)
-
-        def record() -> None:
-            """The steps are known only once the trainer has planned them, and may change until the end."""
-            steps = {key: getattr(trainer.args, key) for key in ("max_steps", "replanned", "eval_steps", "save_steps")}
-            planned = recipe.updated(training=steps | {"epochs": None, "minutes": None})
-            trainer.provenance = Provenance.of(planned, planned.training.init_from)
-            state.wait_for_everyone()
-            if state.is_main_process:
-                folder.reopen()
-                folder.record(request, inputs, planned, scale.batches_per_step, keeps_request=not extends)
-                folder.write_recipe(planned)
-
-        def begin() -> None:
-            if extends:
-                _check_extension(trainer, out)
-            record()
-            log.info(_announcement(trainer))
-
         trainer.parent = name
-        summary = summarize(trainer, trainer.train_in_claimed_folder(True, may_extend, begin).metrics)
-        record()
-        if state.is_main_process:
-            if trainer.args.replanned:  # the card has the recipe
-                trainer.write_card(out, out, trainer.dev_scores_at(trainer.result_step))
-            _warn_if_unchanged(summary)
-            folder.finish(summary)
+
+        def record(planned: Recipe) -> None:
+            folder.reopen()
+            folder.record(request, inputs, planned, scale.batches_per_step, keeps_request=not extends)
+            folder.write_recipe(planned)
+
+        return _run(trainer, recipe, record, may_extend, extends)
+
+
+def _with_budget_left(request: Recipe, recorded: Recipe | None, spent: float, extends: bool) -> Recipe:
+    """Return the recorded recipe, or else the request, with the budget that is left after so many minutes."""
+    budget = request.training.model_dump(include=set(BUDGETS))
+    budget["minutes"] = budget["minutes"] and max(budget["minutes"] - spent, budget["minutes"] / 2)
+    if recorded is None:
+        return request.updated(training=budget)
+    return recorded.updated(training=budget | {"replanned": None}) if extends or budget["minutes"] else recorded
+
+
+def _run(
+    trainer: MlmtTrainer, recipe: Recipe, record: Callable[[Recipe], None], may_extend: bool, extends: bool
+) -> dict[str, Any]:
+    """Train in the claimed folder, and finish it."""
+    state, out = processes(), Path(trainer.args.output_dir)
+
+    def record_steps() -> None:
+        """The steps are known only once the trainer has planned them, and may change until the end."""
+        steps = {key: getattr(trainer.args, key) for key in ("max_steps", "replanned", "eval_steps", "save_steps")}
+        planned = recipe.updated(training=steps | {"epochs": None, "minutes": None})
+        trainer.provenance = Provenance.of(planned, planned.training.init_from)
         state.wait_for_everyone()
-        return summary
+        if state.is_main_process:
+            record(planned)
+
+    def begin() -> None:
+        if extends:
+            _check_extension(trainer, out)
+        record_steps()
+        log.info(_announcement(trainer))
+
+    summary = summarize(trainer, trainer.train_in_claimed_folder(True, may_extend, begin).metrics)
+    record_steps()
+    if state.is_main_process:
+        if trainer.args.replanned:  # the card has the recipe
+            trainer.write_card(out, out, trainer.dev_scores_at(trainer.result_step))
+        _warn_if_unchanged(summary)
+        RunFolder(out).finish(summary)
+    state.wait_for_everyone()
+    return summary
 
 
 def _check_extension(trainer: MlmtTrainer, out: Path) -> None:
