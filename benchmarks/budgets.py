@@ -1,0 +1,88 @@
+"""What one `mlmt train` gives in a budget of minutes, now or at an earlier commit.
+
+python -m benchmarks.budgets RECIPE MINUTES --data FOLDER [--commit COMMIT]
+"""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+from shutil import unpack_archive
+from statistics import fmean
+from time import perf_counter
+from typing import Annotated
+
+import typer
+
+from benchmarks.measuring import hardware
+from hf_mlmt.commands.evaluate import evaluate
+from hf_mlmt.evaluation.scored_set import Scoring
+from hf_mlmt.settings.loading import find_recipe, load_recipe
+from hf_mlmt.storage.versions import read_json, write_json
+
+CORPORA = {"galician": "ted", "vietnamese": "iwslt15", "americas": "americasnlp21"}
+SHOWN_SETTINGS = {"d_model", "vocab_size", "dropout"}
+
+
+def main(
+    name: Annotated[str, typer.Argument(help=f"A recipe in budgets/: {', '.join(CORPORA)}.")],
+    minutes: float,
+    data: Annotated[Path, typer.Option(help="Holds the recipe's corpus.", exists=True, file_okay=False)],
+    commit: Annotated[str | None, typer.Option(help="Train with this commit's code.")] = None,
+    split: str = "test",
+    out: Annotated[Path, typer.Option(help="RECIPE.json there gets a row.")] = Path("runs/benchmarks/results"),
+    runs: Annotated[Path, typer.Option(help="Keeps the trained models.")] = Path("runs/benchmarks/budgets"),
+) -> None:
+    """Train and score. Nothing else should run on the machine meanwhile. A run that was stopped goes on."""
+    if name not in CORPORA:
+        raise typer.BadParameter(f"No recipe '{name}'. The choices are: {', '.join(CORPORA)}.")
+    file, source = find_recipe(f"budgets/{name}"), (data / CORPORA[name]).resolve()
+    label = f"{minutes:g} minutes" + (f" at {commit}" if commit else "")
+    run = (runs / f"{name}-{label.replace(' ', '-')}").resolve()
+    command = ["train", f"--config={file}", f"--data={source}", f"--out={run}", f"training.minutes={minutes}"]
+    seconds = _timed_mlmt(command, _checked_out(commit, runs) if commit else None, run)
+
+    recipe, summary = load_recipe(file, [], source=[str(source)]), read_json(run / "summary.json")
+    scored = recipe.updated(data={"pairs": recipe.training.focus or recipe.data.pairs}).data
+    scores = evaluate(str(run), scored, Scoring(split))
+    row = {
+        "hardware": hardware(),
+        "minutes of the command": round(seconds / 60, 1),
+        **load_recipe(run / "recipe.yaml").model.model_dump(include=SHOWN_SETTINGS),
+        **{key: summary[key] for key in ("parameters", "steps", "best_step", "target_tokens", "dev_loss")},
+        "split": split,
+        **{metric: round(fmean(one[metric] for one in scores.values()), 2) for metric in ("bleu", "chrf")},
+        "pairs": {
+            pair: {"bleu": round(one["bleu"], 2), "chrf": round(one["chrf"], 2), "signature": one["signature"]}
+            for pair, one in scores.items()
+        },
+    }
+    print(label, row)
+    write_json(results := out / f"{name}.json", (read_json(results) if results.exists() else {}) | {label: row})
+
+
+def _checked_out(commit: str, runs: Path) -> Path:
+    (folder := (runs / commit).resolve()).mkdir(parents=True, exist_ok=True)
+    subprocess.run(["git", "archive", "--output", archive := folder / "code.zip", commit], check=True)
+    unpack_archive(archive, folder)
+    return folder
+
+
+def _timed_mlmt(arguments: list[str], code: Path | None, run: Path) -> float:
+    """Run the command, and return its seconds together with those of earlier attempts at the run."""
+    clock = run.with_name(f"{run.name}.seconds")
+    seconds, started = float(clock.read_text()) if clock.exists() else 0.0, perf_counter()
+    if (run / "summary.json").exists():
+        return seconds
+    # With -P, the working directory's code does not hide that of the commit.
+    program = [sys.executable, "-P", "-c", "from hf_mlmt.cli.main import main; main()"]
+    try:
+        subprocess.run([*program, *arguments], check=True, env=os.environ | ({"PYTHONPATH": str(code)} if code else {}))
+    finally:
+        clock.parent.mkdir(parents=True, exist_ok=True)
+        clock.write_text(str(seconds := seconds + perf_counter() - started))
+    return seconds
+
+
+if __name__ == "__main__":
+    typer.run(main)
