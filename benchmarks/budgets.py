@@ -7,7 +7,6 @@ import os
 import subprocess
 import sys
 from pathlib import Path
-from shutil import unpack_archive
 from statistics import fmean
 from time import perf_counter
 from typing import Annotated
@@ -40,7 +39,7 @@ def main(
     label = f"{minutes:g} minutes" + (f" at {commit}" if commit else "")
     run = (runs / f"{name}-{label.replace(' ', '-')}").resolve()
     command = ["train", f"--config={file}", f"--data={source}", f"--out={run}", f"training.minutes={minutes}"]
-    seconds = _timed_mlmt(command, _checked_out(commit, runs) if commit else None, run)
+    seconds = _timed_mlmt(command, _installed(commit, runs) if commit else None, run)
 
     recipe, summary = load_recipe(file, [], source=[str(source)]), read_json(run / "summary.json")
     scored = recipe.updated(data={"pairs": recipe.training.focus or recipe.data.pairs}).data
@@ -61,10 +60,12 @@ def main(
     write_json(results := out / f"{name}.json", (read_json(results) if results.exists() else {}) | {label: row})
 
 
-def _checked_out(commit: str, runs: Path) -> Path:
-    (folder := (runs / commit).resolve()).mkdir(parents=True, exist_ok=True)
-    subprocess.run(["git", "archive", "--output", archive := folder / "code.zip", commit], check=True)
-    unpack_archive(archive, folder)
+def _installed(commit: str, runs: Path) -> Path:
+    """Return a folder with the commit's package. A mere checkout would take its templates from today's."""
+    if not (folder := (runs / commit).resolve()).exists():
+        runs.mkdir(parents=True, exist_ok=True)
+        subprocess.run(["git", "archive", "--output", archive := folder.with_suffix(".zip"), commit], check=True)
+        subprocess.run([sys.executable, "-m", "pip", "install", "--no-deps", "--target", folder, archive], check=True)
     return folder
 
 
