@@ -14,7 +14,7 @@ from hf_mlmt.data.noise import find_noise
 from hf_mlmt.evaluation.scored_set import Scoring
 from hf_mlmt.settings.loading import data_settings, load_recipe
 
-NOISE, PARALLEL, MINUTES = 0.2, 5000, 5
+NOISE, PARALLEL, MINUTES = 0.2, 5000, (5, 12)
 
 
 def write_corpus(folder: Path, sources: list[str], targets: list[str], dev_from: Path) -> Path:
@@ -58,15 +58,16 @@ def run(options: Options) -> dict[str, Any]:
     }
     english, german = map(list, zip(*rng.sample(list(zip(english, german, strict=True)), len(german)), strict=True))
     small = write_corpus(folder / "small", english[:PARALLEL], german[:PARALLEL], data)
-    minutes = f"training.minutes={MINUTES}"
     (text := folder / "monolingual.de").write_text("".join(f"{line}\n" for line in german[PARALLEL:]))
-    return {
-        "noise": noise,
-        "back-translation": {
-            "parallel alone": trained("parallel", small, minutes),
-            "with monolingual text": trained("monolingual", small, minutes, f"data.monolingual={text}"),
-        },
-    }
+
+    def compared(minutes: int) -> dict[str, float]:
+        budget = f"training.minutes={minutes}"
+        return {
+            "parallel alone": trained(f"parallel-{minutes}", small, budget),
+            "with monolingual text": trained(f"monolingual-{minutes}", small, budget, f"data.monolingual={text}"),
+        }
+
+    return {"noise": noise, "back-translation": {f"{minutes} minutes": compared(minutes) for minutes in MINUTES}}
 
 
 def _dropped(source: Path) -> set[int]:
