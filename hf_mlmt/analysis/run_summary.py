@@ -40,6 +40,6 @@ def summarize(trainer: RunTrainer, metrics: dict[str, float]) -> dict[str, Any]:
 def _passes(trainer: RunTrainer, pairs: Iterable[Pair]) -> float:
     """Return how often the text of these pairs was drawn, on average."""
     plan, args = trainer.batch_plan(), trainer.args
-    batches = trainer.state.global_step * args.gradient_accumulation_steps * args.world_size
+    batches = trainer.state.global_step * args.batches_per_step
     drawn = Feed.of(plan, trainer.checkpoint, args).sentences_in(batches)
     return fmean(drawn[pair] / sum(len(one) for one in plan.bitexts if one.pair == pair) for pair in pairs)

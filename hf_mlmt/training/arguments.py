@@ -111,6 +111,11 @@ class MlmtTrainingArguments(Seq2SeqTrainingArguments):
     ddp_timeout: int = _field(WAITING_SECONDS, "Seconds that a process waits for the others.")
     use_cache: bool = _field(True, "Saved in the model's config.")
 
+    @property
+    def batches_per_step(self) -> int:
+        """The batches of all processes that make one step of the optimizer."""
+        return self.gradient_accumulation_steps * self.world_size
+
     def __post_init__(self) -> None:
         numbers = {one.name: getattr(self, one.name, None) for one in fields(self)}
         check_ranges("training", numbers | ({"max_steps": None} if self.max_steps == -1 else {}))  # -1 is for no limit

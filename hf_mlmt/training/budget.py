@@ -25,7 +25,7 @@ TIMED_DEV_SHARE = 8  # one in so many dev sentences is timed
 def intervals(args: MlmtTrainingArguments, steps: int, dev: DevSet) -> tuple[float, float]:
     """Return the steps between two evaluations, and those between two checkpoints."""
     tenth, dev_tokens = max(50, -(-steps // 10)), sum(len(one.target) for pair in dev.values() for one in pair)
-    tokens_per_step = args.batch_tokens * args.gradient_accumulation_steps * args.world_size
+    tokens_per_step = args.batch_tokens * args.batches_per_step
     evaluations = max(1, round(steps / max(tenth, TRAINED_PER_DEV_TOKEN * dev_tokens // tokens_per_step)))
     return args.eval_steps or max(50, -(-steps // evaluations)), args.save_steps or min(tenth, 1000)
 

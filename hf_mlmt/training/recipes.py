@@ -160,7 +160,7 @@ def fill_in_defaults(
     for bitext in train.bitexts if train else ():
         tokens[bitext.pair] += int(bitext.target_lengths.sum(dtype=int))
     in_focus = sum(tokens[pair] for pair in focused(args.focus, list(tokens))) if train else 0
-    batches = args.gradient_accumulation_steps * args.world_size
+    batches = args.batches_per_step
     scale = Scale(
         tokens.total() or 1, 2, Speed.of(args.device, args.world_size), batches, in_focus, has_both_ways(tokens)
     )

@@ -44,8 +44,7 @@ class Feed:
         config, tokenizer = checkpoint.config, checkpoint.tokenizer
 
         def progress(number: int) -> float:
-            step = number // (args.gradient_accumulation_steps * args.world_size)
-            return share_done(step, args.max_steps, args.replanned)
+            return share_done(number // args.batches_per_step, args.max_steps, args.replanned)
 
         return Feed(
             plan,
