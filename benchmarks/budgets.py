@@ -49,6 +49,7 @@ def main(
         "minutes of the command": round(seconds / 60, 1),
         **load_recipe(run / "recipe.yaml").model.model_dump(include=SHOWN_SETTINGS),
         **{key: summary[key] for key in ("parameters", "steps", "best_step", "target_tokens", "dev_loss")},
+        "search": summary.get("search"),
         "split": split,
         **{metric: round(fmean(one[metric] for one in scores.values()), 2) for metric in ("bleu", "chrf")},
         "pairs": {

@@ -25,6 +25,7 @@ def summarize(trainer: RunTrainer, metrics: dict[str, float]) -> dict[str, Any]:
         "best_step": state.best_global_step,
         "dev_loss": fmean(scores["loss"] for scores in dev.values()) if dev else None,
         "dev": {str(pair): scores for pair, scores in dev.items()},
+        **({"search": trainer.search} if trainer.search else {}),
     }
     if not dev:
         return summary

@@ -26,7 +26,7 @@ from hf_mlmt.hardware import processes
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.settings.recipe import DROPOUTS, Recipe
 from hf_mlmt.training.batch_trainer import BatchTrainer
-from hf_mlmt.training.defaults import UNVARIED, Scale, planned_tokens
+from hf_mlmt.training.defaults import NO_EXTRAS, Scale, planned_tokens
 from hf_mlmt.training.prior import start_from_frequencies
 from hf_mlmt.training.recipes import resolve, training_arguments
 
@@ -145,7 +145,7 @@ class Miniature:
         steps = max(1, round(tokens / (real.training.batch_tokens or 1) / scale.batches_per_step))
         budget = {"max_steps": steps, "epochs": None, "minutes": None, "batch_tokens": real.training.batch_tokens}
         # Varied batches would blur what a mix does in so few steps.
-        request = mix.applied_to(self.request, self.focus).updated(model=shape, training=budget | UNVARIED)
+        request = mix.applied_to(self.request, self.focus).updated(model=shape, training=budget | NO_EXTRAS)
         return resolve(request, self._parent, scale, processes().device.type == "cpu")
 
     def _trainer(self, recipe: Recipe, train: Split, budget: dict[str, float]) -> BatchTrainer:

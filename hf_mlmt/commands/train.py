@@ -72,9 +72,8 @@ def _train(request: Recipe, out: Path, may_extend: bool = False) -> dict[str, An
         recorded = folder.recorded(request, inputs, scale.batches_per_step, any_budget=extends)
         if recorded is not None and not extends and (summary := folder.summary()) is not None:
             if state.is_main_process:
-                resume_points.restore_result(
-                    out, summary["steps"] if summary["best_step"] is None else summary["best_step"]
-                )
+                step = summary["steps"] if summary["best_step"] is None else summary["best_step"]
+                resume_points.restore_result(out, step, summary.get("search"))
             log.info(f"The run in {out} is done already.")
             return summary
         if state.is_main_process:

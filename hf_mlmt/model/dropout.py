@@ -13,12 +13,17 @@ _generator: ContextVar[torch.Generator | None] = ContextVar("generator", default
 
 @contextmanager
 def drawing_from(generator: torch.Generator) -> Iterator[None]:
-    """Make this thread's dropout use its own generator inside the block, and leave the global one alone."""
+    """Make this thread draw from its own generator inside the block, and leave the global one alone."""
     token = _generator.set(generator)
     try:
         yield
     finally:
         _generator.reset(token)
+
+
+def own_generator() -> torch.Generator | None:
+    """Return the generator that this thread draws from, unless it is the global one."""
+    return _generator.get()
 
 
 def dropout(x: Tensor, rate: float, training: bool) -> Tensor:
@@ -31,6 +36,6 @@ def dropout(x: Tensor, rate: float, training: bool) -> Tensor:
     if x.device.type != "cpu":
         return F.dropout(x, rate)
     threshold = min(max(round(rate * 256), 1), 255)
-    words = torch.empty((x.numel() + 7) // 8, dtype=torch.int64).random_(-(2**63), None, generator=_generator.get())
+    words = torch.empty((x.numel() + 7) // 8, dtype=torch.int64).random_(-(2**63), None, generator=own_generator())
     noise = words.view(torch.uint8)[: x.numel()].view(x.shape)
     return x * noise.ge_(threshold).to(x.dtype).mul_(256 / (256 - threshold))

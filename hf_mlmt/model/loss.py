@@ -8,17 +8,25 @@ import torch
 from torch import Tensor
 
 from .packing import upload
+from .sampled_softmax import chances_of, sample_pieces
 
 # On a CPU a chunk's logits should stay in the cache; on a GPU, launches cost more than memory.
 CPU_CHUNK, GPU_CHUNK = 256, 4096
 
 
 def summed_loss(
-    hidden: Tensor, weight: Tensor, bias: Tensor | None, labels: Tensor, smoothing: float, sizes: Sequence[int] = ()
+    hidden: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    labels: Tensor,
+    smoothing: float,
+    sizes: Sequence[int] = (),
+    samples: int = 0,
 ) -> Tensor:
     """Return the cross-entropy of `F.linear(hidden, weight, bias)` with this label smoothing, summed over tokens.
 
-    `bias` may have several rows. `sizes` then says how many consecutive tokens each is for.
+    `bias` may have several rows. `sizes` then says how many consecutive tokens each is for. With `samples`, the loss is
+    an estimate: each chunk's softmax is over its own labels and at least so many other pieces.
     """
     bias = hidden.new_zeros(1, len(weight)) if bias is None else bias.reshape(-1, len(weight))
     rows = None
@@ -29,7 +37,7 @@ def summed_loss(
     autocast = torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
     dtype = torch.get_autocast_dtype(device) if autocast else hidden.dtype
     with torch.autocast(device, enabled=False) if autocast else nullcontext():
-        return _FusedLoss.apply(hidden, weight, bias, labels, smoothing, dtype, wanted, rows)
+        return _FusedLoss.apply(hidden, weight, bias, labels, smoothing, dtype, wanted, rows, samples)
 
 
 class _FusedLoss(torch.autograd.Function):
@@ -46,43 +54,71 @@ class _FusedLoss(torch.autograd.Function):
         dtype: torch.dtype,
         wanted: list[bool],
         bias_rows: Tensor | None,
+        samples: int,
     ) -> Tensor:
         exact = torch.promote_types(dtype, torch.float32)
         d_hidden, d_weight, d_bias = (
             torch.zeros_like(tensor) if want else None
             for tensor, want in zip((hidden, weight, bias), wanted, strict=True)
         )
+        step = CPU_CHUNK if hidden.device.type == "cpu" else GPU_CHUNK
+        chances = chances_of(bias) if samples and step + samples < len(weight) else None
         hidden, weight, bias = hidden.to(dtype), weight.to(dtype), bias.to(dtype)
         loss = hidden.new_zeros((), dtype=exact)
-        step = CPU_CHUNK if hidden.device.type == "cpu" else GPU_CHUNK
+        pieces, table, offsets = None, weight, bias
+        spread = torch.full_like(bias[0], 1 / len(weight), dtype=exact)  # of the smoothing, over the pieces
         for start in range(0, len(hidden), step):
             chunk, gold = hidden[start : start + step], labels[start : start + step, None]
             counted = (gold >= 0).to(exact)
             gold = gold.clamp(min=0)
+            if chances is not None:
+                # A piece counts as often as its weight says, in the softmax's sum and in the smoothing.
+                pieces, counts, gold = sample_pieces(chances, gold, step + samples)
+                table, offsets = weight.index_select(0, pieces), bias.index_select(1, pieces) + counts.log().to(dtype)
+                spread = (counts / counts.sum()).to(exact)
+                loss += smoothing * (spread @ counts.log().to(exact)) * counted.sum()
             rows = None if bias_rows is None else bias_rows[start : start + step]
-            logits = torch.addmm(bias[0] if rows is None else bias.index_select(0, rows), chunk, weight.T).to(exact)
-            expected = (1 - smoothing) * logits.gather(1, gold) + smoothing * logits.mean(1, True)
+            logits = torch.addmm(offsets[0] if rows is None else offsets.index_select(0, rows), chunk, table.T).to(
+                exact
+            )
+            expected = (1 - smoothing) * logits.gather(1, gold) + smoothing * (logits @ spread)[:, None]
             largest, p = logits.amax(1, True), torch.softmax(logits, 1, out=logits)
             # The log of the softmax's denominator, from its largest term: quicker than a second exponential.
             loss += ((largest - p.amax(1, True).log() - expected) * counted).sum()
             if not any(wanted):
                 continue
-            d_logits = p.sub_(smoothing / len(weight)).mul_(counted)
+            d_logits = p.sub_(smoothing * spread).mul_(counted)
             d_logits.scatter_add_(1, gold, (smoothing - 1) * counted)
-            if d_bias is not None and rows is not None:
-                d_bias.index_add_(0, rows, d_logits.to(d_bias.dtype))
-            elif d_bias is not None:
-                d_bias += d_logits.sum(0)
+            if d_bias is not None:
+                _add_to_bias(d_bias, d_logits, rows, pieces)
             d_logits = d_logits.to(dtype)
             if d_hidden is not None:
-                d_hidden[start : start + step] = d_logits @ weight
-            if d_weight is not None and d_weight.dtype == dtype:
-                d_weight.addmm_(d_logits.T, chunk)
-            elif d_weight is not None:
-                d_weight += d_logits.T @ chunk
+                d_hidden[start : start + step] = d_logits @ table
+            if d_weight is not None:
+                _add_to_weight(d_weight, d_logits, chunk, pieces)
         ctx.gradients = d_hidden, d_weight, d_bias
         return loss
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-        return *(None if gradient is None else gradient * upstream for gradient in ctx.gradients), *[None] * 5
+        return *(None if gradient is None else gradient * upstream for gradient in ctx.gradients), *[None] * 6
+
+
+def _add_to_bias(d_bias: Tensor, d_logits: Tensor, rows: Tensor | None, pieces: Tensor | None) -> None:
+    if rows is None:
+        sums = d_logits.sum(0, True)
+    else:
+        sums = d_logits.new_zeros(len(d_bias), d_logits.shape[1]).index_add_(0, rows, d_logits)
+    if pieces is None:
+        d_bias += sums
+    else:
+        d_bias.index_add_(1, pieces, sums.to(d_bias.dtype))
+
+
+def _add_to_weight(d_weight: Tensor, d_logits: Tensor, chunk: Tensor, pieces: Tensor | None) -> None:
+    if pieces is not None:
+        d_weight.index_add_(0, pieces, (d_logits.T @ chunk).to(d_weight.dtype))
+    elif d_weight.dtype == chunk.dtype:
+        d_weight.addmm_(d_logits.T, chunk)
+    else:
+        d_weight += d_logits.T @ chunk

@@ -65,8 +65,10 @@ class MlmtForConditionalGeneration(TransformerBase, MlmtGenerationMixin):
                 the prefix or the decoder's language token.
             packing: The layouts that `packed_inputs` has planned.
             loss_options: `label_smoothing`, by default 0. As a named argument, `Trainer` would take it for labels.
+                And `softmax_samples`, over which the softmax is estimated in training with `loss_only`.
         """
         label_smoothing = loss_options.pop("label_smoothing", 0.0)
+        samples = int(loss_options.pop("softmax_samples", 0))
         if loss_options:
             raise TypeError(f"forward() got an unexpected keyword argument '{next(iter(loss_options))}'")
         if loss_only and labels is None:
@@ -101,7 +103,7 @@ class MlmtForConditionalGeneration(TransformerBase, MlmtGenerationMixin):
         )
         if labels is not None:
             tokens = (labels != IGNORE).sum() if num_items_in_batch is None else num_items_in_batch
-            outputs["loss"] = self._summed_loss(hidden, layout, parts, labels, label_smoothing) / tokens
+            outputs["loss"] = self._summed_loss(hidden, layout, parts, labels, label_smoothing, samples) / tokens
         if parts is not None:
             outputs["logits"] = layout.pad(join([self._with_every_piece(logits) for logits in parts]))
         return Seq2SeqLMOutput(**outputs).to_tuple() if return_dict is False else Seq2SeqLMOutput(**outputs)
@@ -142,7 +144,13 @@ class MlmtForConditionalGeneration(TransformerBase, MlmtGenerationMixin):
         return F.pad(logits, (0, missing), value=torch.finfo(logits.dtype).min) if missing else logits
 
     def _summed_loss(
-        self, hidden: Tensor, layout: Layout, logits: list[Tensor] | None, labels: Tensor, smoothing: float
+        self,
+        hidden: Tensor,
+        layout: Layout,
+        logits: list[Tensor] | None,
+        labels: Tensor,
+        smoothing: float,
+        samples: int,
     ) -> Tensor:
         golds, losses = layout.pack(labels), []
         if logits is not None:
@@ -156,7 +164,9 @@ class MlmtForConditionalGeneration(TransformerBase, MlmtGenerationMixin):
             sizes, weight = list(map(len, states)), table.weight if len(table.weight) == size else table.weight[:size]
             stacked = None if biases[0] is None else torch.stack(biases)[:, :size]
             gold, golds = golds[: sum(sizes)], golds[sum(sizes) :]
-            losses.append(summed_loss(join(list(states)), weight, stacked, gold, smoothing, sizes))
+            losses.append(
+                summed_loss(join(list(states)), weight, stacked, gold, smoothing, sizes, samples * self.training)
+            )
         return torch.stack(losses).sum()
 
     def generate(self, inputs: Tensor | None = None, *args: Any, **kwargs: Any) -> Any:

@@ -29,6 +29,7 @@ RANGES: dict[str, Range] = {
     "training.minutes": Range(1e-4, 1e6),
     **dict.fromkeys(["training.focus_share", "training.last_focus_share"], Range(0, 0.99)),
     **dict.fromkeys(["training.copy_share", "training.subword_dropout", "training.reversed_share"], Range(0, 1)),
+    **dict.fromkeys(["training.softmax_samples", "training.tuning_sentences"], Range(0, 10**6)),
     "training.batch_tokens": Range(1, 10**6),
     "training.gradient_accumulation_steps": Range(1, 10_000),
     **dict.fromkeys(["training.learning_rate", "training.copy_learning_rate", "training.weight_decay"], _RATE),

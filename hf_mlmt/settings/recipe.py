@@ -151,6 +151,8 @@ class TrainingSettings(Section):
     subword_dropout: float | None = _setting(None, "The chance that a piece of a training sentence is split in two.")
     reversed_share: float | None = _setting(None, "The share of pairs that the first phase trains the other way round.")
     copy_share: float | None = _setting(None, "The share of sentences in which some words are stand-ins to copy.")
+    softmax_samples: int | None = _setting(None, "Pieces over which training estimates the softmax; 0 takes all.")
+    tuning_sentences: int | None = _setting(None, "Dev sentences on which the beam search is tuned at the end.")
     batch_tokens: int | None = _setting(None, "Target tokens in one micro-batch on one process.")
     optimizer: Optimizer | None = _setting(
         None, "In scaled_adamw and adafactor, the rate is a share of each weight's size."

@@ -16,6 +16,7 @@ from hf_mlmt.settings.ranges import check_ranges
 from hf_mlmt.settings.recipe import DataSettings, Optimizer, Precision, TrainingSettings
 
 # Inherited arguments that would have no effect, and what to do instead.
+TOKENS_PER_TUNING_SENTENCE = 450  # that could be trained on while it is translated with each setting
 NOT_USED = {
     "per_device_train_batch_size": "Batches are counted in tokens: use training.batch_tokens.",
     "per_device_eval_batch_size": "Batches are counted in tokens: use training.batch_tokens.",
@@ -74,6 +75,8 @@ class MlmtTrainingArguments(Seq2SeqTrainingArguments):
     subword_dropout: float | None = _setting("subword_dropout")
     reversed_share: float | None = _setting("reversed_share")
     copy_share: float | None = _setting("copy_share")
+    softmax_samples: int | None = _setting("softmax_samples")
+    tuning_sentences: int | None = _setting("tuning_sentences")
     batch_tokens: int = _setting("batch_tokens")
     temperature: float = _setting("temperature")
     balanced: bool = _setting("balanced")
@@ -115,6 +118,16 @@ class MlmtTrainingArguments(Seq2SeqTrainingArguments):
     def batches_per_step(self) -> int:
         """The batches of all processes that make one step of the optimizer."""
         return self.gradient_accumulation_steps * self.world_size
+
+    @property
+    def steps_for_tuning(self) -> int:
+        """About how many steps take as long as tuning the search does."""
+        return TOKENS_PER_TUNING_SENTENCE * (self.tuning_sentences or 0) // (self.batch_tokens * self.batches_per_step)
+
+    @property
+    def loss_options(self) -> dict[str, float]:
+        """What the model's `forward` is told of the training loss."""
+        return {"label_smoothing": self.label_smoothing, "softmax_samples": self.softmax_samples or 0}
 
     def __post_init__(self) -> None:
         numbers = {one.name: getattr(self, one.name, None) for one in fields(self)}

@@ -198,7 +198,7 @@ class BatchTrainer(Seq2SeqTrainer):
         return loss
 
     def _model_inputs(self, batch: Batch) -> dict[str, object]:
-        return self.network.packed_inputs(**batch) | {"label_smoothing": self.args.label_smoothing}
+        return self.network.packed_inputs(**batch) | self.args.loss_options
 
     def floating_point_ops(self, inputs: object) -> int:
         return 0  # the inherited estimate walks every module at each step, and counts copies that did not run

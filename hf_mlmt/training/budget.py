@@ -65,7 +65,7 @@ def steps_within(
     timed = perf_counter()
     evaluate({pair: examples[::TIMED_DEV_SHARE] for pair, examples in dev.items()})
     seconds_per_step, seconds_per_evaluation = MARGIN * spent / steps, TIMED_DEV_SHARE * seconds_since(timed)
-    left = 60 * minutes - seconds_since(started)
+    left = 60 * minutes - seconds_since(started) - args.steps_for_tuning * seconds_per_step
 
     def cost(steps: int) -> float:
         every = intervals(args, steps, dev)[0]
@@ -87,7 +87,7 @@ def _step(
 ) -> None:
     def loss_of(batch: Batch) -> torch.Tensor:
         with accelerator.autocast():
-            return model(**model.packed_inputs(**batch)).loss
+            return model(**model.packed_inputs(**batch), **args.loss_options).loss
 
     for batch in islice(batches, args.gradient_accumulation_steps):
         if shards.are_used(args):

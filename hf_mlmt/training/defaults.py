@@ -8,6 +8,7 @@ import torch
 
 from hf_mlmt.data.split import Split
 from hf_mlmt.model.config import MlmtConfig
+from hf_mlmt.model.loss import CPU_CHUNK
 from hf_mlmt.settings.pairs import Pair, focused
 from hf_mlmt.settings.recipe import Recipe, TrainingSettings
 from hf_mlmt.training.scaled_optimizers import SCALED
@@ -31,9 +32,13 @@ TRAINED_PER_DEV_SENTENCE, FEWEST_DEV_SENTENCES, MOST_DEV_SENTENCES = 300, 30, 40
 # The focus pairs get the share with which they are seen so many times. More would teach them by heart.
 FOCUS_PASSES, MOST_FOCUS_SHARE = 8, 0.7
 LAST_FOCUS_PASSES, MOST_LAST_FOCUS_SHARE = 4, 0.95  # in the last phase of a new model's run
-# The settings that vary a new model's batches, at the values with which they do not; and those with no copy examples.
-UNVARIED = dict.fromkeys(["subword_dropout", "reversed_share", "last_focus_share"], 0.0)
-PLAIN_BATCHES = UNVARIED | {"copy_share": 0.0}
+# What is done for a new model alone, at the values that turn it off; and with them, no copy examples.
+NO_EXTRAS = dict.fromkeys(
+    ["subword_dropout", "reversed_share", "last_focus_share", "softmax_samples", "tuning_sentences"], 0
+)
+PLAIN_TRAINING = NO_EXTRAS | {"copy_share": 0}
+FEWEST_SOFTMAX_SAMPLES, PIECES_PER_SAMPLE, FEWEST_PIECES_TO_SAMPLE = 768, 12, 3000
+TRAINED_PER_TUNING_SENTENCE, FEWEST_TUNING_SENTENCES, MOST_TUNING_SENTENCES = 20_000, 200, 1000
 # Subword sampling and reversed pairs take time from the task itself, which pays once the text is seen often.
 SAMPLING_RISK, MANY_PASSES, REVERSING_PASSES = 12, 30, 70
 COPY_SHARE = 0.05  # a pretrained model has learned to copy
@@ -103,6 +108,8 @@ def with_defaults(recipe: Recipe, scale: Scale, on_cpu: bool, parent: Parent | N
         epochs = _within(30 * (scale.tokens / 3e5) ** -0.25, 6, 40)
         training["epochs"] = round(epochs * PRETRAINED_EPOCHS if is_pretrained else epochs)
     model.setdefault("vocab_size", _vocabulary_size(scale))
+    if parent is None and on_cpu and model["vocab_size"] >= FEWEST_PIECES_TO_SAMPLE:
+        training.setdefault("softmax_samples", _softmax_samples(model["vocab_size"]))
     batch_is_free = "batch_tokens" not in training
     training.setdefault("batch_tokens", _batch_tokens(scale, on_cpu, parent is None and "max_steps" not in training))
 
@@ -126,6 +133,11 @@ def with_defaults(recipe: Recipe, scale: Scale, on_cpu: bool, parent: Parent | N
     risk = passes * max(1, _weights(model) / scale.tokens) ** 0.5
     if parent is None:
         training = _varied_batches(recipe, scale, tokens_seen(model), risk) | training
+    tuning_sentences = round(tokens_seen(model) / TRAINED_PER_TUNING_SENTENCE)
+    # A pretrained model's search is its makers' choice, and a new language must leave the others' output as it is.
+    keeps_search = (parent and parent.config.family) or recipe.model.new_language
+    if not keeps_search and tuning_sentences >= FEWEST_TUNING_SENTENCES:
+        training.setdefault("tuning_sentences", min(tuning_sentences, MOST_TUNING_SENTENCES))
     most_dropout = max(FINE_TUNING_DROPOUT, parent.config.dropout) if parent and parent.is_loaded_whole else 1.0
     model.setdefault("dropout", min(_dropout(risk, bool(training.get("subword_dropout"))), most_dropout))
     if is_pretrained and tokens_seen(model) < TRAINED_PER_DEV_SENTENCE * MOST_DEV_SENTENCES:  # or dev takes the time
@@ -146,10 +158,15 @@ def planned_tokens(resolved: Recipe, scale: Scale) -> float:
 
 
 def _tokens_seen(shape: dict[str, Any], training: dict[str, Any], scale: Scale) -> float:
+    pieces = shape["vocab_size"]
+    if training.get("softmax_samples"):
+        pieces = min(pieces, CPU_CHUNK + training["softmax_samples"])
     by_budget = {
         "epochs": scale.tokens,
         "max_steps": training["batch_tokens"] * scale.batches_per_step,
-        "minutes": scale.speed.tokens_per_minute(_weights(shape), training["batch_tokens"]),
+        "minutes": scale.speed.tokens_per_minute(
+            _weights(shape | {"vocab_size": pieces}), pieces, training["batch_tokens"]
+        ),
     }
     return min(training[name] * tokens for name, tokens in by_budget.items() if name in training)
 
@@ -180,6 +197,10 @@ def _vocabulary_size(scale: Scale) -> int:
     """A small model is poor at putting words together, so even a tiny corpus needs most of its words whole."""
     size = 3500 + 2.2 * scale.tokens**0.5 * scale.languages**0.25
     return min(round(size / 500) * 500, 32000)
+
+
+def _softmax_samples(vocab_size: int) -> int:
+    return max(FEWEST_SOFTMAX_SAMPLES, round(vocab_size / PIECES_PER_SAMPLE / 256) * 256)
 
 
 def _batch_tokens(scale: Scale, on_cpu: bool, may_be_large: bool) -> int:

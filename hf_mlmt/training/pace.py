@@ -89,7 +89,7 @@ class Pace(TrainerCallback):
             self.accelerator.gather(torch.tensor([mine], device=args.device)).amax(0).tolist()
         )
         per_step += per_evaluation / state.eval_steps
-        steps = step + max(1, int((budget - spent - per_evaluation) / per_step))
+        steps = step + max(1, int((budget - spent - per_evaluation) / per_step) - args.steps_for_tuning)
         steps = min(steps, clock.most_steps or steps)
         if abs(steps - state.max_steps) * per_step > TOLERANCE * budget:
             args.replanned = [*(args.replanned or []), [step, state.max_steps]]

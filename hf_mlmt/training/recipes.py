@@ -23,8 +23,8 @@ from hf_mlmt.settings.recipe import DROPOUTS, ModelSettings, Recipe
 from hf_mlmt.training.arguments import NOT_USED, MlmtTrainingArguments
 from hf_mlmt.training.defaults import (
     BY_OPTIMIZER,
-    PLAIN_BATCHES,
-    UNVARIED,
+    NO_EXTRAS,
+    PLAIN_TRAINING,
     Parent,
     Scale,
     has_both_ways,
@@ -35,7 +35,7 @@ from hf_mlmt.training.speed import Speed
 
 LONGEST_IN_BYTES = 1024  # the default of data.max_length for a model that reads bytes, as ByT5 does
 _SHAPE = ("vocab_size", "d_model", "encoder_layers", "decoder_layers", "encoder_ffn_dim", "decoder_ffn_dim")
-_UNLESS_RECORDED = {"disable_tqdm": False} | PLAIN_BATCHES  # which a run of format version 1 had
+_UNLESS_RECORDED = {"disable_tqdm": False} | PLAIN_TRAINING  # which a run of format version 1 had
 _NOT_IN_RECIPES = NOT_USED | {
     "output_dir": "Use --out.",
     **dict.fromkeys(["bf16", "fp16"], "Use training.precision."),
@@ -145,14 +145,14 @@ def fill_in_defaults(
         "label_smoothing",
         "focus",
         "focus_share",
-        *PLAIN_BATCHES,
+        *PLAIN_TRAINING,
     )
     given = {name: getattr(args, name) for name in names} | (
         {"max_steps": args.max_steps} if args.max_steps > 0 else {}
     )
     given["label_smoothing"] = config.label_smoothing if args.label_smoothing is None else args.label_smoothing
     if was_trained and has_adapter:  # an adapter has the rate of a new model, but the batches of fine-tuning
-        plain = PLAIN_BATCHES if config.family else UNVARIED
+        plain = PLAIN_TRAINING if config.family else NO_EXTRAS
         given |= {name: value for name, value in plain.items() if given[name] is None}
     model = {name: getattr(config, name) for name in (*_SHAPE, "sharing", "plan")}
     recipe = Recipe.model_validate({"model": model, "training": given})

@@ -19,6 +19,7 @@ from hf_mlmt.storage.atomic import NO_ROOM, PARTIAL, DiskFull, atomic_files, flu
 from hf_mlmt.storage.digests import file_digest
 from hf_mlmt.storage.versions import read_json, write_json
 from hf_mlmt.training.average import FILE as AVERAGE
+from hf_mlmt.training.search_tuning import Search, store_search
 
 log = logging.getLogger(__name__)
 
@@ -72,8 +73,11 @@ def has_ended(folder: Path) -> bool:
     return (last := latest(folder, quiet=True)) is not None and read_json(last / MANIFEST)["finished"]
 
 
-def restore_result(out: Path, best_step: int | None) -> None:
-    """Make sure that a finished run still has its model, which the checkpoint of the best step can give back."""
+def restore_result(out: Path, best_step: int | None, search: Search | None = None) -> None:
+    """Make sure that a finished run still has its model, which the checkpoint of the best step can give back.
+
+    No checkpoint has the settings of the `search`, which are chosen after the last one.
+    """
     if is_whole(out):
         return
     checkpoint = out / "checkpoints" / f"checkpoint-{best_step}"
@@ -92,6 +96,8 @@ def restore_result(out: Path, best_step: int | None) -> None:
             is_state = file.suffix in (".pt", ".pth") or file.name in (MANIFEST, TRAINER_STATE_NAME)
             if not is_state and not (file.name == CARD and (out / CARD).exists()):
                 shutil.copyfile(file, folder / file.name)
+        if search:
+            store_search(search, folder)
 
 
 def load_result(model: Any, out: Path) -> None:

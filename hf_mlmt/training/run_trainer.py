@@ -25,20 +25,21 @@ from hf_mlmt.storage.versions import read_json, write_json
 from hf_mlmt.training import resume_points
 from hf_mlmt.training.average import WeightAverage
 from hf_mlmt.training.batch_trainer import BatchTrainer, Data
-from hf_mlmt.training.defaults import PLAIN_BATCHES
+from hf_mlmt.training.defaults import PLAIN_TRAINING
 from hf_mlmt.training.interruption import Interrupted, SaveOnSignal
 from hf_mlmt.training.pace import Clock, last_ending
 from hf_mlmt.training.progress import Tally, reports
+from hf_mlmt.training.search_tuning import Search, choose_search, store_search
 from hf_mlmt.training.targets import untrained_targets
 from hf_mlmt.training.trained_sentences import record_trained
 from hf_mlmt.training.trainer_folder import TrainerFolder, decisive_settings
-from hf_mlmt.training.validation import DevScores, scores_in
+from hf_mlmt.training.validation import DevScores, dev_set, scores_in
 
 log = logging.getLogger(__name__)
 
 DROPPED = "dropped.json"
 # What the arguments were in format version 1, where they are now left to the trainer.
-_DEFAULTS_IN_VERSION_1 = {"batch_tokens": 1536, "optimizer": "muon", "warmup_steps": 0.03} | PLAIN_BATCHES
+_DEFAULTS_IN_VERSION_1 = {"batch_tokens": 1536, "optimizer": "muon", "warmup_steps": 0.03} | PLAIN_TRAINING
 
 
 class _AfterStep(TrainerCallback):
@@ -54,6 +55,7 @@ class RunTrainer(BatchTrainer):
         super().__init__(*args, **kwargs)
         config = self.network.config
         self.parent: str | None = config.name_or_path or None  # the model that this one was loaded from
+        self.search: Search = {}  # the settings of the beam search that were chosen on dev, once they are
         self._requested = decisive_settings(self.args, config)
         self._untrained_before = config.untrained_targets, config.untrained_pieces
         self._signals = SaveOnSignal(self.accelerator)
@@ -134,6 +136,7 @@ class RunTrainer(BatchTrainer):
         self._mark_untrained(self.result_step)
         self._holds_result = True
         self.model.eval()
+        self._tune_search()
         output.metrics.update(asdict(self.progress.tally), resumed_from_step=facts.get("step", 0))
         return output
 
@@ -205,6 +208,17 @@ class RunTrainer(BatchTrainer):
             self.progress.restart_clock()
             self.pace.clock.seconds_per_evaluation = self.pace.read().seconds - started
         return metrics
+
+    def _tune_search(self) -> None:
+        if not (self.args.tuning_sentences and self._dev and self._dev_set):
+            return
+        deciding = [one for one in self._dev.bitexts if one.pair in self._dev_set]
+        dev = dev_set(deciding, -(-self.args.tuning_sentences // len(self._dev_set)))
+        self.search = choose_search(self.checkpoint, dev, self.accelerator)
+        self.network.generation_config.update(**self.search)
+        if self.search and self.args.should_save and not self.has_adapter:
+            store_search(self.search, Path(self.args.output_dir))
+        self.accelerator.wait_for_everyone()
 
     def _weights_to_score(self) -> AbstractContextManager[None]:  # type: ignore[override]
         return self._average.applied() if self._average and self.is_in_train else nullcontext()

@@ -8,7 +8,8 @@ from hf_mlmt.hardware import has_fast_bfloat16
 
 CPU_THREAD_FLOPS, MOST_USEFUL_THREADS, GPU_FLOPS = 5e10, 16, 3e12
 BFLOAT16_SPEEDUP = 5  # of a CPU's matrix products, and of nothing else
-OVERHEAD_WEIGHTS = 1_000_000  # what is no matrix product costs each token about as much as these would
+# What is no matrix product costs a token about as much as so many weights, and more for each piece in the softmax.
+OVERHEAD_WEIGHTS, OVERHEAD_WEIGHTS_PER_PIECE = 400_000, 70
 SECONDS_PER_BATCH = 0.05  # spent in Python and the optimizer, however few tokens a batch has
 
 
@@ -26,7 +27,8 @@ class Speed:
         flops = CPU_THREAD_FLOPS * min(MOST_USEFUL_THREADS, torch.get_num_threads())
         return Speed(flops, BFLOAT16_SPEEDUP if has_fast_bfloat16(device) else 1, processes)
 
-    def tokens_per_minute(self, weights: int, batch_tokens: int) -> float:
-        """Return the target tokens of all processes, for a model in which a token passes through so many weights."""
-        seconds_per_token = 6 * (weights / self.product_speedup + OVERHEAD_WEIGHTS) / self.flops
+    def tokens_per_minute(self, weights: int, pieces: int, batch_tokens: int) -> float:
+        """Return the target tokens of all processes, if a token passes through so many weights and pieces' logits."""
+        overhead = OVERHEAD_WEIGHTS + OVERHEAD_WEIGHTS_PER_PIECE * pieces
+        seconds_per_token = 6 * (weights / self.product_speedup + overhead) / self.flops
         return 60 * self.processes / (seconds_per_token + SECONDS_PER_BATCH / batch_tokens)

@@ -24,7 +24,7 @@ _DECISIVE = (
     *("temperature", "balanced", "max_length", "optimizer", "learning_rate", "copy_learning_rate", "noam_factor"),
     *("warmup_steps", "lr_scheduler_type", "lr_scheduler_kwargs", "weight_decay", "adam_beta1", "adam_beta2"),
     *("adam_epsilon", "max_grad_norm", "ema_decay", "metric_for_best_model", "focus", "focus_share", "copy_share"),
-    *("keep_noisy", "last_focus_share", "subword_dropout", "reversed_share"),
+    *("keep_noisy", "last_focus_share", "subword_dropout", "reversed_share", "softmax_samples"),
 )
 _DESCRIPTIVE = (
     "source_languages",

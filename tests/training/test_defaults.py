@@ -2,8 +2,10 @@ import pytest
 
 from hf_mlmt import MlmtConfig
 from hf_mlmt.settings.loading import load_recipe
-from hf_mlmt.training.defaults import Parent, Scale, with_defaults
+from hf_mlmt.training.defaults import Parent, Scale, planned_tokens, shape_of, with_defaults
 from hf_mlmt.training.speed import GPU_FLOPS, Speed
+
+SHAPE = [f"model.{name}={value}" for name, value in shape_of("tiny").items()]
 
 
 def resolved(tokens, *settings, flops=8e10, **parent):
@@ -51,17 +53,37 @@ def test_text_that_is_seen_often_is_varied(settings, expected):
     assert not tuned.subword_dropout and not tuned.reversed_share
 
 
+def test_a_new_model_on_a_cpu_samples_its_softmax_and_is_planned_as_quicker():
+    sampled, whole = (resolved(4e6, "training.minutes=15", *more) for more in ([], ["training.softmax_samples=0"]))
+    scale = Scale(4e6, 4, Speed(8e10), 1)
+    assert sampled.training.softmax_samples == 768
+    assert planned_tokens(sampled, scale) > 1.5 * planned_tokens(whole, scale)
+    assert not resolved(4e6, flops=GPU_FLOPS).training.softmax_samples
+    assert not resolved(4e6, "model.vocab_size=2000").training.softmax_samples
+    assert not resolved(4e6, "training.init_from=parent", dropout=0.1).training.softmax_samples
+
+
+def test_the_search_is_tuned_where_that_is_a_small_part_of_the_run_and_changes_nobody_else_s():
+    assert [resolved(1e6, f"training.epochs={n}").training.tuning_sentences for n in (3, 6, 60)] == [None, 300, 1000]
+    tuned = ["training.epochs=6", "training.init_from=parent"]
+    assert resolved(1e6, *tuned, dropout=0.1).training.tuning_sentences == 300
+    assert not resolved(1e6, *tuned, "model.vocab_size=9000", *SHAPE, family="marian").training.tuning_sentences
+    assert not resolved(1e6, *tuned, "model.new_language=nl", "model.like=de", dropout=0.1).training.tuning_sentences
+
+
 def test_the_estimate_of_speed_counts_the_cost_of_a_step_and_what_bfloat16_does_not_speed_up():
     plain, quick = Speed(1e11), Speed(1e11, product_speedup=5)
-    assert quick.tokens_per_minute(1_500_000, 512) < 0.7 * quick.tokens_per_minute(1_500_000, 4096)
-    narrow, wide = (quick.tokens_per_minute(size, 2048) / plain.tokens_per_minute(size, 2048) for size in (2e6, 6e7))
+    assert quick.tokens_per_minute(1_500_000, 8000, 512) < 0.7 * quick.tokens_per_minute(1_500_000, 8000, 4096)
+    narrow, wide = (
+        quick.tokens_per_minute(size, 8000, 2048) / plain.tokens_per_minute(size, 8000, 2048) for size in (2e6, 6e7)
+    )
     assert 1 < narrow < 2 < 4 < wide < 5
 
 
 def test_a_short_run_gets_smaller_batches():
     budgets = ["training.minutes=4", "training.minutes=20", "training.max_steps=100"]
     assert resolved(1.4e6, "training.minutes=600").training.batch_tokens == 4096
-    assert [resolved(1.4e6, budget, flops=1e11).training.batch_tokens for budget in budgets] == [768, 1536, 1536]
+    assert [resolved(1.4e6, budget, flops=1e11).training.batch_tokens for budget in budgets] == [1024, 2048, 1536]
 
 
 @pytest.mark.parametrize(

@@ -65,9 +65,10 @@ def test_dev_loss_is_each_pairs_own(build, data):
     assert metrics["eval_loss"] == pytest.approx((metrics["eval_en:de_loss"] + metrics["eval_en:ru_loss"]) / 2)
 
 
-@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
-def test_a_signal_saves_and_the_resumed_run_ends_as_an_unbroken_one(build, stop):
+@pytest.mark.parametrize(("stop", "samples"), [(signal.SIGTERM, 0), (signal.SIGINT, 20)])
+def test_a_signal_saves_and_the_resumed_run_ends_as_an_unbroken_one(build, stop, samples):
     arguments = {"max_steps": 12, "eval_steps": 4, "save_steps": 5, "ema_decay": 0.9, "gradient_accumulation_steps": 2}
+    arguments["softmax_samples"] = samples
     whole = build("whole", **arguments)
     tokens = whole.train().metrics["target_tokens"]
     with pytest.raises(KeyboardInterrupt, match="saved at step 7"):

@@ -1,0 +1,55 @@
+"""The settings of the beam search that suit a trained model, chosen on dev.
+
+A weak model ends its translations too early, or repeats itself. A length penalty alone would reward the repeating, so
+the larger penalties are tried only together with a ban on it.
+"""
+
+from math import inf
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from accelerate import Accelerator
+from transformers import GenerationConfig
+from transformers.utils import GENERATION_CONFIG_NAME
+
+from hf_mlmt.checkpoints.checkpoint import Checkpoint
+from hf_mlmt.storage.atomic import atomic_files
+from hf_mlmt.training.validation import DevSet, dev_translation_scores
+
+Search = dict[str, Any]  # settings of a `GenerationConfig`
+PLAIN_SEARCH: Search = {"length_penalty": 1.0, "no_repeat_ngram_size": 0}
+CANDIDATES: list[Search] = [
+    {"length_penalty": penalty, "no_repeat_ngram_size": size}
+    for penalty, size in [(1.0, 4), (1.25, 4), (1.5, 3), (2.0, 3)]
+]
+LEAST_GAIN = 0.5  # in the sum of BLEU and chrF. A smaller one may be chance.
+
+
+def choose_search(checkpoint: Checkpoint, dev: DevSet, accelerator: Accelerator) -> Search:
+    """Return the settings with the best sum of BLEU and chrF, or none if the model has some that its user gave it.
+
+    By itself, chrF would favour output that is too long.
+    """
+    own = {name: getattr(checkpoint.model.generation_config, name) or plain for name, plain in PLAIN_SEARCH.items()}
+    if own not in (PLAIN_SEARCH, *CANDIDATES):
+        return {}
+
+    def quality(search: Search) -> float:
+        scores = dev_translation_scores(checkpoint, dev, accelerator, **search).values()
+        return fmean(one["bleu"] + one["chrf"] for one in scores)
+
+    chosen, best = PLAIN_SEARCH, -inf
+    for search in CANDIDATES:
+        if (found := quality(search)) <= best:
+            break
+        chosen, best = search, found
+    return chosen if best >= quality(PLAIN_SEARCH) + LEAST_GAIN else PLAIN_SEARCH
+
+
+def store_search(search: Search, folder: Path) -> None:
+    """Put the settings into a saved model's `generation_config.json`, from where every engine takes them."""
+    config = GenerationConfig.from_pretrained(folder)
+    config.update(**search)
+    with atomic_files(folder, last=GENERATION_CONFIG_NAME) as staging:
+        config.save_pretrained(staging)
