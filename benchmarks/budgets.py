@@ -4,12 +4,14 @@ python -m benchmarks.budgets RECIPE MINUTES --data FOLDER [--commit COMMIT]
 """
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 from statistics import fmean
+from tempfile import TemporaryDirectory
 from time import perf_counter
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -17,9 +19,11 @@ from benchmarks.measuring import hardware
 from hf_mlmt.commands.evaluate import evaluate
 from hf_mlmt.evaluation.scored_set import Scoring
 from hf_mlmt.settings.loading import find_recipe, load_recipe
+from hf_mlmt.settings.recipe import DataSettings
 from hf_mlmt.storage.versions import read_json, write_json
+from hf_mlmt.training.search_tuning import PLAIN_SEARCH, store_search
 
-CORPORA = {"galician": "ted", "vietnamese": "iwslt15", "americas": "americasnlp21"}
+CORPORA = {"galician": "ted", "distant": "ted", "vietnamese": "iwslt15", "americas": "americasnlp21"}
 SHOWN_SETTINGS = {"d_model", "vocab_size", "dropout"}
 
 
@@ -43,7 +47,6 @@ def main(
 
     recipe, summary = load_recipe(file, [], source=[str(source)]), read_json(run / "summary.json")
     scored = recipe.updated(data={"pairs": recipe.training.focus or recipe.data.pairs}).data
-    scores = evaluate(str(run), scored, Scoring(split))
     row = {
         "hardware": hardware(),
         "minutes of the command": round(seconds / 60, 1),
@@ -51,14 +54,26 @@ def main(
         **{key: summary[key] for key in ("parameters", "steps", "best_step", "target_tokens", "dev_loss")},
         "search": summary.get("search"),
         "split": split,
+        **_scores(run, scored, split),
+    }
+    if summary.get("search", PLAIN_SEARCH) != PLAIN_SEARCH:
+        with TemporaryDirectory() as folder:
+            plain = Path(shutil.copytree(run, Path(folder, "model"), ignore=shutil.ignore_patterns("checkpoints")))
+            store_search(PLAIN_SEARCH, plain)
+            row["with the plain search"] = _scores(plain, scored, split)
+    print(label, row)
+    write_json(results := out / f"{name}.json", (read_json(results) if results.exists() else {}) | {label: row})
+
+
+def _scores(model: Path, data: DataSettings, split: str) -> dict[str, Any]:
+    scores = evaluate(str(model), data, Scoring(split))
+    return {
         **{metric: round(fmean(one[metric] for one in scores.values()), 2) for metric in ("bleu", "chrf")},
         "pairs": {
             pair: {"bleu": round(one["bleu"], 2), "chrf": round(one["chrf"], 2), "signature": one["signature"]}
             for pair, one in scores.items()
         },
     }
-    print(label, row)
-    write_json(results := out / f"{name}.json", (read_json(results) if results.exists() else {}) | {label: row})
 
 
 def _installed(commit: str, runs: Path) -> Path:

@@ -11,10 +11,12 @@ from hf_mlmt.evaluation.scored_set import Scoring
 from hf_mlmt.settings.loading import data_settings, load_recipe
 
 EVERY, MINUTES = 20, 2
+UNSAMPLED = ["training.softmax_samples=0", "training.subword_dropout=0", "training.reversed_share=0"]
 ROWS = {
-    "1,000 pieces": ["model.vocab_size=1000", "training.subword_dropout=0", "training.reversed_share=0"],
-    "the default vocabulary": ["training.subword_dropout=0", "training.reversed_share=0"],
-    "and subword sampling": ["training.reversed_share=0"],
+    "1,000 pieces": ["model.vocab_size=1000", *UNSAMPLED],
+    "the default vocabulary": UNSAMPLED,
+    "and subword sampling": ["training.softmax_samples=0", "training.reversed_share=0"],
+    "and the sampled softmax": ["training.reversed_share=0"],
     "and both directions": ["training.reversed_share=0.5"],
 }
 

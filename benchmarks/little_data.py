@@ -47,6 +47,7 @@ def run(options: Options) -> dict[str, Any]:
     dropped = _dropped(noisy)
     noise = {
         "clean": bleu(own_model(options, SEED)),
+        "clean, all kept": trained("clean", data, *steps, "data.keep_noisy=true", f"training.seed={SEED}"),
         "noisy, all kept": trained("kept", noisy, *steps, "data.keep_noisy=true"),
         "noisy": trained("dropped", noisy, *steps),
         "share found": {

@@ -1,9 +1,11 @@
 import json
 
+from benchmarks import budgets
 from benchmarks.gpu import compare
 from benchmarks.synthetic import write_corpus
 from hf_mlmt import MlmtConfig
 from hf_mlmt.data.corpus import load_corpus
+from hf_mlmt.settings.loading import find_recipe, load_recipe
 from tests.toy import SHAPE
 
 
@@ -17,3 +19,10 @@ def test_the_generated_corpus_holds_as_many_pairs_as_it_says(tmp_path):
 def test_the_gpu_comparison_runs_on_a_cpu():
     found = compare(MlmtConfig(**SHAPE, vocab_size=40, language_tags={"de": 4}), 120)
     assert len(found) == 3 and all(one["speed"] > 0 for one in found.values())
+
+
+def test_the_budget_recipes_set_nothing_but_the_pairs_the_focus_and_the_minutes():
+    for name in budgets.CORPORA:
+        given = load_recipe(find_recipe(f"budgets/{name}")).model_dump(exclude_unset=True)
+        named = {key for section in given.values() for key in section}
+        assert {"pairs", "minutes"} <= named <= {"pairs", "minutes", "focus", "detokenize"}
