@@ -28,6 +28,5 @@ training:
   copy_share: 0.0
   subword_dropout: 0.0
   reversed_share: 0.0
-  softmax_samples: 0
   tuning_sentences: 0
   patience: 0

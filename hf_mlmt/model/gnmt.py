@@ -148,7 +148,7 @@ class GnmtForConditionalGeneration(MlmtPreTrainedModel, MlmtGenerationMixin):
         return_dict: bool | None = None,
         **options: Any,
     ) -> Any:
-        label_smoothing = options.get("label_smoothing", 0.0)
+        smoothing, samples = options.get("label_smoothing", 0.0), options.get("softmax_samples", 0) * self.training
         encoded = self.encoder(input_ids, attention_mask) if encoder_outputs is None else encoder_outputs
         source = encoded[0]
         if (ids := decoder_input_ids) is None:
@@ -165,7 +165,8 @@ class GnmtForConditionalGeneration(MlmtPreTrainedModel, MlmtGenerationMixin):
             if not loss_only:
                 logits.append((rows, F.linear(hidden, *output)))
             if labels is not None:
-                losses.append(summed_loss(hidden.flatten(0, 1), *output, labels[rows].flatten(), label_smoothing))
+                gold = labels[rows].flatten()
+                losses.append(summed_loss(hidden.flatten(0, 1), *output, gold, smoothing, samples=samples))
         if cache is not None:
             _remember(cache, _in_order(states), ids.shape[1])
         loss = None

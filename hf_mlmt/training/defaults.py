@@ -108,7 +108,9 @@ def with_defaults(recipe: Recipe, scale: Scale, on_cpu: bool, parent: Parent | N
         epochs = _within(30 * (scale.tokens / 3e5) ** -0.25, 6, 40)
         training["epochs"] = round(epochs * PRETRAINED_EPOCHS if is_pretrained else epochs)
     model.setdefault("vocab_size", _vocabulary_size(scale))
-    if parent is None and on_cpu and model["vocab_size"] >= FEWEST_PIECES_TO_SAMPLE:
+    # A step with a sampled softmax is quicker but teaches a little less, so it pays only if time is what is short.
+    is_timed = not training.keys() & {"max_steps", "epochs"}
+    if parent is None and on_cpu and is_timed and model["vocab_size"] >= FEWEST_PIECES_TO_SAMPLE:
         training.setdefault("softmax_samples", _softmax_samples(model["vocab_size"]))
     batch_is_free = "batch_tokens" not in training
     training.setdefault("batch_tokens", _batch_tokens(scale, on_cpu, parent is None and "max_steps" not in training))

@@ -4,6 +4,7 @@ from torch.nn import functional as F
 
 from hf_mlmt.model import loss
 from hf_mlmt.model.dropout import drawing_from
+from hf_mlmt.model.gnmt import GnmtConfig, GnmtForConditionalGeneration
 from hf_mlmt.model.sampled_softmax import sample_pieces
 from tests.toy import random_batch, random_model
 
@@ -36,10 +37,13 @@ def test_on_average_the_sampled_loss_and_its_gradients_are_the_exact_ones(sizes,
         assert (found - wanted).norm() < 0.02 * wanted.norm()
 
 
+@pytest.mark.parametrize("is_gnmt", [False, True])
 @pytest.mark.parametrize("precision", [torch.float32, torch.bfloat16])
-def test_only_training_samples_and_a_thread_draws_from_its_own_generator(precision, monkeypatch):
+def test_only_training_samples_and_a_thread_draws_from_its_own_generator(precision, is_gnmt, monkeypatch):
     monkeypatch.setattr(loss, "CPU_CHUNK", 4)
     model, batch = random_model("key_query"), random_batch()
+    if is_gnmt:
+        model = GnmtForConditionalGeneration(GnmtConfig(**model.config.to_dict() | {"sharing": "none"}))
 
     def loss_with(samples, seed=0):
         autocast = torch.autocast("cpu", torch.bfloat16, enabled=precision == torch.bfloat16)

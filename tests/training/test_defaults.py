@@ -53,14 +53,16 @@ def test_text_that_is_seen_often_is_varied(settings, expected):
     assert not tuned.subword_dropout and not tuned.reversed_share
 
 
-def test_a_new_model_on_a_cpu_samples_its_softmax_and_is_planned_as_quicker():
+def test_a_new_model_with_minutes_on_a_cpu_samples_its_softmax_and_is_planned_as_quicker():
     sampled, whole = (resolved(4e6, "training.minutes=15", *more) for more in ([], ["training.softmax_samples=0"]))
     scale = Scale(4e6, 4, Speed(8e10), 1)
     assert sampled.training.softmax_samples == 768
     assert planned_tokens(sampled, scale) > 1.5 * planned_tokens(whole, scale)
-    assert not resolved(4e6, flops=GPU_FLOPS).training.softmax_samples
-    assert not resolved(4e6, "model.vocab_size=2000").training.softmax_samples
-    assert not resolved(4e6, "training.init_from=parent", dropout=0.1).training.softmax_samples
+    assert not resolved(4e6, "training.minutes=15", flops=GPU_FLOPS).training.softmax_samples
+    for setting in ("model.vocab_size=2000", "training.max_steps=100", "training.epochs=2"):
+        assert not resolved(4e6, "training.minutes=15", setting).training.softmax_samples
+    assert not resolved(4e6).training.softmax_samples
+    assert not resolved(4e6, "training.minutes=15", "training.init_from=parent", dropout=0.1).training.softmax_samples
 
 
 def test_the_search_is_tuned_where_that_is_a_small_part_of_the_run_and_changes_nobody_else_s():
