@@ -15,8 +15,8 @@ from hf_mlmt.hardware import WAITING_SECONDS, has_accelerator, processes, quicke
 from hf_mlmt.settings.ranges import check_ranges
 from hf_mlmt.settings.recipe import DataSettings, Optimizer, Precision, TrainingSettings
 
-# Inherited arguments that would have no effect, and what to do instead.
 TOKENS_PER_TUNING_SENTENCE = 450  # that could be trained on while it is translated with each setting
+# Inherited arguments that would have no effect, and what to do instead.
 NOT_USED = {
     "per_device_train_batch_size": "Batches are counted in tokens: use training.batch_tokens.",
     "per_device_eval_batch_size": "Batches are counted in tokens: use training.batch_tokens.",

@@ -32,7 +32,7 @@ TRAINED_PER_DEV_SENTENCE, FEWEST_DEV_SENTENCES, MOST_DEV_SENTENCES = 300, 30, 40
 # The focus pairs get the share with which they are seen so many times. More would teach them by heart.
 FOCUS_PASSES, MOST_FOCUS_SHARE = 8, 0.7
 LAST_FOCUS_PASSES, MOST_LAST_FOCUS_SHARE = 4, 0.95  # in the last phase of a new model's run
-# What is done for a new model alone, at the values that turn it off; and with them, no copy examples.
+# What the defaults add to plain training, at the values that turn it off; and with them, no copy examples.
 NO_EXTRAS = dict.fromkeys(
     ["subword_dropout", "reversed_share", "last_focus_share", "softmax_samples", "tuning_sentences"], 0
 )
