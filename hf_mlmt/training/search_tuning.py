@@ -31,7 +31,8 @@ def choose_search(checkpoint: Checkpoint, dev: DevSet, accelerator: Accelerator)
 
     By itself, chrF would favour output that is too long.
     """
-    own = {name: getattr(checkpoint.model.generation_config, name) or plain for name, plain in PLAIN_SEARCH.items()}
+    stored = {name: getattr(checkpoint.model.generation_config, name) for name in PLAIN_SEARCH}
+    own = PLAIN_SEARCH | {name: value for name, value in stored.items() if value is not None}
     if own not in (PLAIN_SEARCH, *CANDIDATES):
         return {}
 

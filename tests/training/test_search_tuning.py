@@ -40,8 +40,9 @@ def test_a_user_s_own_settings_stay_but_those_of_an_earlier_run_are_chosen_again
     checkpoint = open_model(trained)
     checkpoint.model.generation_config.update(**CANDIDATES[-1])
     assert choose_search(checkpoint, {}, None) == PLAIN_SEARCH
-    checkpoint.model.generation_config.length_penalty = 0.6
-    assert choose_search(checkpoint, {}, None) == {}
+    for penalty in (0.6, 0.0):
+        checkpoint.model.generation_config.length_penalty = penalty
+        assert choose_search(checkpoint, {}, None) == {}
 
 
 def test_a_model_that_ends_too_early_gets_a_search_that_scores_better_and_keeps_it(corpus, mlmt, tmp_path):
