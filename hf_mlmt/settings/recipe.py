@@ -110,7 +110,7 @@ class ModelSettings(Section):
     dropout: float | None = _setting(None, "On the embeddings and on each block's output.")
     attention_dropout: float | None = _setting(None, "On the attention weights.")
     activation_dropout: float | None = _setting(None, "Inside the feed-forward blocks.")
-    size: Literal["tiny", "small", "base"] | None = _setting(None, "Gives the widths and depths that are not set.")
+    size: Literal["tiny", "mini", "small", "base"] | None = _setting(None, "Gives the widths and depths left unset.")
     positions: Literal["rotary", "sinusoids"] | None = _setting(None, "How a new model is told the order of tokens.")
     untied: bool | None = _setting(None, "Whether the source and the target have an embedding each.")
     d_model: int | None = _setting(None, "The model's width.")

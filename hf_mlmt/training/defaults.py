@@ -16,10 +16,11 @@ from hf_mlmt.training.speed import Speed
 from hf_mlmt.training.stream import LAST_PHASE_START
 
 # width, encoder layers, decoder layers, feed-forward width
-SIZES = {"tiny": (128, 3, 2, 384), "small": (256, 3, 3, 1024), "base": (512, 6, 6, 2048)}
-# A size is used once the corpus has this many target tokens, and the budget passes 6 tokens for each weight.
-SMALLEST_CORPUS = {"tiny": 0, "small": 500_000, "base": 10_000_000}
-TOKENS_PER_WEIGHT = 6
+SIZES = {"tiny": (128, 3, 2, 384), "mini": (192, 3, 2, 576), "small": (256, 3, 3, 1024), "base": (512, 6, 6, 2048)}
+# A size is used once the corpus has this many target tokens, and the budget passes so many tokens per weight. In a given
+# time, the larger size is ahead from the lower figure on. With steps or epochs it also makes the run longer.
+SMALLEST_CORPUS = {"tiny": 0, "mini": 500_000, "small": 2_000_000, "base": 10_000_000}
+TOKENS_PER_WEIGHT, TIMED_TOKENS_PER_WEIGHT = 6, 2.5
 BYTES_PER_TOKEN = 3.5
 # Shares of the rate from scratch. What stays shared has converged, and a high rate would only shake it loose.
 AFTER_A_SPLIT = {"learning_rate": 0.0375, "copy_learning_rate": 0.3}
@@ -119,8 +120,8 @@ def with_defaults(recipe: Recipe, scale: Scale, on_cpu: bool, parent: Parent | N
         return _tokens_seen(shape, training, scale)
 
     def affordable(size: str) -> bool:
-        shape = shape_of(size) | model
-        return scale.tokens >= SMALLEST_CORPUS[size] and tokens_seen(shape) >= TOKENS_PER_WEIGHT * _weights(shape)
+        shape, per_weight = shape_of(size) | model, TIMED_TOKENS_PER_WEIGHT if is_timed else TOKENS_PER_WEIGHT
+        return scale.tokens >= SMALLEST_CORPUS[size] and tokens_seen(shape) >= per_weight * _weights(shape)
 
     model = shape_of(model.get("size") or [size for size in SIZES if size == "tiny" or affordable(size)][-1]) | model
     if batch_is_free and "max_steps" not in training:  # a short run needs the steps too

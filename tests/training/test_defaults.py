@@ -26,8 +26,22 @@ def test_a_short_budget_gets_a_small_model_and_no_dropout():
     assert (recipe.model.d_model, recipe.model.dropout, recipe.training.epochs) == (128, 0, None)
 
 
+def test_more_minutes_buy_a_wider_model_as_far_as_the_corpus_can_feed_it():
+    def widths(tokens):
+        return [resolved(tokens, f"training.minutes={n}", flops=1e11).model.d_model for n in (15, 60, 240)]
+
+    assert [widths(tokens) for tokens in (5e6, 1e6, 2e5)] == [[128, 192, 256], [128, 192, 192], [128, 128, 128]]
+
+
+def test_a_budget_in_epochs_keeps_a_narrower_model_than_minutes_for_as_many_tokens():
+    timed = resolved(5e6, "training.minutes=60", flops=1e11)
+    epochs = planned_tokens(timed, Scale(5e6, 4, Speed(1e11), 1)) / 5e6
+    assert (timed.model.d_model, resolved(5e6, f"training.epochs={epochs}").model.d_model) == (192, 128)
+
+
 @pytest.mark.parametrize(
-    ("size", "shape"), [("tiny", (128, 3, 384)), ("small", (256, 3, 1024)), ("base", (512, 6, 2048))]
+    ("size", "shape"),
+    [("tiny", (128, 3, 384)), ("mini", (192, 3, 576)), ("small", (256, 3, 1024)), ("base", (512, 6, 2048))],
 )
 def test_what_the_user_sets_stays(size, shape):
     model = resolved(1e6, f"model.size={size}", "model.decoder_layers=1", "model.dropout=0").model
