@@ -19,7 +19,9 @@ from hf_mlmt.data.batches import BatchPlan
 from hf_mlmt.data.encoded import Batch, collate
 from hf_mlmt.data.split import Split
 from hf_mlmt.errors import UserError, unknown
+from hf_mlmt.hardware import has_fast_bfloat16
 from hf_mlmt.model.decoding import DEFAULT_BEAMS, length_limit
+from hf_mlmt.model.gnmt import GnmtForConditionalGeneration
 from hf_mlmt.model.tokenizer_check import check_tokenizer
 from hf_mlmt.settings.pairs import Pair, focused
 from hf_mlmt.training import budget, shards
@@ -326,6 +328,9 @@ def _check_arguments(network: object, args: object, others: dict[str, Any], comp
         raise UserError("MlmtTrainer needs MlmtTrainingArguments.")
     if not hasattr(network, "packed_inputs"):
         raise UserError(f"MlmtTrainer cannot train a {type(network).__name__}. Open it with hf_mlmt.load_model.")
+    is_emulated = args.bf16 and args.use_cpu and not has_fast_bfloat16(args.device)
+    if is_emulated and isinstance(network, GnmtForConditionalGeneration):
+        raise UserError("GNMT's LSTMs need a CPU that has bfloat16 natively. Set training.precision=float32.")
     for name in others.keys() - (known := {"optimizers", "optimizer_cls_and_kwargs", "preprocess_logits_for_metrics"}):
         raise unknown("argument", name, sorted(known), "of MlmtTrainer, which makes its own batches and loss")
     metrics = SCORES if args.predict_with_generate else SCORES[:1]

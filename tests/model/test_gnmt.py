@@ -47,3 +47,10 @@ def test_it_learns_through_the_same_commands(mlmt, corpus, tmp_path):
         "no attention heads" in mlmt("analyze", tmp_path / "run", "--data", corpus, "--out", tmp_path / "a", code=2).err
     )
     assert "GNMT baseline" in mlmt("export", tmp_path / "run", code=2).err
+
+
+def test_bfloat16_is_refused_on_a_cpu_without_it(mlmt, corpus, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
+    settings = [*toy.SETTINGS, "model.architecture=gnmt", "training.precision=bfloat16"]
+    refused = mlmt("train", "--data", corpus, "--pairs", "en:de", "--out", tmp_path / "run", *settings, code=2)
+    assert "training.precision=float32" in refused.err
