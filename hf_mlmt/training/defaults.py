@@ -17,8 +17,8 @@ from hf_mlmt.training.stream import LAST_PHASE_START
 
 # width, encoder layers, decoder layers, feed-forward width
 SIZES = {"tiny": (128, 3, 2, 384), "mini": (192, 3, 2, 576), "small": (256, 3, 3, 1024), "base": (512, 6, 6, 2048)}
-# A size is used once the corpus has this many target tokens, and the budget passes so many tokens per weight. In a given
-# time, the larger size is ahead from the lower figure on. With steps or epochs it also makes the run longer.
+# A size is used once the corpus has this many target tokens, and the budget passes so many tokens per weight. A budget
+# in steps or epochs must pass more, since a larger model also makes such a run longer.
 SMALLEST_CORPUS = {"tiny": 0, "mini": 500_000, "small": 2_000_000, "base": 10_000_000}
 TOKENS_PER_WEIGHT, TIMED_TOKENS_PER_WEIGHT = 6, 2.5
 BYTES_PER_TOKEN = 3.5
