@@ -3,6 +3,7 @@
 import random
 import shutil
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from benchmarks.measuring import Options
@@ -15,6 +16,7 @@ from hf_mlmt.evaluation.scored_set import Scoring
 from hf_mlmt.settings.loading import data_settings, load_recipe
 
 NOISE, PARALLEL, MINUTES = 0.2, 5000, (5, 12)
+SEEDS = (SEED, SEED + 1, SEED + 2)  # for the clean corpus, where the difference is far under 1 BLEU
 
 
 def write_corpus(folder: Path, sources: list[str], targets: list[str], dev_from: Path) -> Path:
@@ -46,8 +48,10 @@ def run(options: Options) -> dict[str, Any]:
     )
     dropped = _dropped(noisy)
     noise = {
-        "clean": bleu(own_model(options, SEED)),
-        "clean, all kept": trained("clean", data, *steps, "data.keep_noisy=true", f"training.seed={SEED}"),
+        "clean": _with_mean([bleu(own_model(options, seed)) for seed in SEEDS]),
+        "clean, all kept": _with_mean(
+            [trained(f"clean-{seed}", data, *steps, "data.keep_noisy=true", f"training.seed={seed}") for seed in SEEDS]
+        ),
         "noisy, all kept": trained("kept", noisy, *steps, "data.keep_noisy=true"),
         "noisy": trained("dropped", noisy, *steps),
         "share found": {
@@ -69,6 +73,10 @@ def run(options: Options) -> dict[str, Any]:
         }
 
     return {"noise": noise, "back-translation": {f"{minutes} minutes": compared(minutes) for minutes in MINUTES}}
+
+
+def _with_mean(scores: list[float]) -> dict[str, Any]:
+    return {"mean": round(fmean(scores), 2), "by seed": dict(zip(SEEDS, scores, strict=True))}
 
 
 def _dropped(source: Path) -> set[int]:
