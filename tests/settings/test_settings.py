@@ -62,7 +62,7 @@ def test_overrides_beat_the_file_and_the_result_can_be_read_again(tmp_path):
         ("minutes=3", "Did you mean 'training.minutes'"),
         ("model.minutes=3", "Did you mean 'training.minutes'"),
         ("training.minutes", "section.key=value"),
-        ("model.size=huge", "model.size cannot be 'huge'.*'tiny', 'small' or 'base'"),
+        ("model.size=huge", "model.size cannot be 'huge'.*'tiny', 'mini', 'small' or 'base'"),
         ("training.max_steps=0", "should be from 1 to"),
         ("training.max_steps=true", "training.max_steps cannot be"),
         ("training.minutes=.nan", "training.minutes cannot be"),
