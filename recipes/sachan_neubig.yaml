@@ -28,5 +28,6 @@ training:
   copy_share: 0.0
   subword_dropout: 0.0
   reversed_share: 0.0
+  selection_sentences: 0
   tuning_sentences: 0
   patience: 0

@@ -104,7 +104,9 @@ def training_summary(summary: dict[str, Any], out: Path) -> None:
     """Print how a run went, and where its model is."""
     speed = summary["target_tokens"] / summary["train_seconds"]
     best = (
-        f" The best dev loss was {summary['dev_loss']:.3f}, at step {summary['best_step']}." if summary["dev"] else ""
+        f" Step {summary['best_step']} was best, with a dev loss of {summary['dev_loss']:.3f}."
+        if summary["dev"]
+        else ""
     )
     say(f"Trained for {summary['steps']:,} steps at {speed:,.0f} target tokens per second.{best} The model is in {out}")
     if "advice" in summary:

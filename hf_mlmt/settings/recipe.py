@@ -152,6 +152,9 @@ class TrainingSettings(Section):
     reversed_share: float | None = _setting(None, "The share of pairs that the first phase trains the other way round.")
     copy_share: float | None = _setting(None, "The share of sentences in which some words are stand-ins to copy.")
     softmax_samples: int | None = _setting(None, "Pieces over which training estimates the softmax; 0 takes all.")
+    selection_sentences: int | None = _setting(
+        None, "Dev sentences that the last model and the best by loss translate."
+    )
     tuning_sentences: int | None = _setting(None, "Dev sentences on which the beam search is tuned at the end.")
     batch_tokens: int | None = _setting(None, "Target tokens in one micro-batch on one process.")
     optimizer: Optimizer | None = _setting(

@@ -76,6 +76,7 @@ class MlmtTrainingArguments(Seq2SeqTrainingArguments):
     reversed_share: float | None = _setting("reversed_share")
     copy_share: float | None = _setting("copy_share")
     softmax_samples: int | None = _setting("softmax_samples")
+    selection_sentences: int | None = _setting("selection_sentences")
     tuning_sentences: int | None = _setting("tuning_sentences")
     batch_tokens: int = _setting("batch_tokens")
     temperature: float = _setting("temperature")

@@ -35,11 +35,20 @@ FOCUS_PASSES, MOST_FOCUS_SHARE = 8, 0.7
 LAST_FOCUS_PASSES, MOST_LAST_FOCUS_SHARE = 4, 0.95  # in the last phase of a new model's run
 # What the defaults add to plain training, at the values that turn it off; and with them, no copy examples.
 NO_EXTRAS = dict.fromkeys(
-    ["subword_dropout", "reversed_share", "last_focus_share", "softmax_samples", "tuning_sentences"], 0
+    [
+        "subword_dropout",
+        "reversed_share",
+        "last_focus_share",
+        "softmax_samples",
+        "selection_sentences",
+        "tuning_sentences",
+    ],
+    0,
 )
 PLAIN_TRAINING = NO_EXTRAS | {"copy_share": 0}
 FEWEST_SOFTMAX_SAMPLES, PIECES_PER_SAMPLE, FEWEST_PIECES_TO_SAMPLE = 768, 12, 3000
 TRAINED_PER_TUNING_SENTENCE, FEWEST_TUNING_SENTENCES, MOST_TUNING_SENTENCES = 20_000, 200, 1000
+FEWEST_TOKENS_TO_SELECT = 300_000  # a shorter run would spend too much of its time on translating dev
 # Subword sampling and reversed pairs take time from the task itself, which pays once the text is seen often.
 SAMPLING_RISK, MANY_PASSES, REVERSING_PASSES = 12, 30, 70
 COPY_SHARE = 0.05  # a pretrained model has learned to copy
@@ -136,11 +145,8 @@ def with_defaults(recipe: Recipe, scale: Scale, on_cpu: bool, parent: Parent | N
     risk = passes * max(1, _weights(model) / scale.tokens) ** 0.5
     if parent is None:
         training = _varied_batches(recipe, scale, tokens_seen(model), risk) | training
-    tuning_sentences = round(tokens_seen(model) / TRAINED_PER_TUNING_SENTENCE)
-    # A pretrained model's search is its makers' choice, and a new language must leave the others' output as it is.
-    keeps_search = (parent and parent.config.family) or recipe.model.new_language
-    if not keeps_search and tuning_sentences >= FEWEST_TUNING_SENTENCES:
-        training.setdefault("tuning_sentences", min(tuning_sentences, MOST_TUNING_SENTENCES))
+    if not (parent and parent.config.family):  # a pretrained model is slow to translate, and has its makers' search
+        training = _dev_translations(recipe, tokens_seen(model)) | training
     most_dropout = max(FINE_TUNING_DROPOUT, parent.config.dropout) if parent and parent.is_loaded_whole else 1.0
     model.setdefault("dropout", min(_dropout(risk, bool(training.get("subword_dropout"))), most_dropout))
     if is_pretrained and tokens_seen(model) < TRAINED_PER_DEV_SENTENCE * MOST_DEV_SENTENCES:  # or dev takes the time
@@ -228,6 +234,17 @@ def _varied_batches(recipe: Recipe, scale: Scale, tokens_seen: float, risk: floa
     if scale.focus_tokens:
         share = LAST_FOCUS_PASSES * scale.focus_tokens / ((1 - LAST_PHASE_START) * tokens_seen)
         settings["last_focus_share"] = round(min(share, MOST_LAST_FOCUS_SHARE), 2)
+    return settings
+
+
+def _dev_translations(recipe: Recipe, tokens_seen: float) -> dict[str, int]:
+    """Return how many dev sentences are translated to choose the model, and its search."""
+    sentences, settings = min(round(tokens_seen / TRAINED_PER_TUNING_SENTENCE), MOST_TUNING_SENTENCES), {}
+    if tokens_seen >= FEWEST_TOKENS_TO_SELECT:
+        settings["selection_sentences"] = max(sentences, FEWEST_TUNING_SENTENCES)
+    # A new language must leave the others' output as it is.
+    if sentences >= FEWEST_TUNING_SENTENCES and not recipe.model.new_language:
+        settings["tuning_sentences"] = sentences
     return settings
 
 

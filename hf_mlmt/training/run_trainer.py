@@ -1,7 +1,6 @@
 """The trainer with its folder: the best model, checkpoints that are whole or absent, and exact resuming."""
 
 import logging
-import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict
@@ -27,13 +26,14 @@ from hf_mlmt.training.average import WeightAverage
 from hf_mlmt.training.batch_trainer import BatchTrainer, Data
 from hf_mlmt.training.defaults import PLAIN_TRAINING
 from hf_mlmt.training.interruption import Interrupted, SaveOnSignal
-from hf_mlmt.training.pace import Clock, last_ending
+from hf_mlmt.training.pace import Clock
 from hf_mlmt.training.progress import Tally, reports
 from hf_mlmt.training.search_tuning import Search, choose_search, store_search
+from hf_mlmt.training.selection import is_new_best, is_out_of_patience, translates_better
 from hf_mlmt.training.targets import untrained_targets
 from hf_mlmt.training.trained_sentences import record_trained
 from hf_mlmt.training.trainer_folder import TrainerFolder, decisive_settings
-from hf_mlmt.training.validation import DevScores, dev_set, scores_in
+from hf_mlmt.training.validation import DevScores, DevSet, dev_set, scores_in
 
 log = logging.getLogger(__name__)
 
@@ -209,12 +209,15 @@ class RunTrainer(BatchTrainer):
             self.pace.clock.seconds_per_evaluation = self.pace.read().seconds - started
         return metrics
 
+    def _dev_sample(self, sentences: int) -> DevSet:
+        """Return about so many dev sentences in all, of the pairs that decide."""
+        deciding = [one for one in self._dev.bitexts if one.pair in self._dev_set] if self._dev else []
+        return dev_set(deciding, -(-sentences // len(self._dev_set)))
+
     def _tune_search(self) -> None:
-        if not (self.args.tuning_sentences and self._dev and self._dev_set):
+        if not (self.args.tuning_sentences and self._dev_set):
             return
-        deciding = [one for one in self._dev.bitexts if one.pair in self._dev_set]
-        dev = dev_set(deciding, -(-self.args.tuning_sentences // len(self._dev_set)))
-        self.search = choose_search(self.checkpoint, dev, self.accelerator)
+        self.search = choose_search(self.checkpoint, self._dev_sample(self.args.tuning_sentences), self.accelerator)
         self.network.generation_config.update(**self.search)
         if self.search and self.args.should_save and not self.has_adapter:
             store_search(self.search, Path(self.args.output_dir))
@@ -224,22 +227,26 @@ class RunTrainer(BatchTrainer):
         return self._average.applied() if self._average and self.is_in_train else nullcontext()
 
     def _keep_if_best(self, metrics: dict[str, float]) -> None:
-        name, sign = f"eval_{self.args.metric_for_best_model}", 1 if self.args.greater_is_better else -1
-        state, step = self.state, self.state.global_step
+        name, state, args = f"eval_{self.args.metric_for_best_model}", self.state, self.args
         if name not in metrics:
             raise UserError(f"metric_for_best_model is not among the metrics, which are: {', '.join(metrics)}.")
-        if sign * metrics[name] > (-math.inf if state.best_metric is None else sign * state.best_metric):
-            state.best_metric, state.best_global_step = metrics[name], step
+        is_last = state.global_step >= state.max_steps
+        would_end = is_last or is_out_of_patience(state, args)
+        if is_new_best(metrics[name], state, args) or (would_end and self._translates_better()):
+            state.best_metric, state.best_global_step = metrics[name], state.global_step
             self._keep_model()
-        # Step 0 does not count here: fine-tuning often gets worse while the rate is high, and better afterwards.
-        # For the same reason, a run that was given more time starts counting again.
-        counted = (entry for entry in state.log_history if entry["step"] > last_ending(self.args.replanned))
-        scores = {entry["step"]: sign * entry[name] for entry in counted if name in entry}
-        best = max(scores, key=scores.__getitem__, default=0)
-        if 0 < self.args.patience <= sum(at > best for at in scores) and step < state.max_steps:
-            log.info(f"Stopping early: the dev score has not improved since step {best}.")
+        elif would_end and not is_last:
+            log.info(f"Stopping early: the dev score has not improved in {args.patience} evaluations.")
             self._signals.stopped_by = 0
             self.control.should_save = self.control.should_training_stop = True
+
+    def _translates_better(self) -> bool:
+        sentences, kept = self.args.selection_sentences, self.state.best_global_step
+        if not sentences or kept is None or self.args.metric_for_best_model != "loss" or self.has_adapter:
+            return False
+        with self._weights_to_score():
+            dev = self._dev_sample(sentences)
+            return translates_better(self.checkpoint, Path(self.args.output_dir), kept, dev, self.accelerator)
 
     def _after_step(self, control: TrainerControl) -> None:
         if reports(control):

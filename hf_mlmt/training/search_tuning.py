@@ -26,19 +26,21 @@ CANDIDATES: list[Search] = [
 LEAST_GAIN = 0.5  # in the sum of BLEU and chrF. A smaller one may be chance.
 
 
-def choose_search(checkpoint: Checkpoint, dev: DevSet, accelerator: Accelerator) -> Search:
-    """Return the settings with the best sum of BLEU and chrF, or none if the model has some that its user gave it.
+def translation_quality(checkpoint: Checkpoint, dev: DevSet, accelerator: Accelerator, **generate: Any) -> float:
+    """Return the pairs' mean sum of BLEU and chrF. By itself, chrF would favour output that is too long."""
+    scores = dev_translation_scores(checkpoint, dev, accelerator, **generate).values()
+    return fmean(one["bleu"] + one["chrf"] for one in scores)
 
-    By itself, chrF would favour output that is too long.
-    """
+
+def choose_search(checkpoint: Checkpoint, dev: DevSet, accelerator: Accelerator) -> Search:
+    """Return the settings with the best quality, or none if the model has some that its user gave it."""
     stored = {name: getattr(checkpoint.model.generation_config, name) for name in PLAIN_SEARCH}
     own = PLAIN_SEARCH | {name: value for name, value in stored.items() if value is not None}
     if own not in (PLAIN_SEARCH, *CANDIDATES):
         return {}
 
     def quality(search: Search) -> float:
-        scores = dev_translation_scores(checkpoint, dev, accelerator, **search).values()
-        return fmean(one["bleu"] + one["chrf"] for one in scores)
+        return translation_quality(checkpoint, dev, accelerator, **search)
 
     chosen, best = PLAIN_SEARCH, -inf
     for search in CANDIDATES:

@@ -87,6 +87,14 @@ def test_the_search_is_tuned_where_that_is_a_small_part_of_the_run_and_changes_n
     assert not resolved(1e6, *tuned, "model.new_language=nl", "model.like=de", dropout=0.1).training.tuning_sentences
 
 
+def test_translations_choose_the_model_unless_the_run_is_very_short_or_the_model_pretrained():
+    chosen = [resolved(1e5, f"training.epochs={n}").training.selection_sentences for n in (2, 6, 60)]
+    assert chosen == [None, 200, 300]
+    tuned = ["training.epochs=6", "training.init_from=parent"]
+    assert resolved(1e6, *tuned, dropout=0.1).training.selection_sentences == 300
+    assert not resolved(1e6, *tuned, "model.vocab_size=9000", *SHAPE, family="marian").training.selection_sentences
+
+
 def test_the_estimate_of_speed_counts_the_cost_of_a_step_and_what_bfloat16_does_not_speed_up():
     plain, quick = Speed(1e11), Speed(1e11, product_speedup=5)
     assert quick.tokens_per_minute(1_500_000, 8000, 512) < 0.7 * quick.tokens_per_minute(1_500_000, 8000, 4096)
