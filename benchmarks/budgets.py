@@ -1,6 +1,6 @@
 """What one `mlmt train` gives in a budget of minutes, now or at an earlier commit.
 
-python -m benchmarks.budgets RECIPE MINUTES --data FOLDER [--commit COMMIT]
+python -m benchmarks.budgets RECIPE MINUTES --data FOLDER [--commit COMMIT] [--after MINUTES]
 """
 
 import os
@@ -16,6 +16,7 @@ from typing import Annotated, Any
 import typer
 
 from benchmarks.measuring import hardware
+from benchmarks.plot import draw_budgets
 from hf_mlmt.commands.evaluate import evaluate
 from hf_mlmt.evaluation.scored_set import Scoring
 from hf_mlmt.settings.loading import find_recipe, load_recipe
@@ -32,16 +33,19 @@ def main(
     minutes: float,
     data: Annotated[Path, typer.Option(help="Holds the recipe's corpus.", exists=True, file_okay=False)],
     commit: Annotated[str | None, typer.Option(help="Train with this commit's code.")] = None,
+    after: Annotated[float | None, typer.Option(help="Go on from the finished run of this budget.")] = None,
     split: str = "test",
-    out: Annotated[Path, typer.Option(help="RECIPE.json there gets a row.")] = Path("runs/benchmarks/results"),
+    out: Annotated[Path, typer.Option(help="Gets a row in RECIPE.json, and a plot.")] = Path("runs/benchmarks/results"),
     runs: Annotated[Path, typer.Option(help="Keeps the trained models.")] = Path("runs/benchmarks/budgets"),
 ) -> None:
     """Train and score. Nothing else should run on the machine meanwhile. A run that was stopped goes on."""
     if name not in CORPORA:
         raise typer.BadParameter(f"No recipe '{name}'. The choices are: {', '.join(CORPORA)}.")
     file, source = find_recipe(f"budgets/{name}"), (data / CORPORA[name]).resolve()
-    label = f"{minutes:g} minutes" + (f" at {commit}" if commit else "")
-    run = (runs / f"{name}-{label.replace(' ', '-')}").resolve()
+    label = _label(minutes, commit) + (f" after {after:g}" if after else "")
+    run = _folder(runs, name, label)
+    if after and not run.exists():
+        _copy_run(_folder(runs, name, _label(after, commit)), run)
     command = ["train", f"--config={file}", f"--data={source}", f"--out={run}", f"training.minutes={minutes}"]
     seconds = _timed_mlmt(command, _installed(commit, runs) if commit else None, run)
 
@@ -62,7 +66,28 @@ def main(
             store_search(PLAIN_SEARCH, plain)
             row["with the plain search"] = _scores(plain, scored, split)
     print(label, row)
-    write_json(results := out / f"{name}.json", (read_json(results) if results.exists() else {}) | {label: row})
+    stored = out / f"{name}.json"
+    write_json(stored, results := (read_json(stored) if stored.exists() else {}) | {label: row})
+    draw_budgets(results, f"{scored.pairs} {split} BLEU", stored.with_suffix(".png"))
+
+
+def _label(minutes: float, commit: str | None) -> str:
+    return f"{minutes:g} minutes" + (f" at {commit}" if commit else "")
+
+
+def _folder(runs: Path, name: str, label: str) -> Path:
+    return (runs / f"{name}-{label.replace(' ', '-')}").resolve()
+
+
+def _clock(run: Path) -> Path:
+    return run.with_name(f"{run.name}.seconds")
+
+
+def _copy_run(finished: Path, run: Path) -> None:
+    if not (finished / "summary.json").exists():
+        raise typer.BadParameter(f"--after needs a finished run in {finished}. Run that budget first.")
+    shutil.copyfile(_clock(finished), _clock(run))
+    shutil.copytree(finished, run, ignore=shutil.ignore_patterns("summary.json"))  # or it would count as done
 
 
 def _scores(model: Path, data: DataSettings, split: str) -> dict[str, Any]:
@@ -87,7 +112,7 @@ def _installed(commit: str, runs: Path) -> Path:
 
 def _timed_mlmt(arguments: list[str], code: Path | None, run: Path) -> float:
     """Run the command, and return its seconds together with those of earlier attempts at the run."""
-    clock = run.with_name(f"{run.name}.seconds")
+    clock = _clock(run)
     seconds, started = float(clock.read_text()) if clock.exists() else 0.0, perf_counter()
     if (run / "summary.json").exists():
         return seconds

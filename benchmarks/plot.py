@@ -1,5 +1,6 @@
 """The benchmarks' pictures."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +23,23 @@ def draw_quality(curves: dict[str, list[dict[str, Any]]], file: Path) -> None:
         for name, points in curves.items()
         for point in points
     ]
+    _draw_curves(rows, dict(LABELS.values()), "gl:en test BLEU", file)
+
+
+def draw_budgets(results: dict[str, Any], title: str, file: Path) -> None:
+    """A line for each commit, through its runs that were trained in one go."""
+    rows = [
+        {"system": found[1] or "hf_mlmt", "place": label, "minutes": row["minutes of the command"], "bleu": row["bleu"]}
+        for label, row in results.items()
+        if (found := re.fullmatch(r"[\d.]+ minutes(?: (at \w+))?", label))
+    ]
+    colours = {row["system"]: "#0072b2" if row["system"] == "hf_mlmt" else "#666666" for row in rows}
+    _draw_curves(rows, colours, title, file)
+
+
+def _draw_curves(rows: list[dict[str, Any]], colour_of: dict[str, str], title: str, file: Path) -> None:
     means = [{"op": "mean", "field": field, "as": field} for field in ("minutes", "bleu")]
-    labels, colours = zip(*LABELS.values(), strict=True)
+    labels, colours = zip(*colour_of.items(), strict=True)
     legend = {"title": None, "orient": "bottom-right", "labelLimit": 300}
     chart = {
         "data": {"values": rows},
@@ -35,7 +51,7 @@ def draw_quality(curves: dict[str, list[dict[str, Any]]], file: Path) -> None:
         ],
         "encoding": {
             "x": {"field": "minutes", "type": "quantitative", "title": "Minutes", "scale": {"zero": True}},
-            "y": {"field": "bleu", "type": "quantitative", "title": "gl:en test BLEU"},
+            "y": {"field": "bleu", "type": "quantitative", "title": title},
             "color": {"field": "system", "scale": {"domain": labels, "range": colours}, "legend": legend},
         },
     }
