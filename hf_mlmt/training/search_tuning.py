@@ -4,6 +4,7 @@ A weak model ends its translations too early, or repeats itself. A length penalt
 the larger penalties are tried only together with a ban on it.
 """
 
+from functools import partial
 from math import inf
 from pathlib import Path
 from statistics import fmean
@@ -38,16 +39,13 @@ def choose_search(checkpoint: Checkpoint, dev: DevSet, accelerator: Accelerator)
     own = PLAIN_SEARCH | {name: value for name, value in stored.items() if value is not None}
     if own not in (PLAIN_SEARCH, *CANDIDATES):
         return {}
-
-    def quality(search: Search) -> float:
-        return translation_quality(checkpoint, dev, accelerator, **search)
-
+    quality = partial(translation_quality, checkpoint, dev, accelerator)
     chosen, best = PLAIN_SEARCH, -inf
     for search in CANDIDATES:
-        if (found := quality(search)) <= best:
+        if (found := quality(**search)) <= best:
             break
         chosen, best = search, found
-    return chosen if best >= quality(PLAIN_SEARCH) + LEAST_GAIN else PLAIN_SEARCH
+    return chosen if best >= quality(**PLAIN_SEARCH) + LEAST_GAIN else PLAIN_SEARCH
 
 
 def store_search(search: Search, folder: Path) -> None:
