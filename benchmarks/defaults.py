@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from benchmarks.little_data import write_corpus
 from benchmarks.measuring import Options
+from benchmarks.multi30k import write_corpus
 from benchmarks.real_text import PAIR
 from hf_mlmt.commands.evaluate import evaluate
 from hf_mlmt.commands.train import train
