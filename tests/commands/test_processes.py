@@ -7,7 +7,8 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from tests.toy import SETTINGS
+from hf_mlmt.training.selection import QUALITIES
+from tests.toy import SETTINGS, write_corpus
 
 
 @pytest.fixture
@@ -59,3 +60,19 @@ def test_two_score_each_sentence_once(trained, corpus, mlmt, two_processes, tmp_
     )
     one, two = ({path.name: path.read_text() for path in (tmp_path / name).glob("*.txt")} for name in ("one", "two"))
     assert (len(two), two) == (9, one)
+
+
+@pytest.mark.slow
+def test_two_choose_the_model_by_its_translations_as_one_does(mlmt, two_processes, tmp_path):
+    # Half of dev is mistranslated, so its loss rises once the model is sure of the right words.
+    corpus = write_corpus(tmp_path / "corpus", [("train", 400), ("dev", 40)])
+    lines = (corpus / "dev.de").read_text(encoding="utf-8").splitlines(keepends=True)
+    (corpus / "dev.de").write_text("".join(lines[:20] + lines[:19:-1]), encoding="utf-8")
+    settings = ["training.max_steps=150", "training.eval_steps=10", "training.patience=0", "model.dropout=0"]
+    settings += ["training.selection_sentences=40", "training.label_smoothing=0"]
+    command = ["train", "--data", corpus, "--pairs", "en:de", *SETTINGS, *settings, "--out"]
+    two_processes(*command, tmp_path / "two")
+    mlmt(*command, tmp_path / "one", "training.gradient_accumulation_steps=2")
+    one, two = (json.loads((tmp_path / name / QUALITIES).read_text()) for name in ("one", "two"))
+    assert two == pytest.approx(one, abs=0.5)  # the file exists only if an earlier model had a lower loss
+    assert summary(tmp_path / "two")["best_step"] == summary(tmp_path / "one")["best_step"] == 150
