@@ -49,4 +49,9 @@ def write_corpus(folder: Path, sources: list[str], targets: list[str], dev_from:
 def trained_bleu(options: Options, name: str, source: Path, *settings: str) -> float:
     """Train a run of this name on the corpus, and return its BLEU on Multi30k's test set."""
     train(load_recipe(None, settings, source=[str(source)], pairs=str(PAIR)), out := options.runs / name)
-    return round(evaluate(str(out), data_settings(source=options.data / "multi30k"), Scoring())[str(PAIR)]["bleu"], 2)
+    return bleu_of(options, out)
+
+
+def bleu_of(options: Options, model: Path) -> float:
+    scores = evaluate(str(model), data_settings(source=options.data / "multi30k"), Scoring())
+    return round(scores[str(PAIR)]["bleu"], 2)

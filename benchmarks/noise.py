@@ -5,8 +5,8 @@ from statistics import fmean
 from typing import Any
 
 from benchmarks.measuring import Options
-from benchmarks.multi30k import trained_bleu, write_corpora
-from benchmarks.real_text import PAIR, SEED, STEPS
+from benchmarks.multi30k import bleu_of, trained_bleu, write_corpora
+from benchmarks.real_text import PAIR, SEED, STEPS, own_model
 from hf_mlmt import load_corpus
 from hf_mlmt.data.noise import find_noise
 
@@ -21,20 +21,20 @@ def run(options: Options) -> dict[str, Any]:
         settings = ["model.size=tiny", f"training.max_steps={STEPS}", f"training.seed={seed}", *own]
         return trained_bleu(options, f"noise/{name}-{seed}", source, *settings)
 
-    def in_each_seed(name: str, *own: str) -> dict[str, Any]:
-        scores = {seed: bleu(name, clean, *own, seed=seed) for seed in SEEDS}
-        return {"mean": round(fmean(scores.values()), 2), "by seed": scores}
-
     dropped, spoiled = _dropped(corpora.noisy), corpora.spoiled_rows
     return {
-        "clean": in_each_seed("clean"),
-        "clean, all kept": in_each_seed("clean-kept", KEEP),
+        "clean": _with_mean({seed: bleu_of(options, own_model(options, seed)) for seed in SEEDS}),
+        "clean, all kept": _with_mean({seed: bleu("clean-kept", clean, KEEP, seed=seed) for seed in SEEDS}),
         "noisy, all kept": bleu("noisy-kept", corpora.noisy, KEEP),
         "noisy": bleu("noisy", corpora.noisy),
         "share found": {kind: round(len(dropped & rows) / len(rows), 3) for kind, rows in spoiled.items()},
         "good pairs dropped": len(dropped.difference(*spoiled.values())),
         "dropped of the clean corpus": len(_dropped(clean)),
     }
+
+
+def _with_mean(scores: dict[int, float]) -> dict[str, Any]:
+    return {"mean": round(fmean(scores.values()), 2), "by seed": scores}
 
 
 def _dropped(source: Path) -> set[int]:
