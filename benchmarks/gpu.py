@@ -55,6 +55,7 @@ def main() -> None:
     if DEVICE.type != "cuda":
         print("There is no CUDA GPU, so nothing is measured.")
         return
+    torch.backends.cuda.enable_cudnn_sdp(False)  # as in our model, or stock's attention would plan again for each shape
     found = compare(MlmtConfig(vocab_size=PIECES, language_tags={"de": TAG}, **shape_of("base")), TOKENS)  # type: ignore[arg-type]
     print(f"{hardware()['device']}, in {'bfloat16' if has_fast_bfloat16(DEVICE) else 'float32'}")
     for name, one in found.items():
