@@ -12,7 +12,7 @@ from hf_mlmt.model.loss import CPU_CHUNK
 from hf_mlmt.settings.pairs import Pair, focused
 from hf_mlmt.settings.recipe import Recipe, TrainingSettings
 from hf_mlmt.training.scaled_optimizers import SCALED
-from hf_mlmt.training.speed import Speed
+from hf_mlmt.training.speed import GPU_FLOPS, Speed
 from hf_mlmt.training.stream import LAST_PHASE_START
 
 # width, encoder layers, decoder layers, feed-forward width
@@ -133,7 +133,9 @@ def with_defaults(recipe: Recipe, scale: Scale, on_cpu: bool, parent: Parent | N
         return scale.tokens >= SMALLEST_CORPUS[size] and tokens_seen(shape) >= per_weight * _weights(shape)
 
     model = shape_of(model.get("size") or [size for size in SIZES if size == "tiny" or affordable(size)][-1]) | model
-    if batch_is_free and "max_steps" not in training:  # a short run needs the steps too
+    # A quick GPU waits for Python in a new model's step, so a smaller batch gives few more steps per minute.
+    steps_are_fixed = parent is None and is_timed and scale.speed.flops >= GPU_FLOPS
+    if batch_is_free and "max_steps" not in training and not steps_are_fixed:  # a short run needs the steps too
         for_steps = _whole_batch((0.85 if parent else 0.6) * tokens_seen(model) ** 0.5, is_pretrained)
         training["batch_tokens"] = min(training["batch_tokens"], for_steps)
     passes = tokens_seen(model) / scale.tokens

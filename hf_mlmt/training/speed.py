@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import torch
 
-from hf_mlmt.hardware import has_fast_bfloat16
+from hf_mlmt.hardware import has_fast_bfloat16, quickest_precision
 
-CPU_THREAD_FLOPS, MOST_USEFUL_THREADS, GPU_FLOPS = 5e10, 16, 3e12
+CPU_THREAD_FLOPS, MOST_USEFUL_THREADS = 5e10, 16
+GPU_FLOPS, FLOAT32_GPU_FLOPS = 2e13, 3e12  # with quick half precision, and without
 BFLOAT16_SPEEDUP = 5  # of a CPU's matrix products, and of nothing else
 # What is no matrix product costs a token about as much as so many weights, and more for each piece in the softmax.
 OVERHEAD_WEIGHTS, OVERHEAD_WEIGHTS_PER_PIECE = 400_000, 70
@@ -23,7 +24,8 @@ class Speed:
     def of(device: torch.device, processes: int) -> "Speed":
         """Return the estimate for so many processes on such a device."""
         if device.type != "cpu":
-            return Speed(GPU_FLOPS, processes=processes)
+            flops = FLOAT32_GPU_FLOPS if quickest_precision(device) == "float32" else GPU_FLOPS
+            return Speed(flops, processes=processes)
         flops = CPU_THREAD_FLOPS * min(MOST_USEFUL_THREADS, torch.get_num_threads())
         return Speed(flops, BFLOAT16_SPEEDUP if has_fast_bfloat16(device) else 1, processes)
 

@@ -3,7 +3,7 @@ import pytest
 from hf_mlmt import MlmtConfig
 from hf_mlmt.settings.loading import load_recipe
 from hf_mlmt.training.defaults import Parent, Scale, planned_tokens, shape_of, with_defaults
-from hf_mlmt.training.speed import GPU_FLOPS, Speed
+from hf_mlmt.training.speed import FLOAT32_GPU_FLOPS, GPU_FLOPS, Speed
 
 SHAPE = [f"model.{name}={value}" for name, value in shape_of("tiny").items()]
 
@@ -11,7 +11,7 @@ SHAPE = [f"model.{name}={value}" for name, value in shape_of("tiny").items()]
 def resolved(tokens, *settings, flops=8e10, **parent):
     recipe = load_recipe(None, settings)
     parent = Parent(MlmtConfig(**parent), recipe.training.load == "both") if parent else None
-    return with_defaults(recipe, Scale(tokens, 4, Speed(flops), 1), flops < GPU_FLOPS, parent)
+    return with_defaults(recipe, Scale(tokens, 4, Speed(flops), 1), flops < FLOAT32_GPU_FLOPS, parent)
 
 
 def test_a_larger_corpus_gets_a_larger_model_and_less_dropout():
@@ -102,6 +102,16 @@ def test_the_estimate_of_speed_counts_the_cost_of_a_step_and_what_bfloat16_does_
         quick.tokens_per_minute(size, 8000, 2048) / plain.tokens_per_minute(size, 8000, 2048) for size in (2e6, 6e7)
     )
     assert 1 < narrow < 2 < 4 < wide < 5
+
+
+def test_a_quick_gpu_keeps_its_large_batch_only_where_a_smaller_one_would_give_few_more_steps():
+    def batch(*settings, flops=GPU_FLOPS, **parent):
+        return resolved(4e6, *settings, flops=flops, **parent).training.batch_tokens
+
+    assert batch("training.minutes=1") == 8192
+    assert batch("training.minutes=1", flops=FLOAT32_GPU_FLOPS) < 2048
+    assert batch("training.epochs=1") < 2048
+    assert batch("training.minutes=1", "training.init_from=parent", *SHAPE, dropout=0.1) < 4096
 
 
 def test_a_short_run_gets_smaller_batches():

@@ -14,6 +14,7 @@ from hf_mlmt.settings.recipe import Recipe
 from hf_mlmt.training.optimizer import build_optimizer
 from hf_mlmt.training.recipes import processes_for
 from hf_mlmt.training.resume_points import load_result
+from hf_mlmt.training.speed import GPU_FLOPS, Speed
 from tests.toy import SHAPE, random_batch, random_model, training_batch
 
 
@@ -51,10 +52,11 @@ def test_an_overflow_in_float16_moves_no_weight(corpus, tmp_path, optimizer):
 
 
 @pytest.mark.parametrize(("capability", "expected"), [(8, "bfloat16"), (7, "float16"), (6, "float32")])
-def test_the_precision_follows_the_card(monkeypatch, capability, expected):
+def test_the_precision_and_the_estimate_of_speed_follow_the_card(monkeypatch, capability, expected):
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: capability >= 8)
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (capability, 5))
     assert quickest_precision(torch.device("cuda")) == expected
+    assert (Speed.of(torch.device("cuda"), 1).flops == GPU_FLOPS) == (expected != "float32")
 
 
 def test_a_result_loads_into_an_lstm_whose_weights_share_one_buffer(tmp_path):
