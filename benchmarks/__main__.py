@@ -12,7 +12,7 @@ from transformers.utils.logging import disable_progress_bar
 from benchmarks.measuring import Options, hardware
 from benchmarks.plot import draw_fine_tuning, draw_quality
 from hf_mlmt.allocator import keep_freed_memory
-from hf_mlmt.model.engine import LengthWarning
+from hf_mlmt.model.text.faults import TranslationWarning
 from hf_mlmt.storage.versions import write_json
 
 NAMES = (
@@ -49,7 +49,7 @@ def main(
         raise typer.BadParameter(f"No benchmark '{wrong.pop()}'. The choices are: {', '.join(NAMES)}.")
     keep_freed_memory()  # as `mlmt` does, and here for stock Marian too
     disable_progress_bar()
-    warnings.simplefilter("ignore", LengthWarning)  # expected of the early snapshots
+    warnings.simplefilter("ignore", TranslationWarning)  # expected of the early snapshots
     for name in names or NAMES:
         result = {"hardware": hardware(), **import_module(f"benchmarks.{name}").run(Options(data, runs, repeats))}
         print(json.dumps({name: result}, indent=1, default=str), flush=True)  # first, in case the file fails

@@ -13,7 +13,7 @@ from benchmarks.measuring import DEVICE
 from benchmarks.workload import Batch, target_tokens
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.modeling import MlmtForConditionalGeneration
-from hf_mlmt.model.text import one_line
+from hf_mlmt.model.text.ids import one_line
 from hf_mlmt.training import shards
 from hf_mlmt.training.optimizer import build_optimizer
 

@@ -2,11 +2,13 @@
 
 from typing import NamedTuple
 
-from transformers import PreTrainedTokenizerBase
+from transformers import ByT5Tokenizer, PreTrainedTokenizerBase
 
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.modeling import MlmtForConditionalGeneration
 from hf_mlmt.settings.varieties import spellings_of
+
+BYTE_LENGTH_RATIO = 10  # a letter of Tamil or Burmese takes three bytes, and one of English takes one
 
 
 class Checkpoint(NamedTuple):
@@ -16,6 +18,13 @@ class Checkpoint(NamedTuple):
     @property
     def config(self) -> MlmtConfig:
         return self.model.config
+
+
+def complete_config(config: MlmtConfig, tokenizer: PreTrainedTokenizerBase) -> None:
+    """Add to the config of a model that was just opened what follows from its languages and its tokenizer."""
+    record_spellings(config)
+    if isinstance(tokenizer, ByT5Tokenizer):
+        config.length_ratio = config.length_ratio or BYTE_LENGTH_RATIO
 
 
 def record_spellings(config: MlmtConfig) -> None:

@@ -8,8 +8,10 @@ from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_mlmt.checkpoints.building import empty_model
-from hf_mlmt.checkpoints.checkpoint import Checkpoint, record_spellings
+from hf_mlmt.checkpoints.checkpoint import Checkpoint, complete_config
 from hf_mlmt.checkpoints.families import family_of
+from hf_mlmt.checkpoints.families.m2m_100 import refuse_small100
+from hf_mlmt.checkpoints.stock_tokenizers import with_own_unknown_id
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.decoding import DEFAULT_BEAMS
@@ -21,14 +23,16 @@ TOLERANCE = 1e-4  # of the largest logit
 def as_checkpoint(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> Checkpoint:
     """Return a loaded model as one of ours. A stock model is left as it is, and shares its weights with the result."""
     if not model.config.model_type.startswith(MlmtConfig.model_type):
+        tokenizer = with_own_unknown_id(tokenizer)
         return Checkpoint(from_stock(model, tokenizer), tokenizer)
-    record_spellings(cast(MlmtConfig, model.config))
+    complete_config(cast(MlmtConfig, model.config), tokenizer)
     return Checkpoint(cast(MlmtForConditionalGeneration, model), tokenizer)
 
 
 def from_stock(stock: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> MlmtForConditionalGeneration:
     """Convert a model by its family's table."""
     name = stock.name_or_path or f"This {type(stock).__name__}"
+    refuse_small100(stock.config.to_dict(), name, type(tokenizer).__name__)
     family, weights = family_of(stock.config.model_type, name), stock.state_dict()
 
     def weight(ours: str) -> Tensor:
@@ -48,7 +52,7 @@ def from_stock(stock: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> Ml
         model.load_state_dict({key: weight(key).view_as(slot) for key, slot in model.state_dict().items()}, assign=True)
     except UserError as error:
         raise UserError(f"{name} cannot be converted: {str(error).rstrip('.')}.") from None
-    record_spellings(cast(MlmtConfig, model.config))
+    complete_config(cast(MlmtConfig, model.config), tokenizer)
     model.generation_config = copy.deepcopy(stock.generation_config)
     model.generation_config.update(num_beams=DEFAULT_BEAMS, _from_model_config=False)
     if model.generation_config.decoder_start_token_id is None:

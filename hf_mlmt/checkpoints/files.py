@@ -1,5 +1,7 @@
 """The files beside a model, in a folder or on the Hub, and what it takes to write there."""
 
+import logging
+import re
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +11,16 @@ from transformers.utils import cached_file
 
 from hf_mlmt.errors import UserError
 
+log = logging.getLogger(__name__)
+
 CARD, WEIGHTS = "README.md", "model.safetensors"
+UNKNOWN_TERMS = {"license": "unknown"}
+# What their makers' cards say, for when no card can be read. OPUS-MT's licences differ from model to model.
+_USUAL_LICENCES = {
+    r"nllb-(200|moe)": "cc-by-nc-4.0",
+    r"^facebook/m2m100": "mit",
+    r"^google(-t5)?/(flan-|m|by)?t5-|/madlad400-": "apache-2.0",
+}
 _TERMS = ("license", "license_name", "license_link")
 
 
@@ -25,7 +36,14 @@ def card_metadata(model: str) -> dict[str, Any]:
 
 def terms_of(model: str) -> dict[str, Any]:
     """Return the licence in a model's card, which also holds for what is made from it."""
-    return {key: value for key, value in card_metadata(model).items() if key in _TERMS}
+    terms = {key: value for key, value in card_metadata(model).items() if key in _TERMS}
+    if terms or (model and original(model, CARD)):
+        return terms
+    licence = next((name for pattern, name in _USUAL_LICENCES.items() if re.search(pattern, model.lower())), None)
+    if licence is None and model and not is_local(model):
+        log.warning(f"The licence of {model} cannot be read, so the card calls it unknown. mlmt push looks it up again.")
+        return dict(UNKNOWN_TERMS)
+    return {"license": licence} if licence else {}
 
 
 def is_local(name: str) -> bool:

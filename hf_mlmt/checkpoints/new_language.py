@@ -1,6 +1,6 @@
 """A new target language for a trained model, with modules of its own."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -10,7 +10,8 @@ from hf_mlmt.checkpoints.copying import rebuilt
 from hf_mlmt.checkpoints.languages import own_codes, plan_with, with_tokens
 from hf_mlmt.checkpoints.pieces import vocabulary_of
 from hf_mlmt.checkpoints.prefixes import prefix_ids, prefix_text
-from hf_mlmt.checkpoints.vocabulary import lost_characters, with_characters
+from hf_mlmt.checkpoints.vocabulary.losses import without_losses
+from hf_mlmt.checkpoints.vocabulary.texts import Text
 from hf_mlmt.errors import UserError, unknown
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.modeling import MlmtForConditionalGeneration
@@ -25,7 +26,7 @@ def add_language(
     like: str,
     sharing: str | Sequence[str],
     sources: Sequence[str] = (),
-    texts: Iterable[str] = (),
+    texts: Sequence[Text] = (),
 ) -> Checkpoint:
     """Return a model in which the new language starts with the weights of `like`, and the others' output is the same.
 
@@ -40,7 +41,7 @@ def add_language(
     like = own_codes(known, [like])[like]
     _check(config, known, language, like, sharing)
     old_size, old_pieces = config.vocab_size, vocabulary_of(checkpoint.tokenizer)
-    checkpoint = with_characters(checkpoint, lost_characters(checkpoint, texts))
+    checkpoint, _ = without_losses(checkpoint, texts)
     if config.names_target_in_decoder:
         checkpoint = with_tokens(checkpoint, [code for code in own_codes(known, sources).values() if code not in known])
         checkpoint = with_tokens(checkpoint, [language], like)

@@ -12,13 +12,18 @@ from hf_mlmt.checkpoints.building import ARCHITECTURES
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
 from hf_mlmt.checkpoints.conversion import as_checkpoint, logit_gap
 from hf_mlmt.checkpoints.families import family_of
-from hf_mlmt.checkpoints.files import is_local
+from hf_mlmt.checkpoints.families.m2m_100 import refuse_small100
+from hf_mlmt.checkpoints.files import CARD, is_local, original
+from hf_mlmt.checkpoints.hub_errors import hub_error
+from hf_mlmt.checkpoints.stock_tokenizers import refuse_if_empty
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.gnmt import GnmtConfig
 from hf_mlmt.model.tokenizer_check import check_tokenizer
 from hf_mlmt.model.transformer import MlmtModel
 from hf_mlmt.storage.fingerprints import Fingerprint, version_1_fingerprint, weights_fingerprint
+from hf_mlmt.storage.migrations import search_changes
+from hf_mlmt.storage.run_folder import RunFolder
 
 
 def register_auto_classes() -> None:
@@ -38,18 +43,27 @@ def open_model(
         gnmt: Whether the GNMT baseline will do.
         hub: `token` and `revision`.
     """
-    if (kind := _model_type(name, hub)) == GnmtConfig.model_type and not gnmt:
+    config = _stored_config(name, hub)
+    if (kind := config["model_type"]) == GnmtConfig.model_type and not gnmt:
         raise UserError(f"{name} is the GNMT baseline, which can only be scored and translated with.")
     if not kind.startswith(MlmtConfig.model_type):
         family_of(kind, fspath(name))  # before any weights are fetched
+        own_code = original(fspath(name), "tokenization_small100.py") if kind == "m2m_100" else None
+        refuse_small100(config, fspath(name), own_code.name if own_code else "")
+    original(fspath(name), CARD)  # into the cache, so that its licence is known offline too
     stored = _load(name, hub)
     try:
         tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False, **hub)
     except Exception as error:
-        raise _unreadable(name, error) from None
+        refuse_small100(config, fspath(name), str(error))
+        raise _unreadable(name, error, hub) from None
+    refuse_if_empty(tokenizer, name)
     checkpoint = as_checkpoint(stored, tokenizer)
     check_tokenizer(*checkpoint)
-    if checkpoint.model is not stored:
+    if checkpoint.model is stored:
+        _migrate_search(checkpoint, RunFolder(Path(name)))
+    else:
+        tokenizer = checkpoint.tokenizer
         tokenizer.split_special_tokens = tokenizer.init_kwargs["split_special_tokens"] = True  # a typed </s> stays text
         if (gap := logit_gap(stored, checkpoint.model)) is not None:
             raise UserError(
@@ -63,12 +77,12 @@ def open_model(
 
 def check_model(name: str) -> None:
     """Refuse a name that is no model's, without loading any weights."""
-    _model_type(name, {})
+    _stored_config(name, {})
 
 
 def is_stored_as_ours(name: str | PathLike[str]) -> bool:
     """Return whether a checkpoint is opened without being converted."""
-    return _model_type(name, {}).startswith(MlmtConfig.model_type)
+    return _stored_config(name, {})["model_type"].startswith(MlmtConfig.model_type)
 
 
 def is_whole(folder: Path) -> bool:
@@ -85,18 +99,25 @@ def fingerprint_of(name: str, model: torch.nn.Module) -> Fingerprint:
     return Fingerprint(weights_fingerprint(model), lambda: version_1_fingerprint(_load(name, {})))
 
 
-def _model_type(name: str | PathLike[str], hub: Mapping[str, Any]) -> str:
+def _migrate_search(checkpoint: Checkpoint, run: RunFolder) -> None:
+    generation = checkpoint.model.generation_config
+    changes = search_changes(generation.to_diff_dict(), checkpoint.config.family is not None, run.chosen_search())
+    vars(generation).update(changes)
+
+
+def _stored_config(name: str | PathLike[str], hub: Mapping[str, Any]) -> dict[str, Any]:
     name, path = fspath(name), Path(name)
     if path.exists() and not (path / "config.json").is_file():
         raise UserError(f"{name} is not a model: that takes a folder with a config.json.")
     if not path.exists() and is_local(name):
         raise UserError(f"No such model folder: {name}.")
     try:
-        return PreTrainedConfig.get_config_dict(name, **hub)[0].get("model_type", "unknown")
+        return {"model_type": "unknown"} | PreTrainedConfig.get_config_dict(name, **hub)[0]
     except (OSError, ValueError) as error:
         if path.exists():
-            raise _unreadable(name, error) from None
-        raise UserError(f"{name} is no model folder, and no model on the Hub that can be reached.") from None
+            raise _unreadable(name, error, hub) from None
+        otherwise = UserError(f"{name} is no model folder, and no model on the Hub that can be reached.")
+        raise hub_error(name, error, hub.get("token")) or otherwise from None
 
 
 def _load(name: str | PathLike[str], hub: Mapping[str, Any]) -> Any:
@@ -109,11 +130,13 @@ def _load(name: str | PathLike[str], hub: Mapping[str, Any]) -> Any:
     except UserError:
         raise
     except Exception as error:  # safetensors, tokenizers and json each have their own
-        raise _unreadable(name, error) from None
+        raise _unreadable(name, error, hub) from None
     if missing := sorted(found["missing_keys"]):
         raise UserError(f"The weights in {name} do not fit its config.json: {missing[0]} is missing.")
     return model.eval()
 
 
-def _unreadable(name: object, error: Exception) -> UserError:
+def _unreadable(name: str | PathLike[str], error: Exception, hub: Mapping[str, Any]) -> UserError:
+    if not Path(name).exists() and (no_access := hub_error(fspath(name), error, hub.get("token"))):
+        return no_access
     return UserError(f"Cannot load the model in {name}: {str(error).strip().splitlines()[0].rstrip('.')}.")

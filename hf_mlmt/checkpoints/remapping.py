@@ -62,7 +62,7 @@ def remap(
         return moved.get(value, value + size - config.vocab_size) if isinstance(value, int) else value
 
     for owner, names in [
-        (config, [*_ID_SETTINGS, "language_tags", "prefixes"]),
+        (config, [*_ID_SETTINGS, "language_tags", "before_tag", "prefixes"]),
         (model.generation_config, _ID_SETTINGS),
     ]:
         for name in (name for name in names if getattr(owner, name, None) is not None):

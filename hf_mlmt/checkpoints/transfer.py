@@ -1,7 +1,6 @@
 """The model that a run starts from when it has a parent: with one side of it or both (Chiang et al., section 3)."""
 
 import logging
-from collections.abc import Iterator
 from os import PathLike
 
 import torch
@@ -14,7 +13,9 @@ from hf_mlmt.checkpoints.new_language import add_language, train_only_newest
 from hf_mlmt.checkpoints.opening import open_model
 from hf_mlmt.checkpoints.plans import spelled_out
 from hf_mlmt.checkpoints.specialize import specialize
-from hf_mlmt.checkpoints.vocabulary import grown, lost_characters
+from hf_mlmt.checkpoints.vocabulary.growing import grown
+from hf_mlmt.checkpoints.vocabulary.losses import FEWEST_USES, without_losses
+from hf_mlmt.checkpoints.vocabulary.texts import texts_of
 from hf_mlmt.data.corpus import Corpus
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.config import MlmtConfig
@@ -38,10 +39,10 @@ def load_model(name: str | PathLike[str], corpus: Corpus | None = None) -> Check
 
 def ready_for(checkpoint: Checkpoint, corpus: Corpus) -> Checkpoint:
     """Change a model, in place, so that it can be told the corpus's pairs, and loses none of its characters."""
-    checkpoint = with_pairs(checkpoint, corpus.pairs)
-    if not lost_characters(checkpoint, _sentences(corpus)):
-        return checkpoint
-    return grown(checkpoint, corpus["train"].by_language(), _sentences(corpus, ["dev"]))
+    train = texts_of(corpus["train"])
+    checkpoint, losses = without_losses(with_pairs(checkpoint, corpus.pairs), [*train, *texts_of(corpus["dev"])])
+    # A language that loses next to nothing is one that the model knows, by the pieces that it has.
+    return grown(checkpoint, train, {language for language, count in losses.items() if count >= FEWEST_USES})
 
 
 def splits(settings: ModelSettings, parent: MlmtConfig) -> bool:
@@ -123,7 +124,8 @@ def _only_into(config: MlmtConfig, targets: list[str]) -> dict[str, object]:
 def _with_new_language(parent: Checkpoint, recipe: Recipe, corpus: Corpus) -> Checkpoint:
     language, like = str(recipe.model.new_language), str(recipe.model.like)
     sources = [pair.src for pair in corpus.pairs if pair.tgt == language]
-    checkpoint = add_language(parent, language, like, recipe.model.sharing, sources, _sentences(corpus))
+    written = [*texts_of(corpus["train"]), *texts_of(corpus["dev"])]
+    checkpoint = add_language(parent, language, like, recipe.model.sharing, sources, written)
     if not sources:
         raise UserError(f"No pair translates into {language}. Add one to --pairs, as in en:{language}.")
     if recipe.training.freeze == "old" and (others := [str(pair) for pair in corpus.pairs if pair.tgt != language]):
@@ -136,7 +138,3 @@ def _with_new_language(parent: Checkpoint, recipe: Recipe, corpus: Corpus) -> Ch
             "but it is slow to learn. mlmt import MODEL --data adds pieces for it."
         )
     return with_pairs(checkpoint, corpus.pairs)
-
-
-def _sentences(corpus: Corpus, names: tuple[str, ...] | list[str] = ("train", "dev")) -> Iterator[str]:
-    return (text for name in names for texts in corpus[name].by_language().values() for text in texts)

@@ -129,10 +129,10 @@ def translate(
     quantization: Annotated[str | None, Option(help="For ctranslate2: float32 or int8.")] = None,
 ) -> None:
     """Translate text line for line, or subtitles cue for cue."""
-    from hf_mlmt.commands.translate import Translating, check_output, translate, translate_file, write_lines
+    from hf_mlmt.commands.translate import Translating, check_output, translate, translate_file
+    from hf_mlmt.translation.output_file import write_lines
 
-    if out:
-        check_output(file, out)
+    check_output(file, out)
     how = Translating(to, source, beams, split_sentences, engine, quantization, nbest, protect, encoding)
     lines = translate_file(model, file, how) if file else translate(model, cast(BufferedIOBase, sys.stdin.buffer), how)
     if out:

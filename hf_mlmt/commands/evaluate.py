@@ -23,7 +23,7 @@ from hf_mlmt.evaluation.given import are_translations, file_name
 from hf_mlmt.evaluation.scored_set import ScoredSet, Scoring, System
 from hf_mlmt.evaluation.significance import correct_for_pairs, paired_bootstrap
 from hf_mlmt.hardware import claim_for_all, processes
-from hf_mlmt.model.engine import LengthWarning
+from hf_mlmt.model.text.faults import TranslationWarning
 from hf_mlmt.publish.card import public_names, write_card
 from hf_mlmt.publish.card_scores import record_scores
 from hf_mlmt.publish.provenance import Provenance
@@ -137,7 +137,7 @@ def masking_curve(model: str, data: DataSettings, scoring: Scoring, analysis: Pa
     importance, rows = _importance(model, system, analysis), []
     with claim_for_all(analysis, MARKER):
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore", LengthWarning)  # expected of a model without its best heads
+            warnings.simplefilter("ignore", TranslationWarning)  # expected of a model without its best heads
             for number, pair in enumerate(test.mine, 1):
                 log.info(f"[{number}/{len(test.mine)}] {pair}: {1 + len(ORDERS) * len(CURVE_FRACTIONS)} passes")
                 whole = test.score(pair, system.translate(pair))

@@ -5,7 +5,10 @@ from pathlib import Path
 from hf_mlmt.checkpoints.languages import with_only, with_pairs
 from hf_mlmt.checkpoints.opening import is_stored_as_ours, open_model
 from hf_mlmt.checkpoints.recipes import stored_recipe
-from hf_mlmt.checkpoints.vocabulary import grown, trimmed
+from hf_mlmt.checkpoints.vocabulary.growing import grown
+from hf_mlmt.checkpoints.vocabulary.losses import without_losses
+from hf_mlmt.checkpoints.vocabulary.texts import on_likely_sides
+from hf_mlmt.checkpoints.vocabulary.trimming import trimmed
 from hf_mlmt.data.corpus import Corpus
 from hf_mlmt.data.inventory import Inventory
 from hf_mlmt.errors import UserError, unknown
@@ -35,9 +38,10 @@ def import_model(name: str, out: Path, languages: list[str], data: DataSettings)
     if corpus:
         corpus.inventory.report_unread()
         train, dev, test = (corpus.available(split).by_language() for split in ("train", "dev", "test"))
-        texts = {one: [*train.get(one, ()), *dev.get(one, ())] or test[one] for one in train | dev | test}
-        checkpoint = grown(checkpoint, texts, (text for sentences in test.values() for text in sentences))
-        checkpoint = trimmed(checkpoint, texts)
+        sentences = {one: [*train.get(one, ()), *dev.get(one, ())] or test[one] for one in train | dev | test}
+        texts = on_likely_sides(checkpoint, sentences)
+        checkpoint, _ = without_losses(checkpoint, [*texts, *on_likely_sides(checkpoint, test)])
+        checkpoint = trimmed(grown(checkpoint, texts, sentences.keys()), texts)
     save_derived(checkpoint, out, Provenance.of(stored_recipe(name), name))
     return checkpoint.config
 

@@ -13,7 +13,7 @@ from transformers import PreTrainedTokenizerBase
 from hf_mlmt.data.batches import BatchPlan
 from hf_mlmt.data.encoded import EncodedBitext, Example
 from hf_mlmt.data.sampling import spread
-from hf_mlmt.model.masking import STAND_IN
+from hf_mlmt.model.text.masking import STAND_IN
 
 COUNTED_SENTENCES = 5000  # of each bitext, to find which pieces translate each other
 LEAST_DICE, FEWEST_MEETINGS = 0.3, 3

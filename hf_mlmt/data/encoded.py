@@ -4,7 +4,7 @@ import json
 import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +20,7 @@ from hf_mlmt.data.split import Split, describe_dropped
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.languages import Marks
-from hf_mlmt.model.text import encode_texts
+from hf_mlmt.model.text.ids import encode_texts, has_two_sides
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.storage.digests import bytes_digest, digest
 
@@ -61,14 +61,26 @@ class EncodedBitext:
         source, target = self.source[row].values.to_numpy().tolist(), self.target[row].values.to_numpy().tolist()
         return Example(marks.source(source), marks.target(target), marks.language_id)
 
+    def counts_in_targets(self, piece: int | None) -> np.ndarray:
+        """Return how often each target has a piece."""
+        counts = []
+        for chunk in self.target.chunks:
+            has_piece = pc.equal(pc.list_flatten(chunk), pa.scalar(piece, pa.int32()))
+            counts.append(np.bincount(pc.list_parent_indices(chunk).filter(has_piece), minlength=len(chunk)))
+        return np.concatenate(counts)[self.rows]
+
+    def only(self, mask: np.ndarray) -> "EncodedBitext":
+        """Return the pairs that are marked."""
+        lengths = {"source_lengths": self.source_lengths[mask], "target_lengths": self.target_lengths[mask]}
+        return replace(self, rows=self.rows[mask], **lengths)
+
 
 def encode_split(
     split: Split, tokenizer: PreTrainedTokenizerBase, config: MlmtConfig, max_length: int
 ) -> tuple[list[EncodedBitext], dict[Pair, Counter[str]]]:
     """Return the pairs with at most `max_length` tokens per side, and what was dropped of each pair, by reason."""
     vocabulary = tokenizer_fingerprint(tokenizer, config)
-    # Marian's tokenizer cuts sources and targets differently. For any other, one table of ids serves both.
-    sides = (False, hasattr(tokenizer, "spm_target"))
+    sides = (False, has_two_sides(tokenizer, config))  # or else one table of ids serves both
     wanted = {(bitext.sentences, side) for bitext in split.bitexts for side in sides}
     tables = {(table, side): _ids(table, tokenizer, config, vocabulary, side) for table, side in wanted}
     encoded, dropped = [], {pair: split.of(pair).dropped() for pair in split.pairs}
@@ -96,7 +108,7 @@ def tokenizer_fingerprint(tokenizer: PreTrainedTokenizerBase, config: MlmtConfig
         models = (getattr(tokenizer, name, None) for name in ("spm_source", "spm_target", "sp_model"))
         rules = [bytes_digest(model.serialized_model_proto()) for model in models if model is not None]
     marks = [encode_texts(tokenizer, config, ["</s>"], are_targets) for are_targets in (False, True)]
-    return digest(sorted(tokenizer.get_vocab().items()), rules, marks)
+    return digest(sorted(tokenizer.get_vocab().items()), rules, marks, config.plain_punctuation)
 
 
 def report_dropped(split: str, encoded: list[EncodedBitext], dropped: dict[Pair, Counter[str]], limit: str) -> None:

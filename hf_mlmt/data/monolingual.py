@@ -9,7 +9,7 @@ import numpy as np
 from hf_mlmt.data.lines import read_lines
 from hf_mlmt.data.tokenization import looks_tokenized, to_natural
 from hf_mlmt.errors import UserError
-from hf_mlmt.model.cleaning import clean
+from hf_mlmt.model.text.cleaning import clean
 from hf_mlmt.settings.languages import is_known, language_code
 from hf_mlmt.settings.recipe import DataSettings
 

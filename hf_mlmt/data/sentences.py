@@ -17,7 +17,7 @@ from hf_mlmt.data.readers.table import Row, Table
 from hf_mlmt.data.text import detokenize, is_missing
 from hf_mlmt.data.tokenization import from_tokens, style_of, to_natural
 from hf_mlmt.errors import UserError
-from hf_mlmt.model.cleaning import clean
+from hf_mlmt.model.text.cleaning import clean
 from hf_mlmt.storage.digests import digest
 
 Detokenize = Literal["auto"] | bool

@@ -5,7 +5,7 @@ import re
 from functools import cache
 from typing import TYPE_CHECKING
 
-from hf_mlmt.model.cleaning import clean
+from hf_mlmt.model.text.cleaning import clean
 
 if TYPE_CHECKING:
     from sacremoses import MosesDetokenizer

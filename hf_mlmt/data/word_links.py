@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.special import expit, logit
 from sklearn.feature_extraction import FeatureHasher
 
-from hf_mlmt.model.spans import UNSPACED
+from hf_mlmt.model.text.parts import UNSPACED
 
 STEM_LETTERS, STEMS = 5, 2**18  # the start of a word stands for all its forms
 _STEM = re.compile(rf"([{UNSPACED}]|[^\s!-/:-@\u2010-\u2027{UNSPACED}]{{1,{STEM_LETTERS}}})[^\s!-/:-@{UNSPACED}]*")

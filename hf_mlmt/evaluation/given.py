@@ -8,7 +8,7 @@ from hf_mlmt.data.lines import read_lines
 from hf_mlmt.data.split import Split
 from hf_mlmt.data.tokenization import looks_tokenized, to_natural
 from hf_mlmt.errors import UserError
-from hf_mlmt.model.cleaning import clean
+from hf_mlmt.model.text.cleaning import clean
 from hf_mlmt.settings.pairs import Pair
 
 

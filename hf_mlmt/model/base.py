@@ -11,11 +11,13 @@ from typing import Any
 from torch import Tensor
 from torch.nn import functional as F
 from transformers import AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
+from transformers.dynamic_module_utils import get_class_from_dynamic_module
 
 from .config import MlmtConfig
 from .errors import UserError
 from .packing import IGNORE
-from .remote import write_remote_code
+from .remote import CODE, write_remote_code
+from .tuned_search import TUNED_SEARCH
 from .visibility import open_repository
 
 
@@ -32,12 +34,28 @@ class MlmtPreTrainedModel(PreTrainedModel):
             shifted[:, :1] = labels.gather(1, last)
         return shifted.masked_fill(shifted == IGNORE, config.pad_token_id)
 
+    @classmethod
+    def from_pretrained(cls, pretrained_model_name_or_path: Any, *args: Any, **kwargs: Any) -> Any:
+        """Load a model. `transformers.pipeline` runs a checkpoint's own pipeline, and so gets its own model too."""
+        is_installed = Path(__file__).name != CODE
+        code = getattr(kwargs.get("config"), "auto_map", None)
+        if not (is_installed and code and kwargs.get("_from_pipeline") and kwargs.get("trust_remote_code")):
+            return super().from_pretrained(pretrained_model_name_or_path, *args, **kwargs)
+        hub = {name: kwargs[name] for name in ("revision", "token", "cache_dir", "local_files_only") if name in kwargs}
+        own: Any = get_class_from_dynamic_module(code["AutoModelForSeq2SeqLM"], pretrained_model_name_or_path, **hub)
+        kwargs["config"] = own.config_class.from_pretrained(pretrained_model_name_or_path, **hub)
+        return own.from_pretrained(pretrained_model_name_or_path, *args, **kwargs)
+
     def save_pretrained(self, save_directory: str | PathLike[str], *args: Any, **kwargs: Any) -> None:
         """Save the model with its code, so that it also loads where hf_mlmt is not installed."""
         folder, writes = Path(save_directory), kwargs.get("is_main_process", True)
         if kwargs.get("push_to_hub"):
             open_repository(kwargs.get("repo_id", folder.name), kwargs.get("private"), kwargs.get("token"))
         code = write_remote_code(self, folder) if writes else None
+        if self.can_generate():
+            # With this entry, even if it is empty, a ban on repeats beside it is known to be the user's.
+            setattr(self.generation_config, TUNED_SEARCH, getattr(self.generation_config, TUNED_SEARCH, {}))
+            self.generation_config._from_model_config = False  # or Transformers would not read the entry
         super().save_pretrained(save_directory, *args, **kwargs)
         # safetensors writes its files for their owner alone.
         for weights in folder.glob("model*.safetensors") if code else ():

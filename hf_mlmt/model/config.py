@@ -36,6 +36,7 @@ class MlmtConfig(LanguageSettings, PreTrainedConfig):
             token. With `start_token` they end with it, and the decoder starts from the target's.
         language_tags: The id of each language's token. Tags of languages that were added with weights of their own
             have the ids from `vocab_size` on.
+        before_tag: The ids that come before a tag, as the piece for a space does in MADLAD-400.
         prefix_template: The text of a prefix, with `{source}`, `{language}` and `{code}`.
         prefixes: The ids of each pair's prefix, under keys such as `en:de`.
         untagged_language: The target of a source that has no tag, if it is known.
@@ -45,6 +46,9 @@ class MlmtConfig(LanguageSettings, PreTrainedConfig):
         untrained_pieces: The start and the end of the ids that were added to the vocabulary since the last training.
         source_languages: Those it was trained on, if they are known.
         language_spellings: Other ways to write each language, so that a checkpoint knows them without hf_mlmt.
+        plain_punctuation: Whether sources get ASCII's quotation marks and dashes, as NLLB's did in training.
+        length_ratio: The most target tokens per source token, if translations need more than usual.
+        trained_pairs: The directions that it was trained on, if they are known.
         sharing: A strategy's name, or a list of the parts that all languages share.
         language_groups: Target languages that use the same copy of what is not shared.
         plan: What groups own beside that, by part and then by group, as in `{"decoder.2.ffn": {"es+pt": 8}}`. A number
@@ -94,6 +98,7 @@ class MlmtConfig(LanguageSettings, PreTrainedConfig):
     label_smoothing: float = 0.1
     naming: str = "tag"
     language_tags: dict[str, int] | None = None
+    before_tag: list[int] | None = None
     prefix_template: str | None = None
     prefixes: dict[str, list[int]] | None = None
     untagged_language: str | None = None
@@ -103,6 +108,9 @@ class MlmtConfig(LanguageSettings, PreTrainedConfig):
     untrained_pieces: list[int] | None = None
     source_languages: list[str] | None = None
     language_spellings: dict[str, str] | None = None
+    plain_punctuation: bool | None = None
+    length_ratio: float | None = None
+    trained_pairs: list[str] | None = None
     sharing: str | list[str] = "full"
     language_groups: list[list[str]] | None = None
     plan: dict[str, dict[str, int | str]] | None = None

@@ -17,8 +17,10 @@ from .packing import IGNORE
 from .routing import groups_of
 from .search import BeamSearch, Hypothesis, can_search, only_ending
 from .threads import MOST_THREADS, WIDEST_PARALLEL_MODEL, worker_pool
+from .tuned_search import TUNED_SEARCH, tuned_settings, without_loops
 
 DEFAULT_BEAMS = 5
+USUAL_LENGTH_RATIO, SPARE_TOKENS = 3, 20  # a translation may have so many tokens per token of its source, and so many more
 CPU_BATCH_TOKENS, GPU_BATCH_TOKENS = 8000, 40000  # source tokens times beams
 CPU_CACHE_VALUES = 12_000_000  # that, times the decoder's width and depth
 FEWEST_SENTENCES_PER_THREAD = 50
@@ -34,7 +36,8 @@ class Source:
 
 def length_limit(config: MlmtConfig, source_length: int) -> int:
     """Return the most tokens that a translation may have, with its end."""
-    return min(3 * source_length + 20, config.max_position_embeddings - 1)
+    ratio = config.length_ratio or USUAL_LENGTH_RATIO
+    return min(int(ratio * source_length) + SPARE_TOKENS, config.max_position_embeddings - 1)
 
 
 def check_length(config: MlmtConfig, ids: Sequence[int], place: str) -> None:
@@ -60,8 +63,27 @@ def decode(
     model: Any, sources: Sequence[Source], batch_size: int | None = None, **generate: Any
 ) -> list[list[Hypothesis]]:
     """Return each source's `num_return_sequences` outputs, and any spare ones that cost nothing."""
-    if "generation_config" not in generate:
-        generate.setdefault("num_beams", model.generation_config.num_beams or DEFAULT_BEAMS)
+    if "generation_config" in generate:
+        return _decode_once(model, sources, batch_size, generate)
+    generate.setdefault("num_beams", model.generation_config.num_beams or DEFAULT_BEAMS)
+    length_penalty, ban = tuned_settings(model.generation_config.to_diff_dict() | generate)
+    generate.pop(TUNED_SEARCH, None)
+    if length_penalty is not None and generate["num_beams"] > 1:
+        generate["length_penalty"] = length_penalty
+    found = _decode_once(model, sources, batch_size, generate)
+    if not ban:
+        return found
+
+    def with_ban(positions: list[int]) -> list[list[Hypothesis]]:
+        looping = [sources[position] for position in positions]
+        return _decode_once(model, looping, batch_size, generate | {"no_repeat_ngram_size": ban})
+
+    return without_loops(found, [source.ids for source in sources], with_ban)
+
+
+def _decode_once(
+    model: Any, sources: Sequence[Source], batch_size: int | None, generate: dict[str, Any]
+) -> list[list[Hypothesis]]:
     is_limited = not _LENGTH_ARGUMENTS & generate.keys()
     if "max_new_tokens" in generate:
         generate.setdefault("max_length", None)  # or generate warns that the model has one too

@@ -34,6 +34,8 @@ class LanguageSettings:
     vocab_size: int
     naming: str
     language_tags: dict[str, int] | None
+    before_tag: list[int] | None
+    trained_pairs: list[str] | None
     prefixes: dict[str, list[int]] | None
     untagged_language: str | None
     untrained_targets: list[str] | None
@@ -106,7 +108,7 @@ class LanguageSettings:
         target, targets = self.resolve_target(target, must_be_trained=False), self.target_languages()
         tags, position = self.language_tags or {}, targets.index(target) if target in targets else 0
         if self.naming == "tag":
-            return Marks([tags[target]] if target in tags else [], language_id=position)
+            return Marks(self._tag_of(target), language_id=position)
         source = self.resolve_source(source, target)
         if self.naming == "prefix":
             if f"{source}:{target}" not in (self.prefixes or {}):
@@ -122,8 +124,11 @@ class LanguageSettings:
         positions = {language: position for position, language in enumerate(self.target_languages())}
         if self.naming == "prefix":
             return {tuple(ids): positions[pair.partition(":")[2]] for pair, ids in (self.prefixes or {}).items()}
+        return {tuple(self._tag_of(language)): position for language, position in positions.items()}
+
+    def _tag_of(self, language: str | None) -> list[int]:
         tags = self.language_tags or {}
-        return {(tags[language],) if language in tags else (): position for language, position in positions.items()}
+        return [*(self.before_tag or ()), tags[language]] if language in tags else []
 
     def _nameable_sources(self, target: str | None) -> list[str]:
         if self.naming == "prefix":

@@ -12,7 +12,9 @@ from .decoding import Source, decode
 from .engine import Engine, attention_of
 from .errors import UserError
 from .search import Hypothesis
-from .sentences import Segment, Translate, Translation, by_sentence
+from .text.faults import Place
+from .text.segments import Segment, Translate, Translation
+from .text.sentences import by_sentence
 from .tokenizer_check import check_tokenizer
 
 _OWN = ("src_lang", "tgt_lang", "split_sentences", "protect", "output_scores")
@@ -80,7 +82,7 @@ class TranslationPipeline(Pipeline):
         self, given: object, tgt_lang: str | None = None, src_lang: str | None = None, number: int = 1
     ) -> Segment:
         """Turn a string or a row into a segment with its languages."""
-        place = f"Input line {number}"
+        place = Place("Input line", number)
         if isinstance(given, Mapping) and ("text" in given or len(given) == 1):
             given, tgt_lang = given.get("text", next(iter(given.values()))), given.get("tgt_lang") or tgt_lang
         if not isinstance(given, str):
@@ -93,7 +95,7 @@ class TranslationPipeline(Pipeline):
 
     def postprocess(self, translations: list[Translation], with_scores: bool = False) -> list[dict[str, Any]]:  # type: ignore[override]
         """Return translations as Transformers' pipelines do."""
-        return [{"translation_text": text} | ({"score": score} if with_scores else {}) for text, score in translations]
+        return [{"translation_text": one.text} | ({"score": one.score} if with_scores else {}) for one in translations]
 
     @property
     def config(self) -> MlmtConfig:

@@ -46,6 +46,7 @@ def _in_import_order(file: Path, seen: set[Path]) -> Iterator[str]:
     lines = (text := file.read_text(encoding="utf-8")).split("\n")
     imports = [node for node in ast.parse(text).body if isinstance(node, ast.ImportFrom) and node.level]
     for node in imports:
-        yield from _in_import_order(file.with_name(f"{node.module}.py"), seen)
+        imported = file.parents[node.level - 1].joinpath(*str(node.module).split("."))
+        yield from _in_import_order(imported.with_suffix(".py"), seen)
     skipped = {number for node in imports for number in range(node.lineno - 1, node.end_lineno or node.lineno)}
     yield f"# {file.name}\n" + "\n".join(line for number, line in enumerate(lines) if number not in skipped)

@@ -16,7 +16,7 @@ SEARCH_SETTINGS = frozenset(
     | {"max_length", "max_new_tokens", "min_length", "min_new_tokens", "repetition_penalty", "no_repeat_ngram_size"}
     | {"bad_words_ids", "suppress_tokens", "begin_suppress_tokens", "forced_bos_token_id", "forced_eos_token_id"}
     | {"bos_token_id", "eos_token_id", "pad_token_id", "decoder_start_token_id", "transformers_version"}
-    | {"head_mask", "decoder_head_mask", "cross_attn_head_mask", "_from_model_config"}
+    | {"head_mask", "decoder_head_mask", "cross_attn_head_mask", "_from_model_config", "tuned_search"}
 )
 # On a CPU, logits are made for so many rows at a time that they stay in the cache, and never for too few.
 CPU_LOGITS_PER_CHUNK, FEWEST_ROWS_PER_CHUNK = 1_000_000, 200

@@ -25,7 +25,7 @@ class Provenance:
     def stored(model: str) -> "Provenance":
         """Return what the recipe beside a model says of it."""
         recipe = stored_recipe(model)
-        return Provenance(recipe, recipe.training.init_from if recipe else None)
+        return Provenance.of(recipe, recipe.training.init_from if recipe else None)
 
     @staticmethod
     def of(recipe: Recipe | None, parent: str | None) -> "Provenance":

@@ -1,7 +1,7 @@
-"""Claiming a folder to write into."""
+"""Claiming a folder to write into, or a file."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -23,14 +23,32 @@ def claim(folder: Path, marker: str) -> Iterator[None]:
     if present and not is_ours(folder / marker):
         shown = marker if marker in present else present[0]
         raise UserError(f"{folder} holds files that this command did not write ({shown}). Use a new folder.")
-    lock = FileLock(folder / _LOCK)
+    with _locked(folder / _LOCK, f"{folder} is in use by another mlmt command. Wait for it, or use another folder."):
+        for leftover in folder.glob(f"{PARTIAL}*"):
+            remove(leftover)
+        yield
+
+
+@contextmanager
+def claim_file(file: Path) -> Iterator[None]:
+    """Hold the name of a file, and leave nothing beside it afterwards."""
+    lock = file.with_name(f"{_LOCK}-{file.name}")
+    with _locked(lock, f"{file} is being written by another mlmt command. Wait for it, or use another name."):
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # Windows deletes it when it is released
+                lock.unlink()
+
+
+@contextmanager
+def _locked(path: Path, message: str) -> Iterator[None]:
+    lock = FileLock(path)
     try:
         lock.acquire(timeout=0)
     except Timeout:
-        raise UserError(f"{folder} is in use by another mlmt command. Wait for it, or use another folder.") from None
+        raise UserError(message) from None
     try:
-        for leftover in folder.glob(f"{PARTIAL}*"):
-            remove(leftover)
         yield
     finally:
         lock.release()

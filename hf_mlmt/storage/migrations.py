@@ -40,6 +40,26 @@ def _summary_1(content: Content) -> Content:
     return content | {"uploads_unrecorded": True}
 
 
+_SEARCH = ("length_penalty", "no_repeat_ngram_size")
+_TUNED_IN_VERSION_2 = [(1.0, 0), (1.0, 4), (1.25, 4), (1.5, 3), (2.0, 3)]
+
+
+def search_changes(generation: Content, is_pretrained: bool, chosen: Content | None = None) -> Content:
+    """Return the changes to stored generation settings that have a tuned search among the ordinary ones.
+
+    There, its ban on repeats would hold for every translation.
+
+    Args:
+        chosen: The search that the model's run has recorded, if that is known. It is empty if the run tuned none.
+    """
+    stored = {name: generation.get(name) for name in _SEARCH}
+    if chosen is None:  # a pretrained model has its makers' settings
+        is_tuned = not is_pretrained and tuple(stored.values()) in _TUNED_IN_VERSION_2
+    else:
+        is_tuned = stored == chosen
+    return dict.fromkeys(_SEARCH) | {"tuned_search": stored} if is_tuned and "tuned_search" not in generation else {}
+
+
 # By the file's name and the version that it has.
 MIGRATIONS: dict[tuple[str, int], Callable[[Content], Content]] = {
     ("request.json", 1): _request_1,

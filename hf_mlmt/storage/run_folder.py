@@ -85,6 +85,13 @@ class RunFolder:
         """Return what a finished run has to say of itself."""
         return read_json(self.path / SUMMARY) if (self.path / SUMMARY).exists() else None
 
+    def chosen_search(self) -> dict[str, Any] | None:
+        """Return the search that a finished run has tuned, which is empty if it has none, or None if that is unknown."""
+        if not is_ours(self.path / SUMMARY):
+            return None
+        has_parent = PARENT in self.inputs()  # whose search it may have inherited
+        return read_json(self.path / SUMMARY).get("search", None if has_parent else {})
+
     def reopen(self) -> None:
         """Mark the run as under way."""
         (self.path / SUMMARY).unlink(missing_ok=True)

@@ -10,7 +10,7 @@ from time import perf_counter
 from hf_mlmt.data.corpus import Corpus
 from hf_mlmt.data.monolingual import monolingual_files, monolingual_sample
 from hf_mlmt.hardware import processes
-from hf_mlmt.model.engine import LengthWarning
+from hf_mlmt.model.text.faults import TranslationWarning
 from hf_mlmt.settings.pairs import Pair, focused
 from hf_mlmt.settings.recipe import DESTINATIONS, DataSettings, Recipe, without_defaults
 from hf_mlmt.settings.sources import Source
@@ -121,7 +121,7 @@ class BackTranslation:
         sources = translator.sources(back, lines)
         lines = [line for line, one in zip(lines, sources, strict=True) if len(one.ids) <= self.request.data.max_length]
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore", LengthWarning)  # such pairs are dropped for their lengths
+            warnings.simplefilter("ignore", TranslationWarning)  # such pairs are dropped for their lengths
             found = translator.translate(back, lines, beams=1)
         return [[TAG + source, line] for source, line in zip(found, lines, strict=True) if source]
 

@@ -25,8 +25,9 @@ from hf_mlmt.model.gnmt import GnmtForConditionalGeneration
 from hf_mlmt.model.tokenizer_check import check_tokenizer
 from hf_mlmt.settings.pairs import Pair, focused
 from hf_mlmt.training import budget, shards
+from hf_mlmt.training.adapter import train_new_pieces
 from hf_mlmt.training.arguments import MlmtTrainingArguments
-from hf_mlmt.training.inputs import UNKNOWN_LANGUAGE, Inputs, prepare, refuse_unwritable
+from hf_mlmt.training.inputs import UNKNOWN_LANGUAGE, Inputs, length_ratio, prepare, without_unwritable
 from hf_mlmt.training.memory import check_memory
 from hf_mlmt.training.optimizer import build_optimizer, noam
 from hf_mlmt.training.pace import Clock, Pace, rate_factor
@@ -71,6 +72,7 @@ class BatchTrainer(Seq2SeqTrainer):
         self.has_adapter = hasattr(model, "peft_config") and hasattr(model, "get_base_model")
         self.network = model.get_base_model() if self.has_adapter else model
         _check_arguments(self.network, args, others, compute_metrics is not None)
+        self.adapter_tables = train_new_pieces(self.network) if self.has_adapter else []
         check_tokenizer(self.network, processing_class)
         config, generation = self.network.config, self.network.generation_config
         self.was_trained = bool(config.name_or_path or config.source_languages or config.family)
@@ -143,7 +145,10 @@ class BatchTrainer(Seq2SeqTrainer):
 
     def _load_data(self) -> None:
         config = self.network.config
-        self._train = None if self.train_dataset is None else self._prepared(self.train_dataset, "train")
+        self._train = None
+        if self.train_dataset is not None:
+            self._train = without_unwritable(self._prepared(self.train_dataset, "train"), self.checkpoint)
+            config.length_ratio = length_ratio(self._train, config)
         self._dev = None if self.eval_dataset is None else self._prepared(self.eval_dataset, "dev")
         self._dev_set = {}
         if self._dev:
@@ -151,8 +156,6 @@ class BatchTrainer(Seq2SeqTrainer):
             self._dev_set = dev_set(
                 [one for one in self._dev.bitexts if one.pair in deciding], self.args.eval_sentences
             )
-        if self._train:
-            refuse_unwritable(self._train, self.checkpoint)
         # A stock model with tags may know any number of sources without saying so.
         if (
             self._train
@@ -215,9 +218,13 @@ class BatchTrainer(Seq2SeqTrainer):
         if args.optimizer in SCALED:
             new_pieces = self.network.config.untrained_pieces
             return build_scaled_optimizer(self.model, args.optimizer, new_pieces, args.copy_learning_rate, **adamw)
-        return build_optimizer(
+        optimizer = build_optimizer(
             self.model, args.optimizer, args.bf16, args.weight_decay, args.copy_learning_rate, **adamw
         )
+        for group in optimizer.param_groups:  # the old rows of those tables must stay as they are
+            if not set(self.adapter_tables).isdisjoint(group["params"]):
+                group["weight_decay"] = 0.0
+        return optimizer
 
     def create_optimizer(self, model: object = None) -> torch.optim.Optimizer:
         if self.optimizer is None and self.optimizer_cls_and_kwargs is None:

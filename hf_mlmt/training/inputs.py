@@ -1,5 +1,7 @@
 """What the trainer is given, as token ids: a split of a corpus, or a `Dataset` of text or of ids."""
 
+import logging
+import math
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
@@ -17,13 +19,17 @@ from hf_mlmt.data.noise import Noise, find_noise, without_noise
 from hf_mlmt.data.split import Split
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.config import MlmtConfig
+from hf_mlmt.model.decoding import SPARE_TOKENS, USUAL_LENGTH_RATIO
 from hf_mlmt.model.languages import Marks
 from hf_mlmt.model.routing import named_targets
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.storage.digests import digest
 
+log = logging.getLogger(__name__)
+
 UNKNOWN_LANGUAGE = "und"
-MOST_UNKNOWN, CHECKED_SENTENCES = 0.01, 200  # the share of a target's pieces that may be <unk>
+MOST_UNKNOWN = 0.01  # the share of a target's pieces that may be <unk>
+USUAL_PAIRS, RATIO_MARGIN = 0.99, 1.5  # the length limit leaves so much more room than that share of the pairs needs
 
 
 @dataclass(frozen=True)
@@ -66,15 +72,30 @@ def prepare(
     return Inputs(encoded, split.fingerprint(), split, np.argsort(numbers, kind="stable").tolist(), noise)
 
 
-def refuse_unwritable(inputs: Inputs, checkpoint: Checkpoint) -> None:
-    """Refuse to teach a model targets that its vocabulary cannot write."""
+def without_unwritable(inputs: Inputs, checkpoint: Checkpoint) -> Inputs:
+    """Drop the pairs with an `<unk>` in their labels, which a model would learn to write. Many are an error."""
+    advice = "Open the model with hf_mlmt.load_model(MODEL, corpus), which adds what is missing."
+    bitexts = []
     for bitext in inputs.bitexts:
-        ids = [one for row in range(min(len(bitext), CHECKED_SENTENCES)) for one in bitext.example(row).target]
-        if (share := ids.count(checkpoint.tokenizer.unk_token_id) / len(ids)) > MOST_UNKNOWN:
+        counts = bitext.counts_in_targets(checkpoint.tokenizer.unk_token_id)
+        if (share := counts.sum() / bitext.target_lengths.sum()) > MOST_UNKNOWN or counts.all():
             raise UserError(
-                f"The vocabulary cannot write {bitext.pair.tgt}: {share:.0%} of its pieces are unknown. Open the model "
-                "with hf_mlmt.load_model(MODEL, corpus), which adds what is missing."
+                f"The vocabulary cannot write {bitext.pair.tgt}: {share:.0%} of its pieces are unknown. {advice}"
             )
+        if dropped := np.count_nonzero(counts):
+            log.warning(f"{bitext.pair} train: dropped {dropped} that the vocabulary cannot write. {advice}")
+        bitexts.append(bitext.only(counts == 0) if dropped else bitext)
+    return replace(inputs, bitexts=bitexts)
+
+
+def length_ratio(train: Inputs, config: MlmtConfig) -> float | None:
+    """Return the model's ratio for the length limit, raised if some targets are cut into far more pieces than usual."""
+    needed = [
+        np.quantile((bitext.target_lengths.astype(int) - SPARE_TOKENS) / bitext.source_lengths, USUAL_PAIRS)
+        for bitext in train.bitexts
+    ]
+    ratio = math.ceil(RATIO_MARGIN * max(needed, default=0))
+    return ratio if ratio > (config.length_ratio or USUAL_LENGTH_RATIO) else config.length_ratio
 
 
 def _from_text(dataset: Dataset, config: MlmtConfig) -> Split:

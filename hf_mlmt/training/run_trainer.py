@@ -22,6 +22,7 @@ from hf_mlmt.storage.digests import digest
 from hf_mlmt.storage.run_folder import SENTENCES
 from hf_mlmt.storage.versions import read_json, write_json
 from hf_mlmt.training import resume_points
+from hf_mlmt.training.adapter import save_adapter
 from hf_mlmt.training.average import WeightAverage
 from hf_mlmt.training.batch_trainer import BatchTrainer, Data
 from hf_mlmt.training.defaults import PLAIN_TRAINING
@@ -218,7 +219,8 @@ class RunTrainer(BatchTrainer):
         if not (self.args.tuning_sentences and self._dev_set):
             return
         self.search = choose_search(self.checkpoint, self._dev_sample(self.args.tuning_sentences), self.accelerator)
-        self.network.generation_config.update(**self.search)
+        if self.search:
+            self.network.generation_config.tuned_search = self.search
         if self.search and self.args.should_save and not self.has_adapter:
             store_search(self.search, Path(self.args.output_dir))
         self.accelerator.wait_for_everyone()
@@ -298,7 +300,7 @@ class RunTrainer(BatchTrainer):
         self._mark_untrained(step)
         with atomic_files(out, last="config.json") as folder:
             if self.has_adapter:
-                self.model.save_pretrained(folder)
+                save_adapter(self.model, self.adapter_tables, folder)
                 self.processing_class.save_pretrained(folder)
             else:
                 write_model(Checkpoint(self.model, self.processing_class), folder)

@@ -1,7 +1,7 @@
 """The settings of the beam search that suit a trained model, chosen on dev.
 
 A weak model ends its translations too early, or repeats itself. A length penalty alone would reward the repeating, so
-the larger penalties are tried only together with a ban on it.
+the larger penalties are tried only together with a second search for the translations that loop.
 """
 
 from functools import partial
@@ -15,10 +15,11 @@ from transformers import GenerationConfig
 from transformers.utils import GENERATION_CONFIG_NAME
 
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
+from hf_mlmt.model.tuned_search import TUNED_SEARCH
 from hf_mlmt.storage.atomic import atomic_files
 from hf_mlmt.training.validation import DevSet, dev_translation_scores
 
-Search = dict[str, Any]  # settings of a `GenerationConfig`
+Search = dict[str, Any]  # as `model.tuned_search` takes it
 PLAIN_SEARCH: Search = {"length_penalty": 1.0, "no_repeat_ngram_size": 0}
 CANDIDATES: list[Search] = [
     {"length_penalty": penalty, "no_repeat_ngram_size": size}
@@ -35,22 +36,21 @@ def translation_quality(checkpoint: Checkpoint, dev: DevSet, accelerator: Accele
 
 def choose_search(checkpoint: Checkpoint, dev: DevSet, accelerator: Accelerator) -> Search:
     """Return the settings with the best quality, or none if the model has some that its user gave it."""
-    stored = {name: getattr(checkpoint.model.generation_config, name) for name in PLAIN_SEARCH}
-    own = PLAIN_SEARCH | {name: value for name, value in stored.items() if value is not None}
-    if own not in (PLAIN_SEARCH, *CANDIDATES):
+    if any(getattr(checkpoint.model.generation_config, name) is not None for name in PLAIN_SEARCH):
         return {}
     quality = partial(translation_quality, checkpoint, dev, accelerator)
     chosen, best = PLAIN_SEARCH, -inf
     for search in CANDIDATES:
-        if (found := quality(**search)) <= best:
+        if (found := quality(tuned_search=search)) <= best:
             break
         chosen, best = search, found
-    return chosen if best >= quality(**PLAIN_SEARCH) + LEAST_GAIN else PLAIN_SEARCH
+    return chosen if best >= quality(tuned_search=PLAIN_SEARCH) + LEAST_GAIN else PLAIN_SEARCH
 
 
 def store_search(search: Search, folder: Path) -> None:
     """Put the settings into a saved model's `generation_config.json`, from where every engine takes them."""
     config = GenerationConfig.from_pretrained(folder)
-    config.update(**search)
+    setattr(config, TUNED_SEARCH, search)
+    config._from_model_config = False  # or Transformers would not read the entry
     with atomic_files(folder, last=GENERATION_CONFIG_NAME) as staging:
         config.save_pretrained(staging)

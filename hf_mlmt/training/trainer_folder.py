@@ -31,6 +31,9 @@ _DESCRIPTIVE = (
     "untrained_targets",
     "untrained_pieces",
     "language_spellings",
+    "trained_pairs",
+    "length_ratio",
+    "plain_punctuation",
     "format_version",
     "use_cache",
 )  # of the model's config

@@ -16,7 +16,7 @@ from hf_mlmt.errors import UserError
 from hf_mlmt.evaluation.metric import none_if_tokenized, score
 from hf_mlmt.model.decoding import Source, decode
 from hf_mlmt.model.modeling import MlmtForConditionalGeneration
-from hf_mlmt.model.text import decode_texts
+from hf_mlmt.model.text.ids import decode_texts
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.training.arguments import MlmtTrainingArguments
 

@@ -3,12 +3,12 @@
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from transformers import AutoTokenizer, PreTrainedTokenizerBase
 
-from hf_mlmt.checkpoints.checkpoint import record_spellings
+from hf_mlmt.checkpoints.checkpoint import complete_config
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.decoding import (
@@ -20,6 +20,8 @@ from hf_mlmt.model.decoding import (
 )
 from hf_mlmt.model.engine import Engine
 from hf_mlmt.model.search import Hypothesis
+from hf_mlmt.model.tuned_search import tuned_settings, without_loops
+from hf_mlmt.storage.migrations import search_changes
 from hf_mlmt.storage.versions import read_json
 from hf_mlmt.translation.ctranslate2_device import device_options
 from hf_mlmt.translation.ctranslate2_format import MARKER, source_pieces
@@ -35,14 +37,23 @@ if TYPE_CHECKING:
     from ctranslate2 import AsyncTranslationResult, Translator
 
 
+class _Search(NamedTuple):
+    translator: "Translator"
+    prompt: list[str]  # that every translation begins with
+    beams: int
+    alternatives: int
+    ban: int  # the size of the n-grams that must not be repeated, or 0
+
+
 class Exported:
     def __init__(self, folder: Path) -> None:
         self.folder, self.facts = folder, read_json(folder / MARKER)
         if self.facts["checkpoint"] is None:
             raise UserError(f"The export in {folder} was cut short. Run mlmt export again.")
         self.config = MlmtConfig.from_dict(self.facts["config"])
-        record_spellings(self.config)
         self.tokenizer: PreTrainedTokenizerBase = AutoTokenizer.from_pretrained(folder, config=self.config)
+        complete_config(self.config, self.tokenizer)
+        self.facts |= search_changes(self.facts, self.config.family is not None)
         self.pieces = source_pieces(self.config, self.tokenizer)
         self._ids = {piece: number for number, piece in enumerate(self.pieces)}
         self._translators: dict[str, Translator] = {}
@@ -54,25 +65,28 @@ class Exported:
         if self.config.names_target_in_decoder:
             first = (self.config.language_tags or {})[str(language)]
         translator, prompt = self._translator(language), [] if first is None else [self.pieces[first]]
-        decode = partial(self._decode, translator, prompt, beams, alternatives)
-        return Engine(self.config, self.tokenizer, decode, partial(self._attention, translator))
+        search = _Search(translator, prompt, beams, alternatives, self.facts.get("no_repeat_ngram_size") or 0)
+        return Engine(self.config, self.tokenizer, partial(self._decode, search), partial(self._attention, translator))
 
-    def _decode(
-        self, translator: "Translator", prompt: list[str], beams: int, alternatives: int, sources: list[Source]
-    ) -> list[list[Hypothesis]]:
+    def _decode(self, search: _Search, sources: list[Source]) -> list[list[Hypothesis]]:
+        found = self._decode_once(search, sources)
+        if not (ban := tuned_settings(self.facts)[1]):
+            return found
+
+        def with_ban(positions: list[int]) -> list[list[Hypothesis]]:
+            return self._decode_once(search._replace(ban=ban), [sources[position] for position in positions])
+
+        return without_loops(found, [source.ids for source in sources], with_ban)
+
+    def _decode_once(self, search: _Search, sources: list[Source]) -> list[list[Hypothesis]]:
+        beams, alternatives = search.beams, search.alternatives
         limits = [length_limit(self.config, len(source.ids)) - 1 for source in sources]
         texts = [[self.pieces[piece] for piece in source.ids] for source in sources]
         results: dict[int, list[Ended]] = {}
         waiting = list(range(len(sources)))
         for patience in PATIENCES if beams > 1 else [1]:
-            found = self._search(translator, prompt, beams, patience, [(texts[i], limits[i]) for i in waiting])
-            results |= dict(
-                zip(
-                    waiting,
-                    self._as_generate(translator, prompt, beams, [texts[i] for i in waiting], found),
-                    strict=True,
-                )
-            )
+            found = self._search(search, patience, [(texts[i], limits[i]) for i in waiting])
+            results.update(zip(waiting, self._as_generate(search, [texts[i] for i in waiting], found), strict=True))
             # One that `generate` would have ended sooner has had all the search that it needs.
             whole = (i for i, ended in zip(waiting, found, strict=True) if len(results[i]) == len(ended))
             waiting = [i for i in whole if len(results[i][0].pieces) < limits[i] and may_have_stopped_early(results[i])]
@@ -84,15 +98,9 @@ class Exported:
             )
         return outputs
 
-    def _as_generate(
-        self,
-        translator: "Translator",
-        prompt: list[str],
-        beams: int,
-        sources: list[list[str]],
-        found: list[list[Ended]],
-    ) -> list[list[Ended]]:
+    def _as_generate(self, search: _Search, sources: list[list[str]], found: list[list[Ended]]) -> list[list[Ended]]:
         """Leave out the hypotheses that ended after `generate` would have stopped."""
+        translator, prompt, beams = search.translator, search.prompt, search.beams
         late = [doubtful(ended, beams) for ended in found]
         repeated = [source for source, own in zip(sources, late, strict=True) for _ in own]
         targets = [one.pieces for own in late for one in own]
@@ -103,7 +111,8 @@ class Exported:
 
     @property
     def _length_penalty(self) -> float:
-        return 1.0 if self.facts["length_penalty"] is None else self.facts["length_penalty"]
+        choices = self.facts["length_penalty"], tuned_settings(self.facts)[0], 1.0
+        return next(penalty for penalty in choices if penalty is not None)
 
     def _attention(
         self, translator: "Translator", sources: list[Source], labels: list[list[int]]
@@ -123,10 +132,9 @@ class Exported:
         )
         return [torch.tensor(result.attention[0] or [[0.0]]) for result in results]
 
-    def _search(
-        self, translator: "Translator", prompt: list[str], beams: int, patience: int, rows: list[tuple[list[str], int]]
-    ) -> list[list[Ended]]:
+    def _search(self, search: _Search, patience: int, rows: list[tuple[list[str], int]]) -> list[list[Ended]]:
         """Each row is a source with the limit of its translation's length."""
+        translator, prompt, beams = search.translator, search.prompt, search.beams
         budget = (CPU_BATCH_TOKENS if translator.device == "cpu" else GPU_BATCH_TOKENS) // beams
         pending: dict[int, AsyncTranslationResult] = {}
         shortest = max(0, (self.facts.get("min_length") or 0) - 1)  # Transformers counts the decoder's first token
@@ -143,7 +151,7 @@ class Exported:
                 return_scores=True,
                 max_input_length=0,  # or it would cut a long one
                 min_decoding_length=min(shortest, *limits),
-                no_repeat_ngram_size=self.facts.get("no_repeat_ngram_size") or 0,
+                no_repeat_ngram_size=search.ban,
                 max_decoding_length=max(limits),
                 asynchronous=True,
             )

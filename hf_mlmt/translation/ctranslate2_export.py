@@ -28,6 +28,7 @@ _NO_PART_OF_THE_MODEL = (
     "architectures",
     "dtype",
 )
+_LEFT_OUT_IF_UNSET = ("plain_punctuation", "length_ratio", "trained_pairs", "before_tag")  # as in earlier exports
 
 
 def export_ctranslate2(checkpoint: Checkpoint, out: Path, quantization: str) -> Exported:
@@ -79,7 +80,9 @@ def _fingerprint_in_version_1(checkpoint: Checkpoint, stored_config: dict[str, o
 
 
 def _settings(config: MlmtConfig) -> dict[str, object]:
-    return {name: value for name, value in config.to_diff_dict().items() if name not in _NO_PART_OF_THE_MODEL}
+    settings = config.to_diff_dict()
+    left_out = {*_NO_PART_OF_THE_MODEL, *(name for name in _LEFT_OUT_IF_UNSET if settings.get(name) is None)}
+    return {name: value for name, value in settings.items() if name not in left_out}
 
 
 def _text_settings(checkpoint: Checkpoint) -> tuple[object, object]:

@@ -18,6 +18,7 @@ from hf_mlmt.model.modeling import MlmtForConditionalGeneration
 from hf_mlmt.model.positions import LEARNED_OFFSET, ROTARY_BASE
 from hf_mlmt.model.routed import Routed
 from hf_mlmt.model.stacks import Decoder, Encoder, fixed_positions
+from hf_mlmt.model.tuned_search import TUNED_SEARCH
 from hf_mlmt.storage.versions import write_json
 
 if TYPE_CHECKING:
@@ -63,6 +64,7 @@ def write_export(checkpoint: Checkpoint, folder: Path, quantization: str, finger
         "quantization": quantization,
         "models": {f"group-{group + 1}": list(languages) for group, languages in enumerate(groups)},
         **{name: getattr(model.generation_config, name) for name in _GENERATION},
+        TUNED_SEARCH: getattr(model.generation_config, TUNED_SEARCH, {}),
         "config": config.to_diff_dict(),
     }
     write_json(folder / MARKER, facts)

@@ -1,72 +1,95 @@
-"""Reading and writing SRT and WebVTT files. Only the text of the cues changes."""
+"""Reading and writing SRT and WebVTT files. Only the text of the cues changes.
+
+The libraries for these formats write the times anew, so a file is kept as its lines.
+"""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
-
-import srt
-import webvtt
 
 from hf_mlmt.data.lines import read_lines
 from hf_mlmt.errors import UserError
 from hf_mlmt.translation.cues import Cue
 
-_TIMES = re.compile(r"\d:\d\d[,.:]\d.*\d:\d\d[,.:]\d")
+_TIME = r"(?:(\d+):)?(\d+):(\d+)(?:[,.:](\d+))?"
+TIMING = re.compile(rf"\s*{_TIME}\s*-[ -]? *>\s*{_TIME}(?:\s.*)?")
+_DAMAGED_TIMING = re.compile(r"\s*\d+:\d\d[\d:,.]*\s*(?:\S{1,3}\s*\d+:\d\d[\d:,.]*\s*$|-->)|.*-->\s*\d+:\d\d")
+_OTHER_BLOCKS = ("WEBVTT", "NOTE", "STYLE", "REGION")
 
 
 @dataclass(frozen=True)
 class Subtitles:
+    lines: list[str]
     cues: list[Cue]
-    with_lines: Callable[[Iterable[list[str]]], str]  # gives the file with other lines in each cue
+    is_webvtt: bool
+
+    def with_lines(self, translated: Iterable[list[str]]) -> Iterator[str]:
+        """Yield the file's lines, with other text in each cue."""
+        done = 0
+        for cue, lines in zip(self.cues, translated, strict=True):
+            first = cue.line_number - 1
+            yield from self.lines[done:first]
+            yield from (line.replace("-->", "--&gt;") if self.is_webvtt else line for line in lines)
+            done = first + len(cue.lines)
+        yield from self.lines[done:]
 
 
 def read_subtitles(path: Path, encoding: str | None) -> Subtitles:
     """Read a file in the format that its suffix names."""
     with path.open("rb") as stream:
-        lines = [line.rstrip() for line in read_lines(stream, str(path), encoding, "--encoding ")]
-    return (_read_srt if path.suffix.lower() == ".srt" else _read_vtt)(path, "\n".join([*lines, ""]))
+        lines = list(read_lines(stream, str(path), encoding, "--encoding "))
+    is_webvtt = path.suffix.lower() == ".vtt"
+    if is_webvtt and not next(filter(str.strip, lines), "").lstrip().startswith("WEBVTT"):
+        raise UserError(f"{path} does not begin with WEBVTT, as a WebVTT file must.")
+    timings = {index: found for index, line in enumerate(lines) if (found := TIMING.fullmatch(line))}
+    starts = [_cue_start(lines, timing, is_webvtt) for timing in timings]
+    _check_outside_cues(path, lines, range(starts[0] if starts else len(lines)), is_webvtt)
+    cues = []
+    for (timing, times), next_start in zip(timings.items(), [*starts[1:], len(lines)], strict=False):
+        text = _text_lines(path, lines, range(timing + 1, next_start), is_webvtt)
+        _check_outside_cues(path, lines, range(text.stop, next_start), is_webvtt)
+        start, end = _seconds(times.groups()[:4]), _seconds(times.groups()[4:])
+        cues.append(Cue(start, end, lines[text.start : text.stop], text.start + 1))
+    return Subtitles(lines, cues, is_webvtt)
 
 
-def _read_srt(path: Path, text: str) -> Subtitles:
-    try:
-        items = list(srt.parse(text))
-    except srt.SRTParseError as error:
-        raise _no_cue(path, text, error.unmatched_content) from None
-    # The library takes a cue with damaged times for more text of the one before.
-    if damaged := next((line for item in items for line in item.content.split("\n") if _TIMES.search(line)), None):
-        raise _no_cue(path, text, damaged)
-
-    def with_lines(translated: Iterable[list[str]]) -> str:
-        for number, (item, lines) in enumerate(zip(items, translated, strict=True), 1):
-            item.content, item.index = "\n".join(lines), number if item.index is None else item.index
-        return srt.compose(items, reindex=False)
-
-    cues = [Cue(item.start.total_seconds(), item.end.total_seconds(), item.content.splitlines()) for item in items]
-    return Subtitles(cues, with_lines)
+def _cue_start(lines: Sequence[str], timing: int, is_webvtt: bool) -> int:
+    """Return the line of a cue's number or name, or else that of its times."""
+    before, above = (lines[index].strip() if index >= 0 else "" for index in (timing - 1, timing - 2))
+    is_name = is_webvtt and before and not above and not TIMING.fullmatch(before) and not before.startswith("WEBVTT")
+    return timing - 1 if is_name or before.isdecimal() else timing
 
 
-def _read_vtt(path: Path, text: str) -> Subtitles:
-    try:
-        track = webvtt.from_string(text.lstrip())
-    except webvtt.errors.MalformedFileError:
-        raise UserError(f"{path} does not begin with WEBVTT, as a WebVTT file must.") from None
-    except webvtt.errors.MalformedCaptionError as error:
-        raise UserError(f"{path} has a cue that cannot be read: {error}.") from None
-    # The library passes over what it cannot read, which would then be missing from the translation.
-    for block in re.split(r"\n\n+", text.strip())[1:]:
-        if not block.startswith(("NOTE", "STYLE", "REGION")) and not webvtt.from_string(f"WEBVTT\n\n{block}").captions:
-            raise _no_cue(path, text, block)
-
-    def with_lines(translated: Iterable[list[str]]) -> str:
-        for caption, lines in zip(track.captions, translated, strict=True):
-            caption.lines = [line.replace("-->", "--&gt;") for line in lines]
-        return track.content
-
-    return Subtitles([Cue(one.start_in_seconds, one.end_in_seconds, one.lines) for one in track.captions], with_lines)
+def _text_lines(path: Path, lines: Sequence[str], after_times: range, is_webvtt: bool) -> range:
+    """Return the lines of a cue's text. In SRT, it may go on after a blank line."""
+    filled = [index for index in after_times if lines[index].strip()]
+    # Rolling captions begin with a line of one space, which does not end the cue as an empty line would.
+    if not filled or (is_webvtt and filled[0] > after_times.start + bool(lines[after_times.start])):
+        return range(after_times.start, after_times.start)
+    for previous, index in pairwise([after_times.start - 1, *filled]):
+        follows_blank = index > previous + 1
+        if follows_blank and is_webvtt and index > filled[0]:
+            return range(filled[0], previous + 1)
+        if (follows_blank and lines[index].strip().isdecimal()) or _DAMAGED_TIMING.match(lines[index]):
+            raise _no_cue(path, index, is_webvtt)
+    return range(filled[0], filled[-1] + 1)
 
 
-def _no_cue(path: Path, text: str, part: str) -> UserError:
-    line = text.count("\n", 0, text.index(part.strip())) + 1
-    example = "00:01:02,500 --> 00:01:04,000" if path.suffix.lower() == ".srt" else "00:01:02.500 --> 00:01:04.000"
-    return UserError(f"{path}, line {line} is not part of a cue with times such as {example}.")
+def _check_outside_cues(path: Path, lines: Sequence[str], outside: range, is_webvtt: bool) -> None:
+    """Text that is in no cue would be missing from the translation."""
+    for index in outside:
+        begins_block = lines[index].strip() and (index == outside.start or not lines[index - 1].strip())
+        if begins_block and not (is_webvtt and lines[index].lstrip().startswith(_OTHER_BLOCKS)):
+            raise _no_cue(path, index, is_webvtt)
+
+
+def _seconds(fields: Sequence[str | None]) -> float:
+    hours, minutes, seconds, fraction = (field or "0" for field in fields)
+    return 3600 * int(hours) + 60 * int(minutes) + float(f"{seconds}.{fraction}")
+
+
+def _no_cue(path: Path, index: int, is_webvtt: bool) -> UserError:
+    example = "00:01:02.500 --> 00:01:04.000" if is_webvtt else "00:01:02,500 --> 00:01:04,000"
+    return UserError(f"{path}, line {index + 1} is not part of a cue with times such as {example}.")

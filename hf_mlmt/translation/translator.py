@@ -18,8 +18,9 @@ from hf_mlmt.model.decoding import Source, decode
 from hf_mlmt.model.engine import Engine, attention_of
 from hf_mlmt.model.gnmt import GnmtConfig
 from hf_mlmt.model.modeling import HEAD_MASKS
-from hf_mlmt.model.sentences import Segment
-from hf_mlmt.model.text import encode_texts
+from hf_mlmt.model.text.faults import Place
+from hf_mlmt.model.text.segments import Segment
+from hf_mlmt.model.text.ids import encode_texts
 from hf_mlmt.settings.pairs import Pair
 
 KINDS = ("encoder", "decoder_self", "cross")  # of attention
@@ -33,16 +34,16 @@ def head_masks(gates: Gates | None) -> dict[str, Tensor]:
 
 def segments_of(pair: Pair, texts: Sequence[str]) -> list[Segment]:
     """Return a pair's source sentences as an engine takes them."""
-    return [Segment(text, pair.tgt, f"Sentence {number} of {pair}", pair.src) for number, text in enumerate(texts, 1)]
+    return [Segment(text, pair.tgt, Place(f"{pair}, sentence", n), pair.src) for n, text in enumerate(texts, 1)]
 
 
 @dataclass(frozen=True)
 class _WithPrefix(Engine):
     template: str = ""
 
-    def sources(self, segments: Sequence[Segment]) -> list[Source]:
+    def _with_marks(self, segments: Sequence[Segment], rows: Sequence[list[int]]) -> list[Source]:
         texts = [prefix_text(self.template, Pair(str(one.source), str(one.language))) + one.text for one in segments]
-        sources = super().sources([one._replace(text=text) for one, text in zip(segments, texts, strict=True)])
+        sources = super()._with_marks(segments, self._encoded(texts))
         if self.config.names_target_in_decoder or not texts:
             return sources
         # The text takes the place of the model's own tag or prefix.

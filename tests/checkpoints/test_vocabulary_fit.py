@@ -9,7 +9,7 @@ from transformers import AutoTokenizer
 from hf_mlmt import load_corpus, load_model
 from hf_mlmt.checkpoints import vocabulary
 from hf_mlmt.checkpoints.pieces import vocabulary_of
-from hf_mlmt.model.text import decode_texts, encode_texts
+from hf_mlmt.model.text.ids import decode_texts, encode_texts
 from tests import families, toy
 from tests.opus import write_opus
 

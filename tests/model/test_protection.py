@@ -10,11 +10,11 @@ from lxml import etree
 from transformers import ByT5Tokenizer
 
 from hf_mlmt import MlmtConfig, pipeline
-from hf_mlmt.model.capitals import in_capitals, in_usual_case
+from hf_mlmt.model.text.capitals import in_capitals, in_usual_case
 from hf_mlmt.model.engine import Engine
 from hf_mlmt.model.search import Hypothesis
 from hf_mlmt.model.sentences import Segment, by_sentence
-from hf_mlmt.model.spans import long_numbers
+from hf_mlmt.model.text.parts import long_numbers
 
 BYTES = ByT5Tokenizer()
 VALUES = [

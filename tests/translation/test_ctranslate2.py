@@ -8,8 +8,8 @@ from transformers import AutoTokenizer
 
 from hf_mlmt import pipeline, specialize
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
-from hf_mlmt.model.engine import LengthWarning
-from hf_mlmt.model.sentences import Segment
+from hf_mlmt.model.text.faults import TranslationWarning
+from hf_mlmt.model.text.segments import Segment
 from hf_mlmt.translation import ctranslate2_device
 from hf_mlmt.translation.ctranslate2_engine import Exported
 from hf_mlmt.translation.ctranslate2_format import write_export
@@ -86,9 +86,9 @@ def test_a_translation_that_never_ends_stops_where_the_torch_engines_does(traine
     model, tokenizer = random_with(trained, "key_query")
     write_export(Checkpoint(model, tokenizer), tmp_path, "float32", "fingerprint")
     texts = ["two", "two six one"]
-    with pytest.warns(LengthWarning, match="2 of 2"):
+    with pytest.warns(TranslationWarning, match="2 of 2"):
         expected = pipeline(model=model, tokenizer=tokenizer)(texts, tgt_lang="nl", num_beams=1)
-    with pytest.warns(LengthWarning, match="2 of 2"):
+    with pytest.warns(TranslationWarning, match="2 of 2"):
         found = translated(tmp_path, texts, "nl", 1)
     assert found == [result["translation_text"] for result in expected]
 

@@ -1,10 +1,10 @@
-"""T5, Flan-T5 and ByT5, which are told a pair by a sentence before the source."""
+"""T5, Flan-T5 and ByT5, which are told a pair by a sentence before the source, and MADLAD-400, which takes a tag."""
 
 import re
 
 from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 
-from hf_mlmt.checkpoints.families.family import Family, Values, same
+from hf_mlmt.checkpoints.families.family import Family, Values, language_tokens, same
 from hf_mlmt.checkpoints.prefixes import DEFAULT_TEMPLATE, prefix_ids
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.settings.pairs import parse_language
@@ -13,18 +13,29 @@ LONGEST = 4096  # relative positions have no limit of their own, but memory has
 
 
 def _read(config: PreTrainedConfig, tokenizer: PreTrainedTokenizerBase) -> Values:
-    tasks = getattr(config, "task_specific_params", None) or {}
-    named = {name: re.fullmatch("translation_(.+)_to_(.+)", name) for name in tasks if "prefix" in tasks[name]}
-    texts = {
-        ":".join(map(parse_language, found.groups())): tasks[name]["prefix"] for name, found in named.items() if found
-    }
+    start = getattr(config, "decoder_start_token_id", None)
     return {
         "activation_function": config.dense_act_fn,
         "gated_ffn": config.is_gated_act,
         "scale_output": getattr(config, "scale_decoder_outputs", False),
         "max_position_embeddings": LONGEST,
         "bos_token_id": None,
-        "decoder_start_token_id": getattr(config, "decoder_start_token_id", None) or config.pad_token_id,
+        "decoder_start_token_id": config.pad_token_id if start is None else start,
+        **_languages(config, tokenizer),
+    }
+
+
+def _languages(config: PreTrainedConfig, tokenizer: PreTrainedTokenizerBase) -> Values:
+    tasks = getattr(config, "task_specific_params", None) or {}
+    named = {name: re.fullmatch("translation_(.+)_to_(.+)", name) for name in tasks if "prefix" in tasks[name]}
+    texts = {
+        ":".join(map(parse_language, found.groups())): tasks[name]["prefix"] for name, found in named.items() if found
+    }
+    if not texts and (tags := language_tokens(tokenizer, "<2([a-z]{2,3}(?:[-_][A-Za-z0-9]+)*)>")):
+        # The tag is cut as a word is, so the piece for a space comes before it.
+        *before_tag, _ = prefix_ids(tokenizer, tokenizer.convert_ids_to_tokens(min(tags.values())))
+        return {"naming": "tag", "language_tags": tags, "before_tag": before_tag or None}
+    return {
         "naming": "prefix",
         "prefix_template": DEFAULT_TEMPLATE,
         "prefixes": {pair: prefix_ids(tokenizer, text) for pair, text in texts.items()},
@@ -52,7 +63,7 @@ def _write(config: MlmtConfig, tokenizer: PreTrainedTokenizerBase, language: str
 
 FAMILY = Family(
     model_type="t5",
-    names="T5, Flan-T5, ByT5",
+    names="T5, Flan-T5, ByT5, MADLAD-400",
     fixed={"positions": "relative", "norm": "rms"}
     | dict.fromkeys(["ffn_bias", "output_bias", "scale_embedding", "scale_attention"], False),
     fields=same("vocab_size", "d_model", "pad_token_id", "eos_token_id")
@@ -82,4 +93,5 @@ FAMILY = Family(
     },
     read=_read,
     write=_write,
+    new_token="<2{code}>",
 )

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from transformers import PreTrainedTokenizerBase
 
-from .config import MlmtConfig
+from ..config import MlmtConfig
+from .punctuation import with_plain_punctuation
 
 
 def encode_texts(
@@ -13,6 +14,7 @@ def encode_texts(
     """Return each sentence's ids with its end, whatever languages the tokenizer is set to."""
     if not texts:
         return []
+    texts = texts if are_targets else [as_source(config, text) for text in texts]
     # MarianTokenizer would take a leading `>>de<<` for a tag, but not after a space.
     texts = [f" {text}" if text.startswith(">>") else text for text in texts]
     options = {"return_attention_mask": False, "verbose": False}
@@ -21,6 +23,16 @@ def encode_texts(
             [*ids, config.eos_token_id] for ids in tokenizer(texts, add_special_tokens=False, **options)["input_ids"]
         ]
     return tokenizer(**{"text_target" if are_targets else "text": texts}, **options)["input_ids"]
+
+
+def as_source(config: MlmtConfig, text: str) -> str:
+    """Return a text in the form that the model's sources had."""
+    return with_plain_punctuation(text) if config.plain_punctuation else text
+
+
+def has_two_sides(tokenizer: PreTrainedTokenizerBase, config: MlmtConfig) -> bool:
+    """Return whether a text gets other ids as a source than as a target."""
+    return hasattr(tokenizer, "spm_target") or bool(config.plain_punctuation)
 
 
 def decode_texts(tokenizer: PreTrainedTokenizerBase, config: MlmtConfig, outputs: Sequence[Sequence[int]]) -> list[str]:

@@ -1,0 +1,73 @@
+"""Refusing a file with a structure that translating it line by line would break."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from hf_mlmt.errors import UserError
+from hf_mlmt.translation.subtitles import TIMING
+
+FIRST_LINES = 20  # in which a format shows itself
+
+_SUFFIXES = {
+    "Markdown": "md markdown mdx rmd qmd",
+    "HTML": "html htm xhtml",
+    "XML": "xml resx dita svg tmx tbx ttml dfxp usx",
+    "gettext": "po pot mo",
+    "XLIFF": "xlf xliff sdlxliff mqxliff",
+    "CSV": "csv",
+    "TSV": "tsv",
+    "JSON": "json jsonl arb ipynb xcstrings",
+    "YAML": "yaml yml",
+    "settings or strings": "ini toml properties strings stringsdict ftl",
+    "Word": "docx doc",
+    "Excel": "xlsx xls xlsm",
+    "PowerPoint": "pptx ppt",
+    "OpenDocument": "odt ods odp",
+    "PDF": "pdf",
+    "RTF": "rtf",
+    "EPUB": "epub",
+    "ASS": "ass ssa",
+    "SubViewer or SAMI": "sbv sub smi",
+    "USFM": "usfm sfm",
+    "LaTeX": "tex",
+    "reStructuredText or AsciiDoc": "rst adoc",
+    "compressed": "gz bz2 xz zst zip tar parquet",
+}
+_FORMATS = {f".{suffix}": name for name, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
+# For a file under another name, and for standard input.
+_BEGINNINGS = {
+    "HTML": r"(?i)\A\s*<(?:!doctype html|html[ >])",
+    "XLIFF": r"\A\s*(?:<\?xml.*\s*)?<xliff",
+    "XML": r"\A\s*<\?xml ",
+    "gettext": r'(?m)^msgid ".*"\n(?:".*"\n)*msgstr "',
+    "JSON": r'\A\s*(?:\[\s*)?\{\s*"[^"\n]*"\s*:',
+    "ASS": r"\A\s*\[(?:Script Info|Events)\]",
+    "USFM": r"\A\s*\\(?:id [A-Z0-9]{3}|c \d)",
+    "RTF": r"\A\{\\rtf",
+    "LaTeX": r"(?m)^\\documentclass",
+}
+_SUBTITLES = rf"\A\s*(?:WEBVTT\b|\d+\s*\n{TIMING.pattern})"
+
+
+def refuse_by_suffix(file: Path) -> None:
+    """Refuse a file whose suffix names a format that is not read."""
+    if name := _FORMATS.get(file.suffix.lower()):
+        raise _not_read(str(file), name, " If it is plain text, give it the suffix .txt.")
+
+
+def refuse_by_content(name: str, lines: Sequence[str]) -> None:
+    """Refuse a text whose first lines show that it is not plain."""
+    beginning = "".join(f"{line[:1000]}\n" for line in lines[:FIRST_LINES])
+    if re.search(_SUBTITLES, beginning):
+        raise UserError(f"{name} holds subtitles. Name them in --input, as a file with the suffix .srt or .vtt.")
+    for format_name, pattern in _BEGINNINGS.items():
+        if re.search(pattern, beginning):
+            raise _not_read(name, format_name)
+
+
+def _not_read(name: str, format_name: str, advice: str = "") -> UserError:
+    return UserError(
+        f"{name} is in a structured format ({format_name}), which translating it as plain text would break. "
+        f"mlmt translate reads plain text, SRT and WebVTT.{advice}"
+    )
