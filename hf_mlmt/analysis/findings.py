@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations, product
+from typing import NamedTuple
 
 import numpy as np
 from scipy.cluster.hierarchy import leaves_list, linkage
@@ -99,6 +100,7 @@ class Findings:
     clusters: Clusters | None
     places: np.ndarray | None
     order: list[int]  # of the pairs, with like next to like
+    untrained: Sequence[Summary] = ()  # of a model of the same shape with random weights
 
     @property
     def pairs(self) -> list[Pair]:
@@ -118,6 +120,10 @@ class Findings:
         """Return the mean agreement within one scope and component."""
         return next((row for row in self.summaries if (row.scope, row.component) == (scope, component)), None)
 
+    def untrained_summary(self, scope: str, component: str) -> Summary | None:
+        """Return what an untrained model has in place of that, if it was measured."""
+        return next((row for row in self.untrained if (row.scope, row.component) == (scope, component)), None)
+
 
 def check_criteria(pairs: Sequence[Pair], criteria: Criteria) -> None:
     """Refuse criteria that these pairs cannot meet."""
@@ -129,24 +135,47 @@ def check_criteria(pairs: Sequence[Pair], criteria: Criteria) -> None:
         )
 
 
-def find(measurements: Mapping[Pair, Measurement], criteria: Criteria) -> Findings:
-    """Work out the agreement, the clusters and the related languages from the measurements."""
-    pairs, rng = list(measurements), np.random.RandomState(criteria.seed)
-    check_criteria(pairs, criteria)
-    directions = Directions.of(pairs)
-    measured = [measurement.scores() for measurement in measurements.values()]
-    drawn = [measurement.resampled(RESAMPLES, rng) for measurement in measurements.values()]
-    scores = {name: np.stack([flattened(each, name) for each in measured]) for name in COMPONENTS}
-    resampled = {name: np.stack([flattened(each, name) for each in drawn], axis=1) for name in COMPONENTS}
+class _Ranked(NamedTuple):
+    """Each component's head scores."""
 
+    scores: dict[str, np.ndarray]  # [pairs, heads]
+    resampled: dict[str, np.ndarray]  # [resamples, pairs, heads]
+
+    @staticmethod
+    def of(measurements: Mapping[Pair, Measurement], seed: int) -> "_Ranked":
+        rng = np.random.RandomState(seed)
+        measured = [measurement.scores() for measurement in measurements.values()]
+        drawn = [measurement.resampled(RESAMPLES, rng) for measurement in measurements.values()]
+        scores = {name: np.stack([flattened(each, name) for each in measured]) for name in COMPONENTS}
+        return _Ranked(
+            scores, {name: np.stack([flattened(each, name) for each in drawn], axis=1) for name in COMPONENTS}
+        )
+
+
+def mean_agreements(measurements: Mapping[Pair, Measurement], criteria: Criteria) -> list[Summary]:
+    """Return the summaries alone, without the search for clusters."""
+    return _agreements(_Ranked.of(measurements, criteria.seed), Directions.of(list(measurements)), criteria.top)[1]
+
+
+def _agreements(ranked: _Ranked, directions: Directions, top: int) -> tuple[dict[str, Agreement], list[Summary]]:
     agreement, summaries = {}, []
     for name in COMPONENTS:
-        matrix, again = spearman(scores[name]), spearman(resampled[name])
+        matrix, again = spearman(ranked.scores[name]), spearman(ranked.resampled[name])
         low, high = interval(matrix, again)
-        agreement[name] = Agreement(matrix, low, high, top_f1(scores[name], criteria.top))
+        agreement[name] = Agreement(matrix, low, high, top_f1(ranked.scores[name], top))
         summaries += [
             _summary(scope, name, cells, agreement[name], again) for scope, cells in directions.scopes().items()
         ]
+    return agreement, summaries
+
+
+def find(measurements: Mapping[Pair, Measurement], criteria: Criteria) -> Findings:
+    """Work out the agreement, the clusters and the related languages from the measurements."""
+    pairs = list(measurements)
+    check_criteria(pairs, criteria)
+    directions = Directions.of(pairs)
+    scores, resampled = ranked = _Ranked.of(measurements, criteria.seed)
+    agreement, summaries = _agreements(ranked, directions, criteria.top)
 
     decoder, out_of = agreement["decoder"].spearman, directions.out_of
     related = None

@@ -1,6 +1,6 @@
 """An analysis folder's files."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from hf_mlmt.analysis.agreement import COMPONENTS
-from hf_mlmt.analysis.findings import Criteria, Findings, find
+from hf_mlmt.analysis.findings import Criteria, Findings, Summary, find
 from hf_mlmt.analysis.importance import Scores
 from hf_mlmt.analysis.interference import Interference
 from hf_mlmt.analysis.measurement import Measurement, load_measurement, save_measurement
@@ -22,6 +22,7 @@ from hf_mlmt.storage.versions import read_json, write_json
 from hf_mlmt.translation.translator import KINDS
 
 MARKER, INTERFERENCE, PLAN = "analysis.json", "interference.json", "plan.yaml"
+UNTRAINED = "untrained.json"
 NOT_ASKED_FOR = "none was asked for"
 
 
@@ -37,6 +38,7 @@ class AnalysisScope:
     reliability_target: float
     groups: list[list[str]]  # of target languages that have modules of their own
     unshared: list[str]  # the kinds of attention in which those groups have different weights
+    unusable: str | None = None  # says so, if the model cannot yet translate most of the pairs
 
 
 @dataclass(frozen=True)
@@ -83,9 +85,19 @@ class AnalysisFolder:
         """Save a pair's measurement under its key."""
         save_measurement(measurement, key, self._pair_file(pair))
 
-    def findings(self) -> Findings:
-        """Work out the findings from what is stored."""
-        return find(self.measurements(), Criteria(**self._read(MARKER)["criteria"]))
+    def findings(self, criteria: Criteria | None = None) -> Findings:
+        """Work out the findings from what is stored, by default with the criteria that were asked for."""
+        found = find(self.measurements(), criteria or Criteria(**self._read(MARKER)["criteria"]))
+        return replace(found, untrained=self.untrained() or ())
+
+    def untrained(self) -> list[Summary] | None:
+        """Return an untrained model's agreements, if they were measured for these scores."""
+        stored = self._read(UNTRAINED) if (self.path / UNTRAINED).exists() else {}
+        return [Summary(**row) for row in stored["summaries"]] if stored.get("key") == self._untrained_key() else None
+
+    def store_untrained(self, summaries: list[Summary]) -> None:
+        """Save an untrained model's agreements."""
+        write_json(self.path / UNTRAINED, {"key": self._untrained_key(), "summaries": list(map(asdict, summaries))})
 
     def measurements(self) -> dict[Pair, Measurement]:
         """Return every pair's measurement, or refuse an unfinished analysis."""
@@ -163,6 +175,9 @@ class AnalysisFolder:
     def _scores_key(self) -> str:
         return digest(self._read(MARKER)["pairs"])
 
+    def _untrained_key(self) -> str:
+        return digest(self._scores_key(), self._read(MARKER)["criteria"]["top"])
+
     def _pair_file(self, pair: Pair) -> Path:
         return self.path / "pairs" / f"{pair.src}_{pair.tgt}.safetensors"
 
@@ -182,6 +197,7 @@ def _as_json(findings: Findings) -> dict[str, Any]:
         "recommended_groups": findings.recommended_groups,
         "clusters": clusters,
         "summaries": [asdict(summary) for summary in findings.summaries],
+        "untrained_summaries": [asdict(summary) for summary in findings.untrained],
         "related": findings.related and asdict(findings.related),
         "closest": {str(pair): asdict(selection) for pair, selection in findings.closest.items()},
     }

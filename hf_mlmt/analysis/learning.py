@@ -6,7 +6,7 @@ from typing import Any
 
 from hf_mlmt.analysis.report.svg import draw
 from hf_mlmt.settings.pairs import Pair
-from hf_mlmt.training.validation import scores_in
+from hf_mlmt.training.validation import FEWEST_DEV_SENTENCES, scores_in
 
 CURVES = "curves.svg"
 EARLY_BEST = 0.8  # a best dev score before this share of the run means that the rest of it did harm
@@ -22,12 +22,15 @@ class Learning:
     tokens_per_weight: float
     train_loss: float  # without dropout, as on dev
     dev_loss: float
+    dev_sentences: int = FEWEST_DEV_SENTENCES
 
 
 def what_would_help(run: Learning) -> tuple[str, str]:
     """Return `data`, `model` or `time`, and a sentence with the evidence. These are rules of thumb."""
     more_data = "More data would help most: parallel text, data.monolingual, or a related language (mlmt helpers)."
     losses = f"{run.dev_loss:.2f} on dev and {run.train_loss:.2f} on the training text, seen {run.passes:.1f} times"
+    if run.dev_sentences < FEWEST_DEV_SENTENCES:
+        return "data", f"Dev is too small, at {run.dev_sentences}, to say whether the model got better. {more_data}"
     if run.best_step < EARLY_BEST * run.steps:
         return "data", f"Dev was best at step {run.best_step:,} of {run.steps:,}, and not later. {more_data}"
     if run.passes >= MANY_PASSES and run.dev_loss - run.train_loss >= WIDE_GAP:

@@ -1,24 +1,28 @@
 """What a finished run says of itself."""
 
 from collections.abc import Iterable
+from dataclasses import asdict
 from importlib.util import find_spec
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from hf_mlmt.analysis.learning import CURVES, Learning, curves_svg, what_would_help
+from hf_mlmt.data.split import Split
+from hf_mlmt.evaluation.usability import sample_translations, why_unusable
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.storage.atomic import write_text
 from hf_mlmt.training.run_trainer import RunTrainer
 from hf_mlmt.training.stream import Feed
+from hf_mlmt.translation.translator import Translator
 
 TRAIN_SENTENCES = 400  # on which the loss is measured, over all pairs
 
 
-def summarize(trainer: RunTrainer, metrics: dict[str, float]) -> dict[str, Any]:
+def summarize(trainer: RunTrainer, metrics: dict[str, float], dev_split: Split) -> dict[str, Any]:
     """Return the run's summary, and draw its curves. Every process must call this."""
     state, dev = trainer.state, trainer.dev_scores_at(trainer.result_step)
-    summary = {
+    summary: dict[str, Any] = {
         "steps": state.global_step,
         **{name: metrics[name] for name in ("resumed_from_step", "target_tokens", "train_seconds")},
         "parameters": trainer.model.num_parameters(),
@@ -29,12 +33,18 @@ def summarize(trainer: RunTrainer, metrics: dict[str, float]) -> dict[str, Any]:
     }
     if not dev:
         return summary
+    if trainer.args.should_save:
+        samples = sample_translations(Translator(trainer.checkpoint), dev_split)
+        summary["samples"] = [asdict(sample) | {"pair": str(sample.pair)} for sample in samples]
+        summary["unusable"] = why_unusable(samples)
     if trainer.args.should_save and find_spec("vl_convert"):  # a machine that only trains need not have it
         write_text(Path(trainer.args.output_dir, CURVES), curves_svg(state.log_history, dev, trainer.result_step))
     passes, tokens = _passes(trainer, dev), metrics["target_tokens"]
     train_loss = fmean(trainer.losses_on_train(max(20, TRAIN_SENTENCES // len(dev))).values())
     facts = state.global_step, trainer.result_step, passes, tokens / trainer.model.num_parameters(), train_loss
-    remedy, advice = what_would_help(Learning(*facts, fmean(scores["loss"] for scores in dev.values())))
+    remedy, advice = what_would_help(
+        Learning(*facts, summary["dev_loss"], sum(len(dev_split.of(pair)) for pair in dev))
+    )
     return summary | {"train_loss": train_loss, "passes": passes, "would_help": remedy, "advice": advice}
 
 

@@ -41,7 +41,9 @@ def terms_of(model: str) -> dict[str, Any]:
         return terms
     licence = next((name for pattern, name in _USUAL_LICENCES.items() if re.search(pattern, model.lower())), None)
     if licence is None and model and not is_local(model):
-        log.warning(f"The licence of {model} cannot be read, so the card calls it unknown. mlmt push looks it up again.")
+        log.warning(
+            f"The licence of {model} cannot be read, so the card calls it unknown. mlmt push looks it up again."
+        )
         return dict(UNKNOWN_TERMS)
     return {"license": licence} if licence else {}
 

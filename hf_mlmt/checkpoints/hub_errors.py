@@ -3,7 +3,12 @@
 from collections.abc import Iterator
 
 from huggingface_hub import get_token, is_offline_mode
-from huggingface_hub.errors import GatedRepoError, LocalEntryNotFoundError, RepositoryNotFoundError, RevisionNotFoundError
+from huggingface_hub.errors import (
+    GatedRepoError,
+    LocalEntryNotFoundError,
+    RepositoryNotFoundError,
+    RevisionNotFoundError,
+)
 
 from hf_mlmt.errors import UserError
 

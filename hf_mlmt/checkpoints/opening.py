@@ -6,7 +6,14 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM, AutoTokenizer, PreTrainedConfig
+from transformers import (
+    AutoConfig,
+    AutoModel,
+    AutoModelForSeq2SeqLM,
+    AutoTokenizer,
+    PreTrainedConfig,
+    PreTrainedTokenizerBase,
+)
 
 from hf_mlmt.checkpoints.building import ARCHITECTURES
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
@@ -53,7 +60,7 @@ def open_model(
     original(fspath(name), CARD)  # into the cache, so that its licence is known offline too
     stored = _load(name, hub)
     try:
-        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False, **hub)
+        tokenizer: PreTrainedTokenizerBase = AutoTokenizer.from_pretrained(name, trust_remote_code=False, **hub)
     except Exception as error:
         refuse_small100(config, fspath(name), str(error))
         raise _unreadable(name, error, hub) from None

@@ -63,7 +63,7 @@ def unknown_pieces(tokenizer: PreTrainedTokenizerBase, text: str, is_target: boo
         characters = set(as_cut(tokenizer, text))
         return {one: False for one in characters if tokenizer.backend_tokenizer.token_to_id(one) is None}
     model = _sentencepiece_models(tokenizer)[-1 if is_target else 0]
-    found = {}
+    found: dict[str, bool] = {}
     for piece in model.encode(text, out_type=str):
         if tokenizer.convert_tokens_to_ids(piece) == tokenizer.unk_token_id:
             found |= dict.fromkeys(piece, False) if model.is_unknown(model.piece_to_id(piece)) else {piece: True}
@@ -157,7 +157,9 @@ def _edited_sentencepiece(
     model = _parsed(content)
     kept = [piece for piece in model.pieces if piece.piece not in dropped or piece.type != piece.NORMAL]
     new, known, lowest = _parsed(content), {piece.piece for piece in kept}, min(piece.score for piece in kept)
-    new.normalizer_spec.precompiled_charsmap = _without_rules_for(not_normalized, model.normalizer_spec.precompiled_charsmap)
+    new.normalizer_spec.precompiled_charsmap = _without_rules_for(
+        not_normalized, model.normalizer_spec.precompiled_charsmap
+    )
     del new.pieces[:]
     new.pieces.extend(kept)
     for rank, piece in enumerate((piece for piece in added if piece.text not in known), 1):

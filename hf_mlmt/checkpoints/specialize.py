@@ -8,7 +8,7 @@ from hf_mlmt.checkpoints.plans import spelled_out
 from hf_mlmt.errors import UserError
 from hf_mlmt.hardware import free_memory, gibibytes
 from hf_mlmt.model.modeling import MlmtForConditionalGeneration
-from hf_mlmt.model.sharing import Plan
+from hf_mlmt.model.sharing import Plan, SharingPlan
 from hf_mlmt.settings.pairs import parse_groups
 from hf_mlmt.settings.plans import parse_plan
 
@@ -39,10 +39,29 @@ def specialize(
         language_groups=named or None,
         plan=(config.plan or {}) | spelled_out(parse_plan(plan or {}), config, config.offered_targets()) or None,
     )
-    needed = empty_model(split).num_parameters() * model.dtype.itemsize
+    refuse_if_nothing_is_split(split.sharing_plan(), config.offered_targets())
+    if (weights := empty_model(split).num_parameters()) <= empty_model(config).num_parameters() and (
+        split.sharing_plan() == config.sharing_plan()
+    ):
+        raise UserError("That would split nothing: the model's languages have all of those weights apart already.")
+    needed = weights * model.dtype.itemsize
     if needed > (free := free_memory(model.device)):
         raise UserError(
             f"With {len(split.sharing_plan().groups)} groups the model would take {gibibytes(needed)}, and "
             f"{gibibytes(free)} are free. Use a small --budget, or drop languages with mlmt import --languages."
         )
     return rebuilt(model, split)
+
+
+def refuse_if_nothing_is_split(plan: SharingPlan, targets: Sequence[str]) -> None:
+    """Refuse a way of sharing that was asked for, but in which all languages would still use the same weights."""
+    if len(targets) < 2 and not plan.routes:
+        raise UserError(
+            "That would split nothing: weights are split by target language, and there is only one. Leave the "
+            "sharing and the plan out, or train more targets."
+        )
+    if not plan.routes:
+        raise UserError(
+            "That would split nothing: all target languages are in one group, or every part is shared. Name several "
+            "groups, and a sharing such as key_query."
+        )

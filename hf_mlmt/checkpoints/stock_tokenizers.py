@@ -20,7 +20,7 @@ def refuse_if_empty(tokenizer: PreTrainedTokenizerBase, name: object) -> None:
 def with_own_unknown_id(tokenizer: PreTrainedTokenizerBase) -> PreTrainedTokenizerBase:
     """Return a tokenizer that does not end a sentence at a character that it lacks.
 
-    `T5Tokenizer` gives such a character the id 2, which is MADLAD-400's `</s>`, and it ignores that model's byte pieces.
+    `T5Tokenizer` gives such a character the id 2, which is MADLAD-400's `</s>`, and ignores that model's byte pieces.
     """
     if type(tokenizer).__name__ != "T5Tokenizer" or tokenizer.unk_token_id == 2:
         return tokenizer

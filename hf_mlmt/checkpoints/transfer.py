@@ -111,7 +111,7 @@ def _only_into(config: MlmtConfig, targets: list[str]) -> dict[str, object]:
     if config.added_languages() or config.plan:
         raise UserError("A model with a plan or an added language can only be loaded whole: leave training.load out.")
     kept = set(own_codes(config.target_languages(), targets).values())
-    changes: dict[str, object] = {"untrained_targets": None, "source_languages": None}
+    changes: dict[str, object] = dict.fromkeys(["untrained_targets", "source_languages", "trained_pairs"])
     if config.naming != "tag":  # those stay, since they also name the sources
         return changes
     groups = [own for group in config.language_groups or () if (own := [name for name in group if name in kept])]

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from functools import partial
 from io import BufferedIOBase
 from pathlib import Path
 from typing import Annotated, cast
@@ -12,6 +13,7 @@ from typer import Argument, Option
 from hf_mlmt import __version__
 from hf_mlmt.cli import advice, options, printing
 from hf_mlmt.cli.interruption import interruptible
+from hf_mlmt.cli.repeated_options import StrictCommand
 from hf_mlmt.errors import UserError
 from hf_mlmt.settings.loading import dump_recipe, find_recipe, load_recipe, recipe_name
 from hf_mlmt.settings.pairs import parse_language
@@ -24,6 +26,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+command = partial(app.command, cls=StrictCommand)
 
 
 def _version(asked: bool) -> None:
@@ -37,7 +40,7 @@ def _root(version: Annotated[bool, Option("--version", callback=_version, help="
     pass
 
 
-@app.command()
+@command()
 def run(
     recipe: Annotated[str, Argument(metavar="RECIPE", help="A YAML file, or a name such as quickstart.")],
     out: Annotated[Path | None, Option(help="The folder to write; by default runs/NAME.")] = None,
@@ -67,7 +70,7 @@ def run(
         printing.outcome(outcome, out, demonstration=loaded.data.source == ["phrasebook"])
 
 
-@app.command()
+@command()
 def train(
     out: options.Out,
     data: options.Data = None,
@@ -82,22 +85,25 @@ def train(
     printing.training_summary(interruptible(train, recipe, out), out)
 
 
-@app.command()
+@command()
 def data(
     data: options.Data = None,
     pairs: options.Pairs = None,
     split: Annotated[str | None, Option(help="train, dev or test. By default all; with --dump, train.")] = None,
     dump: Annotated[bool, Option("--dump", help="Print the cleaned text, one JSON object a line.")] = False,
+    dropped: Annotated[bool, Option("--dropped", help="Print the pairs that training will drop as noise.")] = False,
     config: options.DataConfig = None,
     settings: options.DataSettings = None,
 ) -> None:
     """Check a corpus: what each file and column is taken for, what is dropped, duplicates and overlap with train."""
-    from hf_mlmt.commands.data import examples, profile
+    from hf_mlmt.commands.data import dropped_as_noise, examples, profile
     from hf_mlmt.data.corpus import Corpus
 
+    if dropped and (dump or split):
+        raise UserError("--dropped is about train alone, and cannot be combined with --dump or --split.")
     corpus = Corpus(options.data_settings(data, pairs, settings, config))
-    if dump:
-        for example in examples(corpus, split):
+    if dump or dropped:
+        for example in dropped_as_noise(corpus) if dropped else examples(corpus, split):
             print(json.dumps(example, ensure_ascii=False))
     else:
         printing.inventory(corpus.inventory)
@@ -106,7 +112,7 @@ def data(
         printing.profiles(*profile(corpus, split))
 
 
-@app.command()
+@command()
 def translate(
     model: options.Model,
     to: Annotated[str | None, Option(metavar="LANG", help="The target language, if the model has several.")] = None,
@@ -142,7 +148,7 @@ def translate(
             print(line, flush=True)
 
 
-@app.command()
+@command()
 def evaluate(
     model: Annotated[str, Argument(metavar="MODEL", help="A folder or a Hub id, or a file of translations.")],
     data: options.Data = None,
@@ -152,6 +158,9 @@ def evaluate(
     sentences: Annotated[int | None, Option(callback=options.in_range, help="Score only so many of each pair.")] = None,
     tokenize: Annotated[str | None, Option(help="sacrebleu's tokenizer; by default it suits the text.")] = None,
     prefix: options.Prefix = None,
+    include_trained: Annotated[
+        bool, Option("--include-trained", help="Also score the lines that the model was trained on.")
+    ] = False,
     against: Annotated[str | None, Option(metavar="MODEL", help="Test the difference from this model or file.")] = None,
     analysis: Annotated[Path | None, Option(metavar="DIR", help="This model's analysis, for masking.")] = None,
     mask_heads: Annotated[
@@ -176,7 +185,7 @@ def evaluate(
     from hf_mlmt.commands.evaluate import Masking, add_to_card, evaluate, masking_curve
     from hf_mlmt.evaluation.scored_set import Scoring
 
-    scoring = Scoring(split, beams, sentences, tokenize, prefix)
+    scoring = Scoring(split, beams, sentences, tokenize, prefix, includes_trained=include_trained)
     if analysis and mask_curve:
         result = masking_curve(model, reading, scoring, analysis)
     else:
@@ -193,11 +202,11 @@ def evaluate(
         add_to_card(model, reading, split, result["pairs"])
 
 
-for command in (advice.helpers, advice.analyze, advice.specialize):
-    app.command()(command)
+for function in (advice.helpers, advice.analyze, advice.specialize):
+    command()(function)
 
 
-@app.command()
+@command()
 def export(
     model: options.Model,
     to: Annotated[str, Option(metavar="FORMAT", help="ctranslate2 or transformers.")] = "ctranslate2",
@@ -212,7 +221,7 @@ def export(
         printing.say(f"{folder}: {', '.join(languages) or 'the whole model'}")
 
 
-@app.command("add-language")
+@command("add-language")
 def add_language(
     model: options.Model,
     language: Annotated[str, Option(metavar="LANG", help="The new target language.")],
@@ -236,7 +245,7 @@ def add_language(
         printing.scores(others)
 
 
-@app.command("import")
+@command("import")
 def import_(
     model: options.Model,
     out: options.Out,
@@ -256,12 +265,12 @@ def import_(
     printing.say(f"The model is in {out}. It translates into {named or 'one language'}.")
 
 
-@app.command()
+@command()
 def push(
     model: options.Model,
     repo_id: Annotated[str, Argument(metavar="ID", help="NAME or OWNER/NAME on the Hub.")],
-    public: Annotated[bool, Option("--public", help="If the repository is new, make it public.")] = False,
-    private: Annotated[bool, Option("--private", help="Stop if the repository exists and is public.")] = False,
+    public: Annotated[bool, Option("--public", help="Make a new repository public, or upload to one that is.")] = False,
+    private: Annotated[bool, Option("--private", help="The default: stop if the repository is public.")] = False,
 ) -> None:
     """Upload a model to the Hub, with its tokenizer, its code and its card."""
     from hf_mlmt.commands.push import push

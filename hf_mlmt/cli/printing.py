@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from hf_mlmt.data.inspection import Profile
     from hf_mlmt.data.inventory import Inventory
 
+EXAMPLES = 4  # of a finished run's translations
+
 
 def is_first_process() -> bool:
     """Return whether this is the one process that prints."""
@@ -109,8 +111,28 @@ def training_summary(summary: dict[str, Any], out: Path) -> None:
         else ""
     )
     say(f"Trained for {summary['steps']:,} steps at {speed:,.0f} target tokens per second.{best} The model is in {out}")
+    if samples := summary.get("samples"):
+        _samples(samples)
+    if summary.get("unusable"):
+        say(summary["unusable"])
     if "advice" in summary:
         say(f"{summary['advice']} The learning curves are in {out / 'curves.svg'}")
+
+
+def _samples(samples: Sequence[dict[str, Any]]) -> None:
+    headers = ["pair", "chrF", "chrF of copying the source", "dev sentences"]
+    say()
+    table(headers, ([one["pair"], one["chrf"], one["copy_chrf"], one["sentences"]] for one in samples), headers[1:])
+    examples = [
+        (one["pair"], *texts) for row in range(EXAMPLES) for one in samples for texts in one["examples"][row : row + 1]
+    ]
+    for pair, source, translation in examples[:EXAMPLES]:
+        say(f"\n{pair}  {_shortened(source)}\n{'':{len(pair)}}  {_shortened(translation)}")
+    say()
+
+
+def _shortened(text: str) -> str:
+    return f"{text[:150]}{'…' * (len(text) > 150)}"
 
 
 def scores(pairs: dict[str, dict[str, Any]]) -> None:
@@ -147,7 +169,7 @@ def faults(pairs: dict[str, dict[str, Any]]) -> None:
         for worst in checks[pair]["worst"].get(fault, [])[:1]:
             say(f"The worst that is {title.replace('wrong', 'in the wrong')}: {pair}, sentence {worst['line']}")
             for text in (worst["source"], worst["translation"]):
-                say(f"    {text[:150]}{'…' * (len(text) > 150)}")
+                say(f"    {_shortened(text)}")
 
 
 def curve(rows: list[dict[str, Any]], folder: Path) -> None:
@@ -172,7 +194,13 @@ def analysis(result: "Analysis", folder: Path) -> None:
     for scope in findings.directions.scopes():
         found = [summary for summary in findings.summaries if summary.scope == scope]
         rows.append([scope, "Spearman", *(f"{one.spearman:.3f} ({one.spearman_std:.3f})" for one in found)])
+        if untrained := [summary for summary in findings.untrained if summary.scope == scope]:
+            rows.append(
+                ["", "  untrained model", *(f"{one.spearman:.3f} ({one.spearman_std:.3f})" for one in untrained)]
+            )
         rows.append(["", f"top-{findings.criteria.top} F1", *(f"{one.f1:.3f} ({one.f1_std:.3f})" for one in found)])
+        if untrained:
+            rows.append(["", "  untrained model", *(f"{one.f1:.3f} ({one.f1_std:.3f})" for one in untrained)])
     if rows:
         say("Agreement between pairs: mean (standard deviation)")
         table(["pairs", "", *components], rows, components)
@@ -199,6 +227,7 @@ def outcome(result: "Outcome", out: Path, demonstration: bool) -> None:
             "cannot translate sentences, and its groups say little about the languages."
         )
     pair, source, _ = result.examples[0]
-    say(f"\nNext, try:\n    echo {shlex.quote(source)} | mlmt translate {shlex.quote(str(out))} --to {pair.tgt}")
+    command = shlex.join(["mlmt", "translate", str(out), "--from", pair.src, "--to", pair.tgt])
+    say(f"\nNext, try:\n    echo {shlex.quote(source)} | {command}")
     if demonstration:
         say("    mlmt train --data ted --pairs gl:en,pt:en,es:en,it:en --out runs/romance training.minutes=20")

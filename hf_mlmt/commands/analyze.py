@@ -11,8 +11,11 @@ from hf_mlmt.analysis.folder import MARKER, NOT_ASKED_FOR, Analysis, AnalysisFol
 from hf_mlmt.analysis.interference import measure_interference, obstacle_to_probing
 from hf_mlmt.analysis.measurement import Sampling, measure
 from hf_mlmt.analysis.report.page import write_report
+from hf_mlmt.analysis.untrained import untrained_agreement
 from hf_mlmt.checkpoints.opening import fingerprint_of
 from hf_mlmt.data.corpus import Corpus
+from hf_mlmt.data.split import Split
+from hf_mlmt.evaluation.usability import sample_translations, why_unusable
 from hf_mlmt.hardware import claim_for_all, processes
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.sharing import CROSS, SELF
@@ -45,6 +48,7 @@ def analyze(
         check_criteria(corpus.pairs, criteria)
         corpus.inventory.report_unread()
         sentences = corpus[split]
+        dev = corpus.available("dev")
     weights = fingerprint_of(model, translator.checkpoint.model).as_recorded(
         folder.weights() if is_ours(out / MARKER) else None
     )
@@ -60,6 +64,7 @@ def analyze(
         reliability_target=sampling.reliability,
         groups=groups,
         unshared=unshared,
+        unusable=_unusable(translator, dev or sentences) if state.is_main_process else None,
     )
 
     with claim_for_all(out, MARKER):
@@ -79,11 +84,20 @@ def analyze(
         state.wait_for_everyone()
         if not state.is_main_process:
             return None
+        if folder.untrained() is None:
+            folder.store_untrained(
+                untrained_agreement(translator, sentences, folder.measurements(), sampling, criteria)
+            )
         _plan(folder, translator, corpus, sampling, budget)
         analysis = folder.analysis()
         folder.write(analysis.findings)
         write_report(out, analysis, folder.curve())
         return analysis
+
+
+def _unusable(translator: Translator, split: Split) -> str | None:
+    samples = sample_translations(translator, split)
+    return why_unusable(samples) if 2 * sum(sample.is_usable for sample in samples) < len(samples) else None
 
 
 def _plan(folder: AnalysisFolder, translator: Translator, corpus: Corpus, sampling: Sampling, budget: float) -> None:

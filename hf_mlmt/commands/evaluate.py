@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from accelerate.utils import gather_object
 from tqdm.auto import tqdm
 
@@ -17,7 +18,7 @@ from hf_mlmt.analysis.report.page import write_report
 from hf_mlmt.checkpoints.files import CARD
 from hf_mlmt.checkpoints.opening import check_model, fingerprint_of, open_model
 from hf_mlmt.checkpoints.recipes import recorded_source
-from hf_mlmt.data.split import Split
+from hf_mlmt.data.corpus import Corpus
 from hf_mlmt.errors import UserError, unknown
 from hf_mlmt.evaluation.given import are_translations, file_name
 from hf_mlmt.evaluation.scored_set import ScoredSet, Scoring, System
@@ -29,10 +30,11 @@ from hf_mlmt.publish.card_scores import record_scores
 from hf_mlmt.publish.provenance import Provenance
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.settings.recipe import DataSettings
+from hf_mlmt.settings.sources import parse_split
 from hf_mlmt.storage.atomic import write_text
 from hf_mlmt.storage.versions import write_json
 from hf_mlmt.training.reading import settings_for, trained_with
-from hf_mlmt.training.trained_sentences import refuse_if_trained
+from hf_mlmt.training.trained_sentences import refuse_if_trained, trained_keys
 
 log = logging.getLogger(__name__)
 
@@ -46,9 +48,11 @@ class Masking:
     order: str = "least"
 
 
-def _check_held_out(model: str, data: DataSettings, split: Split) -> None:
-    """Refuse a dev split that is only now taken out of text that the model was trained on."""
-    refuse_if_trained(model, split)
+def _check_held_out(models: list[str], data: DataSettings) -> None:
+    """Refuse a dev split that is only now taken out of text that one of the models was trained on."""
+    split, model = Corpus(data)["dev"], models[0]
+    for name in models:
+        refuse_if_trained(name, split)
     # When dev went by row, one source's dev files meant that no other source held any out.
     is_by_row = data.held_out_by == "row" and any(bitext.is_held_out for bitext in split.bitexts)
     if is_by_row and len(data.source) < len(sources := trained_with(model).source):
@@ -57,12 +61,18 @@ def _check_held_out(model: str, data: DataSettings, split: Split) -> None:
         )
 
 
-def _opened(model: str, data: DataSettings, scoring: Scoring) -> tuple[ScoredSet, System]:
-    if are_translations(model):
-        return (test := ScoredSet(data, scoring)), test.system(model)
-    check_model(model)  # before any data is read
-    test = ScoredSet(data := settings_for(model, data), scoring)
-    _check_held_out(model, data, test.split)
+def _opened(model: str, data: DataSettings, scoring: Scoring, against: str | None = None) -> tuple[ScoredSet, System]:
+    models = [name for name in (model, against) if name and not are_translations(name)]
+    for name in models:
+        check_model(name)  # before any data is read
+    data = settings_for(model, data) if model in models else data
+    trained = None
+    if models and not scoring.includes_trained:
+        with processes().main_process_first():
+            trained = np.concatenate([trained_keys(name) for name in models])
+            if parse_split(scoring.split) == "dev":
+                _check_held_out(models, data)
+    test = ScoredSet(data, scoring, trained)
     return test, test.system(model, scoring.prefix)
 
 
@@ -90,10 +100,9 @@ def evaluate(
     """Return each pair's scores. `output` gets them too, with the sources, translations and references."""
     if masking and masking.order not in ORDERS:
         raise unknown("order", masking.order, ORDERS)
-    test, system = _opened(model, data, scoring)
+    test, system = _opened(model, data, scoring, against)
     importance = _importance(model, system, masking.analysis) if masking else {}
-    if baseline := None if against is None else test.system(against):
-        refuse_if_trained(str(against), test.split)
+    baseline = None if against is None else test.system(against)
     with claim_for_all(output, SCORES) if output else nullcontext():
         found = []
         for pair in tqdm(test.mine, "Translating", leave=False, disable=None if processes().is_main_process else True):
@@ -102,6 +111,7 @@ def evaluate(
                 gates = gates_without(importance[pair], masking.fraction, masking.order, test.pairs.index(pair))
             translations = system.translate(pair, gates)
             scores = test.score(pair, translations) | {"checks": test.check(pair, translations)}
+            scores["left_out"] = test.left_out[pair]
             if baseline:
                 others, references = baseline.translate(pair), test.texts[pair][1]
                 scores["against"] = paired_bootstrap(translations, others, references, pair.tgt, test.tokenizers[pair])

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
 from hf_mlmt.checkpoints.opening import open_model
+from hf_mlmt.checkpoints.recipes import stored_recipe
 from hf_mlmt.checkpoints.saving import save_once
 from hf_mlmt.checkpoints.stock_form import write_stock
 from hf_mlmt.errors import UserError, unknown
@@ -52,7 +53,7 @@ def _export_stock(checkpoint: Checkpoint, name: str, out: Path | None, spelling:
 
     def write(folder: Path) -> None:
         write_stock(checkpoint, language, folder)
-        write_stock_card(folder, checkpoint, language, Provenance.of(Provenance.stored(name).recipe, name))
+        write_stock_card(folder, checkpoint, language, Provenance.of(stored_recipe(name), name))
 
     save_once(checkpoint, out, write, form=f"stock {language}")
     return {out: [language] if language else offered}

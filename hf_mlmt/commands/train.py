@@ -13,7 +13,7 @@ from hf_mlmt.analysis.run_summary import summarize
 from hf_mlmt.checkpoints.building import new_model
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
 from hf_mlmt.checkpoints.opening import fingerprint_of, open_model
-from hf_mlmt.checkpoints.specialize import specialize
+from hf_mlmt.checkpoints.specialize import refuse_if_nothing_is_split, specialize
 from hf_mlmt.checkpoints.transfer import SIDES, freeze_part, from_parent, ready_for
 from hf_mlmt.data.corpus import Corpus
 from hf_mlmt.data.inspection import warn_before_training
@@ -30,21 +30,26 @@ from hf_mlmt.storage.run_folder import MONOLINGUAL, PARENT, REQUEST, SENTENCES, 
 from hf_mlmt.training import back_translation, resume_points
 from hf_mlmt.training.back_translation import BackTranslation
 from hf_mlmt.training.defaults import Scale
+from hf_mlmt.training.parent_data import with_parent_data
 from hf_mlmt.training.prior import start_from_frequencies
-from hf_mlmt.training.reading import as_recorded, data_to_train_on
+from hf_mlmt.training.reading import as_recorded, corpus_to_train_on
 from hf_mlmt.training.recipes import check_recipe, processes_for, resolve, training_arguments
 from hf_mlmt.translation.translator import Translator
 
 log = logging.getLogger(__name__)
 
 
-def train(request: Recipe, out: Path, may_extend: bool = True) -> dict[str, Any]:
+def train(request: Recipe, out: Path, may_extend: bool = True, keeps_parent: bool = True) -> dict[str, Any]:
     """Train, resume, or find the run done, and upload it if asked. Returns its summary.
 
-    With `may_extend`, a finished run goes on if the request differs from its own only by a larger budget.
+    With `may_extend`, a finished run goes on if the request differs from its own only by a larger budget. Without
+    `keeps_parent`, a fine-tuning gets only the data of the request, as an experiment needs.
     """
     check_recipe(request)
     destination = destination_of(request, out)
+    if keeps_parent:
+        with processes_for(request).main_process_first():
+            request = with_parent_data(request, out)
     summary = _train(request, out, may_extend)
     if destination and processes().is_main_process:
         push_once(out, destination)
@@ -54,14 +59,15 @@ def train(request: Recipe, out: Path, may_extend: bool = True) -> dict[str, Any]
 def _train(request: Recipe, out: Path, may_extend: bool = False) -> dict[str, Any]:
     state, folder = processes_for(request), RunFolder(out)
     with state.main_process_first():
-        corpus = Corpus(data_to_train_on(request, out))
+        corpus = corpus_to_train_on(request, out)
         inputs = {SENTENCES: corpus.fingerprint()}
     if files := monolingual_files(request.data, corpus.targets):
+        back_translation.check_languages(files, corpus)
         inputs[MONOLINGUAL] = digest({language: list(map(file_digest, own)) for language, own in files.items()})
     parent = None
-    if (name := request.training.init_from) is None:
+    if (name := request.training.init_from) is None and folder.begun_with() is None:
         _check_sharing(request, corpus)
-    else:
+    elif name is not None:
         parent = open_model(name)
         inputs[PARENT] = fingerprint_of(name, parent.model).as_recorded(folder.inputs().get(PARENT))
     scale = Scale.of(corpus["train"], request.training, state.device, state.num_processes)
@@ -95,7 +101,7 @@ def _train(request: Recipe, out: Path, may_extend: bool = False) -> dict[str, An
             folder.record(request, inputs, planned, scale.batches_per_step, keeps_request=not extends)
             folder.write_recipe(planned)
 
-        return _run(trainer, recipe, record, may_extend, extends)
+        return _run(trainer, recipe, corpus, record, may_extend, extends)
 
 
 def _with_budget_left(request: Recipe, recorded: Recipe | None, spent: float, extends: bool) -> Recipe:
@@ -108,7 +114,12 @@ def _with_budget_left(request: Recipe, recorded: Recipe | None, spent: float, ex
 
 
 def _run(
-    trainer: MlmtTrainer, recipe: Recipe, record: Callable[[Recipe], None], may_extend: bool, extends: bool
+    trainer: MlmtTrainer,
+    recipe: Recipe,
+    corpus: Corpus,
+    record: Callable[[Recipe], None],
+    may_extend: bool,
+    extends: bool,
 ) -> dict[str, Any]:
     """Train in the claimed folder, and finish it."""
     state, out = processes(), Path(trainer.args.output_dir)
@@ -128,7 +139,7 @@ def _run(
         record_steps()
         log.info(_announcement(trainer))
 
-    summary = summarize(trainer, trainer.train_in_claimed_folder(True, may_extend, begin).metrics)
+    summary = summarize(trainer, trainer.train_in_claimed_folder(True, may_extend, begin).metrics, corpus["dev"])
     record_steps()
     if state.is_main_process:
         if trainer.args.replanned:  # the card has the recipe
@@ -147,11 +158,9 @@ def _check_extension(trainer: MlmtTrainer, out: Path) -> None:
 
 
 def _check_sharing(recipe: Recipe, corpus: Corpus) -> None:
-    plan = plan_sharing(recipe.model.sharing, corpus.targets, recipe.model.groups)
-    if len(plan.groups) == 1 and recipe.model.sharing != "full":
-        log.warning("Modules are split by target language, and there is only one group of them: all is shared.")
-    if recipe.model.groups and recipe.model.sharing == "full":
-        log.warning("model.groups has no effect while model.sharing is full. Try model.sharing=key_query.")
+    if recipe.model.sharing != "full" or recipe.model.groups:
+        plan = plan_sharing(recipe.model.sharing, corpus.targets, recipe.model.groups)
+        refuse_if_nothing_is_split(plan, corpus.targets)
 
 
 def _with_measured_plan(recipe: Recipe, parent: Checkpoint, corpus: Corpus) -> Recipe:

@@ -16,7 +16,7 @@ from hf_mlmt.storage.digests import digest
 from hf_mlmt.storage.versions import read_json, write_json
 
 # Part of every path: raise it when reading, cleaning or encoding changes its result.
-VERSION = 3
+VERSION = 4
 BATCH_ROWS = 2000
 ABANDONED_SECONDS = 24 * 3600
 

@@ -4,7 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -21,7 +21,7 @@ from hf_mlmt.errors import UserError
 from hf_mlmt.settings.loading import data_settings
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.settings.recipe import DataSettings
-from hf_mlmt.settings.sources import SPLITS, Source, parse_split
+from hf_mlmt.settings.sources import SPLITS, Source, as_source, parse_split
 from hf_mlmt.storage.digests import digest
 
 if TYPE_CHECKING:
@@ -69,9 +69,9 @@ class Corpus:
         """Return a split, with whichever pairs it has."""
         if (name := parse_split(name)) not in self._splits:
             bitexts = sorted(self._bitexts(name), key=lambda bitext: self.pairs.index(bitext.pair))
-            if not (self.settings.keep_slipped or self.settings.reader_version):
+            if not (self.settings.keep_slipped or self.settings.reader_version == 1):
                 bitexts = [without_slipped(bitext) for bitext in bitexts]
-            self._splits[name] = Split(name, tuple(bitexts), partial(self._in_version_1, name))
+            self._splits[name] = Split(name, tuple(bitexts), lambda version: self.in_version(version)[name])
         return self._splits[name]
 
     def add_to_train(self, bitexts: Sequence[Bitext]) -> None:
@@ -94,8 +94,10 @@ class Corpus:
 
         return train_tokenizer(self["train"], vocab_size, temperature)
 
-    def _in_version_1(self, name: str) -> Split:
-        return Corpus(self.settings.model_copy(update={"reader_version": 1, "held_out_by": "row"}))[name]
+    def in_version(self, version: int) -> "Corpus":
+        """Return the same sources as an earlier format version read them."""
+        held_out_by = "row" if version == 1 else self.settings.held_out_by
+        return Corpus(self.settings.model_copy(update={"reader_version": version, "held_out_by": held_out_by}))
 
     def _bitexts(self, split: str) -> list[Bitext]:
         if split == "test":
@@ -109,7 +111,7 @@ class Corpus:
                 log.warning(
                     f"{pair} has a source with no dev split, so {count} of its training sentences are held out."
                 )
-        if self.settings.reader_version:
+        if self.settings.reader_version == 1:
             return train
         given = list(self._from_files("dev"))
         with suppress(UserError):  # training needs no test split
@@ -121,13 +123,18 @@ class Corpus:
         """The sources, each with a pair, whose training text gives up some dev.
 
         A source's own dev counts, and so does a source that has only dev, which must be meant for the others.
+        A source that is spelled out as train gives up nothing if the pair has dev from anywhere else.
         """
         lacking = set()
         for pair in self.pairs:
             with_train = self._sources_with("train", pair)
             with_dev = {b.source for b in self._from_files("dev") if b.pair == pair and len(b.rows)}
             if not (with_dev if self.settings.held_out_by == "row" else with_dev - with_train):
-                lacking |= {(source, pair) for source in with_train - with_dev}
+                givers = with_train - with_dev
+                unmarked = {source for source in givers if as_source(self.settings.source[source]).split != "train"}
+                if (with_dev or unmarked) and not self.settings.reader_version:
+                    givers = unmarked
+                lacking |= {(source, pair) for source in givers}
         return lacking
 
     @cached_property
@@ -155,10 +162,10 @@ class Corpus:
                 raise no_other_side(table)
             if pairs := self.inventory.served(table):
                 languages = sorted({language for pair in pairs for language in pair})
-                sentences = prepare(table, languages, settings.detokenize, bool(settings.reader_version))
+                sentences = prepare(table, languages, settings.detokenize, settings.reader_version)
                 weight = settings.weights[source] if settings.weights else 1.0
                 bitexts += [_bitext(pair, sentences, source, weight) for pair in pairs]
-        if not settings.reader_version:
+        if settings.reader_version != 1:
             refuse_copies(bitexts)
         if settings.detokenize == "auto":
             _report_tokenized(split, list(dict.fromkeys(bitext.sentences for bitext in bitexts)))

@@ -67,12 +67,12 @@ def without_leaks_into(train: Sequence[Bitext], given: Sequence[Bitext]) -> list
 def next_in_line(train: Split) -> list[int]:
     """Return the keys of the trained pairs that would be the first to be held out, which a run records."""
     picks = [(bitext, np.argsort(_ranks(bitext), kind="stable")[:NEXT_IN_LINE]) for bitext in train.bitexts]
-    return sorted({key for bitext, rows in picks for key in _pair_keys(bitext)[rows].tolist()})
+    return sorted({key for bitext, rows in picks for key in pair_keys(bitext)[rows].tolist()})
 
 
 def was_trained_on(dev: Bitext, recorded: Sequence[int]) -> bool:
     """Return whether a dev split that was just held out has pairs that a run recorded with `next_in_line`."""
-    return dev.is_held_out and bool(np.isin(_pair_keys(dev), np.array(recorded, dtype=np.uint64)).any())
+    return dev.is_held_out and bool(np.isin(pair_keys(dev), np.array(recorded, dtype=np.uint64)).any())
 
 
 def _as_dev(bitext: Bitext) -> Bitext:
@@ -93,7 +93,8 @@ def _long_keys(bitext: Bitext) -> np.ndarray:
     return side_keys(bitext)[bitext.lengths() >= LONG_BYTES]
 
 
-def _pair_keys(bitext: Bitext) -> np.ndarray:
+def pair_keys(bitext: Bitext) -> np.ndarray:
+    """Return a key for each pair of sentences, which is the same in both directions."""
     return side_keys(bitext).sum(0, dtype=np.uint64)
 
 

@@ -36,7 +36,7 @@ class Inventory:
             encoding=settings.encoding,
             columns=tuple(settings.columns) if settings.columns else None,
             spelled_out=files_of(one for one in settings.source if isinstance(one, Source)),
-            is_version_1=settings.reader_version == 1,
+            reader_version=settings.reader_version,
         )
         found = [open_source(source, options) for source in sources]
         tables = [(position, table) for position, one in enumerate(found) for table in one.tables]

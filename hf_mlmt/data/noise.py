@@ -118,7 +118,13 @@ def _other_scripts(bitext: Bitext) -> np.ndarray:
     return found
 
 
+def _is_dictionary(bitext: Bitext) -> bool:
+    return not bitext.sentences.reader_version and bitext.sentences.has_headwords(bitext.pair, bitext.rows)
+
+
 def _odd_lengths(bitext: Bitext) -> np.ndarray:
+    if _is_dictionary(bitext):
+        return np.zeros(len(bitext.rows), dtype=bool)
     ratios = np.subtract(*np.log(bitext.lengths() + DAMPING))
     return np.abs(ratios - np.median(ratios)) > np.log(WORST_RATIO)
 

@@ -22,6 +22,7 @@ from hf_mlmt.storage.digests import digest
 
 Detokenize = Literal["auto"] | bool
 _SAMPLE, _BATCH_CHARACTERS = 2000, 20_000_000
+LONGEST_HEADWORD = 20  # bytes
 _NUMBER = "#"  # the column of line numbers
 
 
@@ -33,6 +34,7 @@ class Sentences:
     dataset: Dataset  # a missing sentence is None
     detokenized: tuple[str, ...]
     numbers: pa.ChunkedArray
+    reader_version: int | None
 
     @property
     def name(self) -> str:
@@ -50,12 +52,16 @@ class Sentences:
         """Return each sentence's length in bytes, or -1 where it is missing."""
         return pc.binary_length(self.dataset.data.column(language)).fill_null(-1).to_numpy()
 
+    def has_headwords(self, languages: Sequence[str], rows: np.ndarray) -> bool:
+        """Return whether a side has mostly single terms, whose lengths say nothing about their translations'."""
+        return len(rows) > 0 and min(np.median(self.lengths(name)[rows]) for name in languages) < LONGEST_HEADWORD
+
     def take(self, language: str, rows: np.ndarray) -> list[str]:
         """Return one language's sentences in these rows."""
         return _take(self.dataset.data.column(language), rows)
 
 
-def prepare(table: Table, languages: Sequence[str], mode: Detokenize, is_version_1: bool = False) -> Sentences:
+def prepare(table: Table, languages: Sequence[str], mode: Detokenize, reader_version: int | None = None) -> Sentences:
     """Read these languages of a table into the cache, unless they are there."""
     features = Features({language: Value("string") for language in languages} | {_NUMBER: Value("int64")})
     fingerprint = table.fingerprint(languages)
@@ -73,14 +79,16 @@ def prepare(table: Table, languages: Sequence[str], mode: Detokenize, is_version
         for batch in dataset.iter(BATCH_ROWS):
             yield batch | {name: [cell and undo[name](cell) for cell in batch[name]] for name in undo}
 
-    key = identity = digest(fingerprint, languages, table.encoding)
+    is_version_1 = reader_version == 1
+    identity = digest(fingerprint, languages, table.encoding)
+    key = digest(identity, reader_version)
     dataset = cached(key, features, cleaned)
     undo = {name: way for name in languages if (way := _detokenizer(dataset, key, name, mode, is_version_1))}
     if undo:
         identity = digest(identity, list(undo))
-        dataset = cached(key := digest(identity, mode, is_version_1), features, natural)
+        dataset = cached(key := digest(identity, mode, reader_version), features, natural)
     texts = Dataset(dataset.data.remove_column(dataset.column_names.index(_NUMBER)), fingerprint=key)
-    return Sentences(table, identity, key, texts, tuple(undo), dataset.data.column(_NUMBER))
+    return Sentences(table, identity, key, texts, tuple(undo), dataset.data.column(_NUMBER), reader_version)
 
 
 def _batches(table: Table, languages: Sequence[str]) -> Iterator[tuple[list[int], list[Row]]]:

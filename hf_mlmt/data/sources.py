@@ -3,13 +3,16 @@
 import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 from hf_mlmt.data import version_1
 from hf_mlmt.data.discovery.folder import Findings, discover
+from hf_mlmt.data.discovery.proposals import ROLES
 from hf_mlmt.data.discovery.regions import with_codes_asked_for
 from hf_mlmt.data.discovery.split_names import Guess, guess_split, outer_label
 from hf_mlmt.data.readers import archive
+from hf_mlmt.data.readers.columns import holds_only_codes
 from hf_mlmt.data.readers.formats import READERS, has_reader, read_sides
 from hf_mlmt.data.readers.hub import HUB_ID, read_hub
 from hf_mlmt.data.readers.phrasebook import read_phrasebook
@@ -53,6 +56,10 @@ def open_source(source: Source, options: ReadOptions) -> Findings:
         found = Findings([replace(table, labels=(table.split,)) for table in read_phrasebook()])
     else:
         found = Findings(read_hub(source, options)) if is_on_hub(source) else _on_disk(source, options)
+    if options.reader_version:
+        found.tables = [table for table in found.tables if not table.is_new_kind]
+    elif source.columns or options.columns:
+        _refuse_keys(found.tables, options)
     tables, unread = _with_splits(found.tables, source, options)
     tables, other_varieties = with_codes_asked_for(tables, options, ", ".join(source.paths()))
     unread = [*found.unread, *unread, *other_varieties]
@@ -82,6 +89,20 @@ def _on_disk(source: Source, options: ReadOptions) -> Findings:
     return Findings([replace(table, labels=(*outer, *table.labels)) for table in found.tables], found.unread)
 
 
+def _refuse_keys(tables: Sequence[Table], options: ReadOptions) -> None:
+    """Refuse a column of numbers or codes that the user has taken for a language."""
+    asked = set(options.named or (language for pair in options.pairs for language in pair))
+    for table in tables:
+        if languages := [language for language in table.languages if language in asked]:
+            rows = [row for _, row in islice(table.rows(languages), 200)]
+            for language, cells in zip(languages, zip(*rows, strict=True), strict=False):
+                if holds_only_codes(cells):
+                    raise UserError(
+                        f"{table.name}, {table.origins[language]} holds numbers or codes, such as "
+                        f"'{next(filter(None, cells))}', and no sentences in {language}. Name the columns of text."
+                    )
+
+
 def _has_pairs(found: Findings) -> bool:
     return any(len(table.languages) > 1 for table in found.tables)
 
@@ -104,7 +125,10 @@ def describe_unread(unread: Sequence[Unread], pairs: Sequence[Pair], source: Sou
     pair = pairs[0] if pairs and ALL not in pairs[0] else Pair("SOURCE_LANGUAGE", "TARGET_LANGUAGE")
     proposals = {str(entry := _filled_in(one.proposal, pair, source)): entry for one in notable if one.proposal}
     if proposals:
-        has_table = any(entry.columns for entry in proposals.values())
+        # data.columns names the first columns, of all tables alike.
+        has_table = {tuple(entry.columns.items()) for entry in proposals.values() if entry.columns} == {
+            ((pair.src, 1), (pair.tgt, 2))
+        }
         text += (
             f" To say what is what, {'name the languages in order with data.columns, or ' * has_table}check and use:"
         )
@@ -113,9 +137,10 @@ def describe_unread(unread: Sequence[Unread], pairs: Sequence[Pair], source: Sou
 
 
 def _filled_in(proposal: Source, pair: Pair, source: Source | None) -> Source:
-    """A proposal knows which side is which, and the pair that was asked for gives their languages."""
+    """A proposal knows which side is which, and if not their languages, the pair that was asked for gives them."""
     key = "files" if proposal.files else "columns"
-    sides = dict(zip(pair, getattr(proposal, key).values(), strict=True))
+    sides = getattr(proposal, key)
+    sides = dict(zip(pair, sides.values(), strict=True)) if tuple(sides) == ROLES else sides
     split = (source and source.split) or guess_split(Path(proposal.paths()[0]).parts[-2:]).split
     return proposal.model_copy(update={key: sides, "split": split})
 

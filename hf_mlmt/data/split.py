@@ -52,8 +52,8 @@ class Split:
 
     name: str
     bitexts: tuple[Bitext, ...]
-    # For a stored run that is resumed from Python: the same split, as format version 1 read it.
-    in_version_1: "Callable[[], Split] | None" = field(default=None, compare=False, repr=False)
+    # For a stored run that is resumed from Python: the same split, as an earlier format version read it.
+    in_version: "Callable[[int], Split] | None" = field(default=None, compare=False, repr=False)
 
     @property
     def pairs(self) -> list[Pair]:
@@ -71,9 +71,9 @@ class Split:
 
     def of(self, pair: Pair) -> "Split":
         """Return the part of the split that serves one pair."""
-        whole = self.in_version_1
+        whole = self.in_version
         bitexts = tuple(bitext for bitext in self.bitexts if bitext.pair == pair)
-        return Split(self.name, bitexts, whole and (lambda: whole().of(pair)))
+        return Split(self.name, bitexts, whole and (lambda version: whole(version).of(pair)))
 
     def texts(self, positions: Sequence[int] | np.ndarray) -> tuple[list[str], list[str]]:
         """Return the sources and the targets at these positions, in the order given."""

@@ -31,6 +31,10 @@ class LanguageGuesser:
         self._model = MultinomialNB(alpha=0.1, fit_prior=False)
         self._model.fit(self._features([text for text, _ in rows]), [language for _, language in rows])
 
+    def likeliest(self, texts: Sequence[str]) -> str:
+        """Return the language that some texts together are most like."""
+        return str(self._model.predict(self._features([" ".join(texts)]))[0])
+
     def leads(self, texts: Sequence[str], language: str) -> np.ndarray:
         """Return how much likelier each text is in some other language, per character."""
         scores = self._model.predict_joint_log_proba(self._features(texts))

@@ -6,9 +6,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from hf_mlmt.data.corpus import Corpus
+from hf_mlmt.data.held_out import pair_keys
 from hf_mlmt.data.sampling import spread
-from hf_mlmt.data.split import describe_dropped
+from hf_mlmt.data.split import Split, describe_dropped
+from hf_mlmt.errors import UserError
 from hf_mlmt.evaluation.checks import LanguageGuesser, check
 from hf_mlmt.evaluation.given import are_translations, given_translations
 from hf_mlmt.evaluation.metric import bleu_for, none_if_tokenized, score
@@ -31,6 +35,7 @@ class Scoring:
     tokenize: str | None = None
     prefix: str | None = None
     engine: str = "torch"  # ctranslate2 takes no masks
+    includes_trained: bool = False  # whether lines that a model was trained on are scored too
 
 
 def default_tokenizer(data: DataSettings, language: str, references: list[str]) -> str | None:
@@ -38,21 +43,40 @@ def default_tokenizer(data: DataSettings, language: str, references: list[str]) 
     return none_if_tokenized(language, references) if data.detokenize is False else None
 
 
+def _unseen(part: Split, trained: np.ndarray) -> np.ndarray:
+    """Return the positions of a pair's sentences that are not among the trained ones. Most must not be."""
+    is_trained = np.isin(np.concatenate([pair_keys(bitext) for bitext in part.bitexts]), trained)
+    count = int(is_trained.sum())
+    seen = f"the model was trained on {count:,} of its {len(part):,} lines"
+    if 2 * count > len(part):
+        raise UserError(
+            f"The {part.name} split of {part.pairs[0]} is no held-out text: {seen}. Score other text, or add "
+            "--include-trained."
+        )
+    if count:
+        log.warning(f"{part.pairs[0]} {part.name}: {seen}, which are left out. --include-trained scores them too.")
+    return np.flatnonzero(~is_trained)
+
+
 class ScoredSet:
     """The processes share the pairs: `mine` are this one's."""
 
-    def __init__(self, data: DataSettings, scoring: Scoring) -> None:
+    def __init__(self, data: DataSettings, scoring: Scoring, trained: np.ndarray | None = None) -> None:
+        """`trained` has the keys of the pairs that are left out."""
         state, self.scoring, self.encoding = processes(), scoring, data.encoding
         with state.main_process_first():
             corpus = Corpus(data)
             corpus.inventory.report_unread()
             self.split = corpus[scoring.split]
         self.pairs, self.positions, self.texts, self.tokenizers = corpus.pairs, {}, {}, {}
+        self.left_out: dict[Pair, int] = {}
         for pair in self.pairs:
             part = self.split.of(pair)
             if dropped := part.dropped():
                 log.warning(f"{pair} {part.name}: not scored: {describe_dropped(dropped)}.")
-            self.positions[pair] = spread(len(part), min(len(part), scoring.sentences or len(part)))
+            unseen = np.arange(len(part)) if trained is None else _unseen(part, trained)
+            self.left_out[pair] = len(part) - len(unseen)
+            self.positions[pair] = unseen[spread(len(unseen), min(len(unseen), scoring.sentences or len(unseen)))]
             self.texts[pair] = part.texts(self.positions[pair])
             self.tokenizers[pair] = scoring.tokenize or default_tokenizer(data, pair.tgt, self.texts[pair][1])
             bleu_for(pair.tgt, self.tokenizers[pair])  # a tokenizer that is missing fails now

@@ -20,7 +20,10 @@ from .threads import MOST_THREADS, WIDEST_PARALLEL_MODEL, worker_pool
 from .tuned_search import TUNED_SEARCH, tuned_settings, without_loops
 
 DEFAULT_BEAMS = 5
-USUAL_LENGTH_RATIO, SPARE_TOKENS = 3, 20  # a translation may have so many tokens per token of its source, and so many more
+USUAL_LENGTH_RATIO, SPARE_TOKENS = (
+    3,
+    20,
+)  # a translation may have so many tokens per token of its source, and so many more
 CPU_BATCH_TOKENS, GPU_BATCH_TOKENS = 8000, 40000  # source tokens times beams
 CPU_CACHE_VALUES = 12_000_000  # that, times the decoder's width and depth
 FEWEST_SENTENCES_PER_THREAD = 50

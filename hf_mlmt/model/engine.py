@@ -1,7 +1,8 @@
 """Text to text, around whatever turns source ids into target ids."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from itertools import islice
 from typing import Any, NamedTuple
@@ -18,7 +19,7 @@ from .text.alignment import word_pieces
 from .text.capitals import in_capitals, in_usual_case, is_in_capitals
 from .text.cleaning import clean
 from .text.coverage import Coverage
-from .text.faults import Fault, warn_of_faults
+from .text.faults import Fault, TranslationWarning, warn_of_faults
 from .text.ids import decode_texts, encode_texts
 from .text.masking import Masked, masked
 from .text.parts import Kind, Part, parse
@@ -58,6 +59,7 @@ class Engine:
     attend: Attend | None
     protects: bool = True  # whether what must not be translated is kept from the model
     window: int | None = None  # a smaller one than `WINDOW` gives its first results sooner
+    _pairs_seen: set[tuple[str | None, str | None]] = field(default_factory=set, init=False)
 
     def translate(self, segments: Iterable[Segment]) -> Iterator[list[Translation]]:
         """Yield each segment's translations, the best first, and warn of their faults. A blank stays blank.
@@ -96,6 +98,7 @@ class Engine:
         return Coverage(self.tokenizer, self.config)
 
     def _translate_window(self, window: list[Segment]) -> Iterator[list[Translation]]:
+        self._warn_of_untrained(window)
         inputs, rows = self._first_inputs(window)
         # What has no words is copied.
         results = [[Translation(segment.text if segment.text.strip() else "")] for segment in window]
@@ -128,6 +131,14 @@ class Engine:
         yield from results
         if failure:
             raise failure
+
+    def _warn_of_untrained(self, window: list[Segment]) -> None:
+        pairs = {(segment.source, segment.language) for segment in window} - self._pairs_seen
+        self._pairs_seen.update(pairs)
+        for source, target in pairs:
+            if not self.config.was_trained_on(source, target):
+                message = f"This model was never trained on {source}:{target}, so its output may be no translation."
+                warnings.warn(message, TranslationWarning, stacklevel=2)
 
     def _first_inputs(self, window: list[Segment]) -> tuple[list[_Input], list[list[int]]]:
         """Return the segments as the model first gets them, and their ids."""
@@ -196,7 +207,9 @@ class Engine:
     def _restored(self, candidates: list[tuple[_Input, list[Translation]]]) -> Iterator[tuple[int, list[Translation]]]:
         """Put back what was taken out of each input."""
         aligned = [(attempt, found) for attempt, found in candidates if needs_alignment(attempt.masked)]
-        alignments = iter(self._alignments([(attempt.segment, one.text) for attempt, found in aligned for one in found]))
+        alignments = iter(
+            self._alignments([(attempt.segment, one.text) for attempt, found in aligned for one in found])
+        )
         for attempt, found in candidates:
             language = base_language(attempt.original.language)
             recase = partial(in_capitals, language=language) if attempt.was_in_capitals else str

@@ -94,6 +94,7 @@ class LanguageSettings:
         known = trained if self.naming == "tag" else self._nameable_sources(target)
         if spelling is None:
             likely = [name for name in known if name in trained] or known
+            likely = [name for name in likely if self.was_trained_on(name, target)] or likely
             if len(likely) > 1 and self.naming != "tag":
                 raise UserError(
                     f"Name the source language, with --from or src_lang. The choices are: {', '.join(known)}."
@@ -102,6 +103,15 @@ class LanguageSettings:
         if (language := self._find(spelling, known)) is None and known:
             raise unknown("source language", spelling, known, "for this model")
         return language or spelling
+
+    def own_pair(self, source: str, target: str) -> str:
+        """Return a pair as `trained_pairs` has it, in the model's own codes as far as it has the languages."""
+        targets = self.target_languages() or self.offered_targets()
+        return f"{self._find(source, self.source_languages or ()) or source}:{self._find(target, targets) or target}"
+
+    def was_trained_on(self, source: str | None, target: str | None) -> bool:
+        """Return whether the model has learned a direction. One that does not record its pairs may have any."""
+        return not (self.trained_pairs and source and target) or self.own_pair(source, target) in self.trained_pairs
 
     def marks(self, source: str | None, target: str | None) -> Marks:
         """Return the ids that name a pair, whose languages may be written in any usual way."""

@@ -34,7 +34,7 @@ def without_loops(
     sources: Sequence[Sequence[int]],
     search_again: Callable[[list[int]], list[list[Hypothesis]]],
 ) -> list[list[Hypothesis]]:
-    """Return each source's hypotheses. Where the best one loops, they come from `search_again`, which takes positions."""
+    """Return each source's hypotheses. Where the best loops, they come from `search_again`, which takes positions."""
     looping = [
         position
         for position, (source, (best, *_)) in enumerate(zip(sources, found, strict=True))

@@ -13,10 +13,11 @@ def open_repository(repo_id: str, private: bool | None, token: str | bool | None
     repo_id = api.create_repo(repo_id, private=private is not False, exist_ok=True).repo_id
     # Asking for a private repository leaves one that exists as it is.
     is_private = api.model_info(repo_id).private
-    if private and is_private is False:
-        raise UserError(f"{repo_id} exists and is public, so nothing was uploaded. Make it private, or use another id.")
-    if private is None and is_private is False:
-        warnings.warn(f"{repo_id} exists and is public, so anyone can read this upload.", stacklevel=2)
+    if private is not False and is_private is False:
+        raise UserError(
+            f"{repo_id} exists and is public, so nothing was uploaded. Use another id. To replace its model and its "
+            "card in public, use mlmt push --public, private=False or training.hub_private_repo=false."
+        )
     if private is False and is_private:
         warnings.warn(f"{repo_id} exists and stays private. Its settings on the Hub can make it public.", stacklevel=2)
     return repo_id

@@ -14,6 +14,7 @@ from hf_mlmt.model.base import MlmtPreTrainedModel
 from hf_mlmt.model.gnmt import GnmtConfig
 from hf_mlmt.model.sharing import PARTS
 from hf_mlmt.publish.card_scores import record_losses
+from hf_mlmt.publish.example import example_for
 from hf_mlmt.publish.provenance import LOCAL_DATA, LOCAL_MODEL, Provenance, public_model, public_recipe, public_source
 from hf_mlmt.publish.uploading import UNNAMED
 from hf_mlmt.settings.languages import language_name
@@ -74,7 +75,7 @@ def write_card(folder: Path, model: MlmtPreTrainedModel, provenance: Provenance)
         metadata=metadata.to_yaml(),
         name=UNNAMED,
         config=config,
-        source=next(iter(sources or targets[1:]), None) if config.naming != "tag" else None,
+        example=example_for(config),
         is_gnmt=isinstance(config, GnmtConfig),
         parameters=model.num_parameters(),
         sources=sources,

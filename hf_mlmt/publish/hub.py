@@ -8,11 +8,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import yaml
 from huggingface_hub import CommitInfo, HfApi
 from transformers import PreTrainedTokenizerBase
 
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
-from hf_mlmt.checkpoints.files import CARD, WEIGHTS, check_upload, original
+from hf_mlmt.checkpoints.files import CARD, UNKNOWN_TERMS, WEIGHTS, check_upload, original, terms_of
 from hf_mlmt.checkpoints.opening import is_stored_as_ours, open_model
 from hf_mlmt.checkpoints.recipes import stored_recipe
 from hf_mlmt.checkpoints.saving import write_model
@@ -49,7 +50,7 @@ def push_folder(name: str | Path, to: Destination) -> CommitInfo:
         if recipe:
             (folder / RECIPE).write_text(dump_recipe(public_recipe(recipe)), encoding="utf-8")
         if is_ours and (card := original(str(name), CARD)):
-            shutil.copyfile(card, folder / CARD)
+            (folder / CARD).write_bytes(_with_licence(card.read_bytes(), recipe.training.init_from if recipe else None))
         else:
             write_card(
                 folder, checkpoint.model, Provenance.stored(str(name)) if is_ours else Provenance.of(None, str(name))
@@ -82,6 +83,17 @@ def push_once(run: Path, to: Destination) -> None:
         return
     log.info(f"Uploaded to {push_folder(run, to).repo_url}")
     write_json(run / UPLOADS, {"sent": [*sent, place]})
+
+
+def _with_licence(card: bytes, parent: str | None) -> bytes:
+    """A card that was written offline may not know the licence of its parent, which can be read now."""
+    unknown = f"\n{yaml.safe_dump(UNKNOWN_TERMS)}".encode()
+    terms = terms_of(parent) if parent and unknown in card else {}
+    if not terms or terms == UNKNOWN_TERMS:
+        return card
+    name = terms.get("license_name") or terms.get("license")
+    card = card.replace(b"whose terms apply too (unknown)", f"whose terms apply too ({name})".encode())
+    return card.replace(unknown, f"\n{yaml.safe_dump(terms)}".encode(), 1)
 
 
 def _exists(to: Destination) -> bool:

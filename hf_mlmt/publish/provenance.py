@@ -12,6 +12,7 @@ from hf_mlmt.settings.recipe import DESTINATIONS, Recipe
 from hf_mlmt.settings.sources import Source, as_source
 
 LOCAL_DATA, LOCAL_MODEL = "local-data", "local-model"  # stand for any path in what is published
+_MODELS = ("init_from", "back_translator")
 _PLACES = re.compile(r".*_(dir|path|file)|project|trackio_.*")  # training arguments that name a place
 
 
@@ -51,9 +52,8 @@ def public_recipe(recipe: Recipe) -> Recipe:
     if recipe.data.monolingual:
         sections["data"]["monolingual"] = [LOCAL_DATA]
     sections["training"] = {
-        name: public_model(value) if name == "init_from" else value
+        name: public_model(value) if name in _MODELS else value
         for name, value in sections["training"].items()
-        if name == "init_from"
-        or not (name in DESTINATIONS or _PLACES.fullmatch(name) or re.search(r"[/\\]", str(value)))
+        if name in _MODELS or not (name in DESTINATIONS or _PLACES.fullmatch(name) or re.search(r"[/\\]", str(value)))
     }
     return Recipe.model_validate(sections)

@@ -16,7 +16,7 @@ RANGES: dict[str, Range] = {
     "data.weights": Range(1e-6, 1e6),
     "data.temperature": Range(0.1, 1e12),
     "data.max_length": Range(3, 65_535),  # lengths are kept in 16 bits
-    "data.reader_version": Range(1, 1),
+    "data.reader_version": Range(1, 2),
     "model.vocab_size": Range(1, 10**6),
     **dict.fromkeys(["model.budget", "study.budget"], Range(1e-6, 10)),
     "model.d_model": Range(1, 16_384),

@@ -25,7 +25,7 @@ BUDGETS = ("max_steps", "epochs", "minutes")
 RECIPE = "recipe.yaml"  # beside a trained model
 # Training settings that say where a run is shown or sent, not what is trained.
 DESTINATIONS = ("run_name", "push_to_hub", "hub_model_id", "hub_private_repo", "hub_revision")
-_SWITCHES = ("balanced", "detokenize", "comparable", "keep_slipped", "keep_noisy", "untied")
+_SWITCHES = ("balanced", "detokenize", "comparable", "keep_slipped", "keep_noisy", "keep_parent", "untied")
 Language = Annotated[str, AfterValidator(parse_language)]
 Side = Literal["encoder", "decoder"]
 Optimizer = Literal["muon", "adamw", "scaled_adamw", "adafactor"]
@@ -75,8 +75,11 @@ class DataSettings(Section):
     keep_slipped: bool | None = _setting(None, "Whether lines that seem to have slipped are kept.")
     keep_noisy: bool | None = _setting(None, "Whether pairs that seem to be no translations are trained on.")
     monolingual: dict[Language, str] | list[str] | None = _setting(None, "Text in target languages, to back-translate.")
+    keep_parent: bool | None = _setting(
+        None, "Whether a fine-tuning goes on with its parent's data too, if it is found."
+    )
     held_out_by: Literal["content", "row"] | None = _setting(None, "Runs of format version 1 held out dev by row.")
-    reader_version: int | None = _setting(None, "Is 1 for a run that keeps the sentences of format version 1.")
+    reader_version: int | None = _setting(None, "Is set for a run that keeps the sentences of that format version.")
 
     @field_validator("source", mode="before")
     @classmethod
@@ -169,6 +172,7 @@ class TrainingSettings(Section):
     precision: Precision = _setting("auto", "Is bfloat16 where the hardware has it, and float16 on other GPUs.")
     seed: int = _setting(42, "For the weights, the batches and dropout.")
     init_from: str | None = _setting(None, "A folder or a Hub id to start from.")
+    back_translator: str | None = _setting(None, "A model that translates data.monolingual, in place of a new one.")
     load: Side | Literal["both", "none"] = _setting("both", "Which side of that model is used.")
     freeze: Side | Literal["none", "embeddings", "old"] = _setting("none", "What of it is not trained.")
     frozen_precision: Literal["float32", "bfloat16"] | None = _setting(None, "How frozen matrices are stored.")

@@ -40,6 +40,13 @@ def has_usual_region(code: str) -> bool:
     return bool(region) and region == usual and language not in _TWO_STANDARDS
 
 
+def differs_only_in_region(code: str, language: str) -> bool:
+    """Return whether a code is a region's variety of a language that has one standard, as `en-gb` is of `en`."""
+    variety, wanted = _variety(code), _variety(language)
+    is_regional = bool(variety.region) and variety._replace(region="") == wanted
+    return is_regional and wanted.language not in _TWO_STANDARDS
+
+
 def closest_in_corpus(asked: str, offered: Collection[str]) -> str | None:
     """Return the one code that can be read as `asked`: `de-de` as `de`, but not `pt` as `pt-br`."""
     wanted = _variety(asked)

@@ -19,7 +19,7 @@ def claim(folder: Path, marker: str) -> Iterator[None]:
     if folder.exists() and not folder.is_dir():
         raise UserError(f"{folder} is a file; the output needs a folder.")
     folder.mkdir(parents=True, exist_ok=True)
-    present = sorted(path.name for path in folder.iterdir() if not path.name.startswith((PARTIAL, _LOCK)))
+    present = sorted(path.name for path in folder.iterdir() if _holds_anything(path))
     if present and not is_ours(folder / marker):
         shown = marker if marker in present else present[0]
         raise UserError(f"{folder} holds files that this command did not write ({shown}). Use a new folder.")
@@ -27,6 +27,13 @@ def claim(folder: Path, marker: str) -> Iterator[None]:
         for leftover in folder.glob(f"{PARTIAL}*"):
             remove(leftover)
         yield
+
+
+def _holds_anything(path: Path) -> bool:
+    """A kill may leave a subfolder that was made for a file which is not there yet."""
+    return not path.name.startswith((PARTIAL, _LOCK)) and (
+        not path.is_dir() or any(map(_holds_anything, path.iterdir()))
+    )
 
 
 @contextmanager

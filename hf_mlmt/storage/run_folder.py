@@ -19,7 +19,10 @@ FREE = {
     "data.source",
     "data.pairs",
     "data.monolingual",
-    *(f"training.{key}" for key in ("init_from", "use_cpu", "report_to", "disable_tqdm", "log_level", *DESTINATIONS)),
+    *(
+        f"training.{key}"
+        for key in ("init_from", "back_translator", "use_cpu", "report_to", "disable_tqdm", "log_level", *DESTINATIONS)
+    ),
 }
 NOT_COMPARED = FREE | {f"data.{key}" for key in DATA_IN_VERSION_1}
 _BUDGET = [f"training.{key}" for key in BUDGETS]
@@ -86,7 +89,7 @@ class RunFolder:
         return read_json(self.path / SUMMARY) if (self.path / SUMMARY).exists() else None
 
     def chosen_search(self) -> dict[str, Any] | None:
-        """Return the search that a finished run has tuned, which is empty if it has none, or None if that is unknown."""
+        """Return the search that a finished run has tuned: empty if it has none, and None if that is unknown."""
         if not is_ours(self.path / SUMMARY):
             return None
         has_parent = PARENT in self.inputs()  # whose search it may have inherited

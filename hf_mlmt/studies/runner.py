@@ -66,7 +66,8 @@ class StudyRunner(Study):
 
     def score(self, runs: Sequence[Run], pairs: str, condition: str, table: str, baseline: str | None) -> None:
         waiting, parameters = self._pairs(pairs), sum(self._stored(run).summary["parameters"] for run in runs)
-        scoring = Scoring(self.settings.split, engine=self.settings.engine)
+        # Conditions are trained on different text, and are compared on the same lines, as in the papers.
+        scoring = Scoring(self.settings.split, engine=self.settings.engine, includes_trained=True)
         for run, stored in zip(runs, map(self._stored, runs), strict=True):
             own, waiting = [p for p in waiting if p in stored.pairs], [p for p in waiting if p not in stored.pairs]
             texts = store.translated(stored.folder, self._data(",".join(map(str, own))), scoring) if own else {}
@@ -104,7 +105,9 @@ class StudyRunner(Study):
         self.heat_maps.setdefault(condition, findings)
         for summary in findings.summaries:
             paper = published.agreement(self.settings.name, condition, summary.scope, summary.component)
-            self.agreements.append({"condition": condition, "seed": run.seed, **asdict(summary), **paper})
+            level = findings.untrained_summary(summary.scope, summary.component)
+            untrained = {f"untrained_{name}": getattr(level, name, None) for name in ("spearman", "f1")}
+            self.agreements.append({"condition": condition, "seed": run.seed, **asdict(summary), **paper, **untrained})
 
     def clusters(self, run: Run) -> Groups:
         if len(self.languages()) < FEWEST_LANGUAGES:

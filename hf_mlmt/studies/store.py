@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from hf_mlmt.analysis.findings import Criteria, Findings, find
-from hf_mlmt.analysis.folder import AnalysisFolder
+from hf_mlmt.analysis.findings import Criteria, Findings
+from hf_mlmt.analysis.folder import UNTRAINED, AnalysisFolder
 from hf_mlmt.analysis.interference import Interference, measure_interference, obstacle_to_probing
 from hf_mlmt.analysis.measurement import Sampling
 from hf_mlmt.checkpoints.opening import is_whole
@@ -53,7 +53,7 @@ def trained(store: Path, recipe: Recipe) -> Stored:
     if _exists(folder / SUMMARY) and is_whole(folder):
         log.info(f"Done already, in {folder}")
         return Stored(folder, corpus.pairs, read_json(folder / SUMMARY))
-    return Stored(folder, corpus.pairs, train(recipe, folder))
+    return Stored(folder, corpus.pairs, train(recipe, folder, keeps_parent=False))
 
 
 def translated(model: Path, data: DataSettings, scoring: Scoring) -> dict[Pair, tuple[list[str], list[str]]]:
@@ -73,10 +73,10 @@ def analyzed(model: Path, data: DataSettings, sentences: int | None, k: int | No
     """Return a model's findings, and measure them unless they are stored."""
     with processes().main_process_first():
         folder = model / f"analysis-{digest(Corpus(data)['train'].fingerprint(), sentences)[:12]}"
-    if not _exists(folder / "report.html"):
+    if not (_exists(folder / "report.html") and _exists(folder / UNTRAINED)):
         analyze(str(model), data, folder, "train", Sampling(sentences), Criteria(), budget=0)
         processes().wait_for_everyone()
-    return find(AnalysisFolder(folder).measurements(), Criteria(k))
+    return AnalysisFolder(folder).findings(Criteria(k))
 
 
 def probed(model: Path, data: DataSettings, sentences: int | None) -> Interference:

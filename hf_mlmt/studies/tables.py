@@ -67,13 +67,17 @@ def _agreement(title: str, rows: Rows, measure: str) -> Table:
     def cell(found: Rows) -> str:
         mean, spread = (fmean(row[key] for row in found) for key in (measure, f"{measure}_std"))
         paper = found[0][f"published_{measure}"]
-        return f"{mean:.3f} ({spread:.3f})" + ("" if paper is None else f" [{paper:.3f}]")
+        levels = [level for row in found if (level := row.get(f"untrained_{measure}")) is not None]
+        untrained = f" / {fmean(levels):.3f}" if levels else ""
+        return f"{mean:.3f} ({spread:.3f}){untrained}" + ("" if paper is None else f" [{paper:.3f}]")
 
     scopes = grouped(rows, "condition", "scope")
     cells = [[*key, *map(cell, grouped(own, "component").values())] for key, own in scopes.items()]
     legend = "The mean over comparisons, with their standard deviation."
+    if any(row.get(f"untrained_{measure}") is not None for row in rows):
+        legend += " After the slash, the level of an untrained model of the same shape."
     if any(row[f"published_{measure}"] is not None for row in rows):
-        legend += " In brackets, the published mean."
+        legend += " In brackets, the published mean, which is not comparable: it depends on the model's shape and text."
     return Table(title, [["condition", "pairs", *grouped(rows, "component")], *cells], legend)
 
 

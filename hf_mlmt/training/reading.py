@@ -1,13 +1,15 @@
 """Reading a corpus as an earlier run did, so that it gives the same sentences."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from hf_mlmt.checkpoints.recipes import recorded_model, recorded_source, stored_recipe
 from hf_mlmt.data.corpus import Corpus
+from hf_mlmt.errors import UserError
 from hf_mlmt.settings.recipe import DataSettings, Recipe
 from hf_mlmt.settings.sources import Source, as_source
-from hf_mlmt.storage.run_folder import RunFolder
+from hf_mlmt.storage.run_folder import SENTENCES, RunFolder
 from hf_mlmt.training.trainer_folder import TrainerFolder
 
 
@@ -40,18 +42,28 @@ def settings_for(model: str, data: DataSettings) -> DataSettings:
     return read_like(data, trained).model_copy(update={"pairs": data.pairs or trained.pairs})
 
 
-def data_to_train_on(request: Recipe, out: Path) -> DataSettings:
-    """Return how to read a run's data: as it did when it began, or for a new run as its parent did."""
-    if begun := RunFolder(out).begun_with():
-        kept = begun.data.model_dump(include={"held_out_by", "reader_version"})
-        return read_like(request.data, begun.data).model_copy(update=kept)
-    parent = request.training.init_from
-    return read_like(request.data, trained_with(parent)) if parent else request.data
+def corpus_to_train_on(request: Recipe, out: Path) -> Corpus:
+    """Read a run's data as it did when it began, or for a new run as its parent did."""
+    if (begun := RunFolder(out).begun_with()) is None:
+        parent = request.training.init_from
+        return Corpus(read_like(request.data, trained_with(parent)) if parent else request.data)
+    kept = begun.data.model_dump(include={"held_out_by", "reader_version"})
+    corpus = Corpus(read_like(request.data, begun.data).model_copy(update=kept))
+    recorded = RunFolder(out).inputs()[SENTENCES]
+    if begun.data.reader_version or corpus.fingerprint() == recorded:
+        return corpus
+    with suppress(UserError):  # or else the data has changed, which the folder will refuse
+        if (earlier := corpus.in_version(2)).fingerprint() == recorded:
+            return earlier
+    return corpus
 
 
 def as_recorded(recipe: Recipe, corpus: Corpus) -> Recipe:
     """Return the recipe with the data as it was really read, and with names that mean the same from any folder."""
-    data, revisions, parent = corpus.settings, corpus.inventory.revisions, recipe.training.init_from
+    data, revisions = corpus.settings, corpus.inventory.revisions
     sources = [recorded_source(source, revisions.get(position)) for position, source in enumerate(data.source)]
     reading = data.model_dump(include={"detokenize", "held_out_by", "reader_version"}) | {"source": sources}
-    return recipe.updated(data=reading, training={"init_from": parent and recorded_model(parent)})
+    models = {name: getattr(recipe.training, name) for name in ("init_from", "back_translator")}
+    return recipe.updated(
+        data=reading, training={name: model and recorded_model(model) for name, model in models.items()}
+    )

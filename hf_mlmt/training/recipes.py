@@ -36,6 +36,7 @@ from hf_mlmt.training.speed import Speed
 LONGEST_IN_BYTES = 1024  # the default of data.max_length for a model that reads bytes, as ByT5 does
 _SHAPE = ("vocab_size", "d_model", "encoder_layers", "decoder_layers", "encoder_ffn_dim", "decoder_ffn_dim")
 _UNLESS_RECORDED = {"disable_tqdm": False} | PLAIN_TRAINING  # which a run of format version 1 had
+_NOT_FOR_THE_TRAINER = {"init_from", "back_translator", "load", "freeze", "frozen_precision"}
 _NOT_IN_RECIPES = NOT_USED | {
     "output_dir": "Use --out.",
     **dict.fromkeys(["bf16", "fp16"], "Use training.precision."),
@@ -59,6 +60,8 @@ def check_recipe(recipe: Recipe) -> None:
         raise UserError("training.freeze=old trains only a new language, and needs model.new_language.")
     if model.architecture == "gnmt" and (model.sharing not in ("none", "full") or model.plan):
         raise UserError("GNMT shares everything or nothing: model.sharing must be full or none, with no model.plan.")
+    if training.back_translator and not recipe.data.monolingual:
+        raise UserError("training.back_translator translates the text in data.monolingual, and none was given.")
     check_split(model)
     if model.budget and (not training.init_from or training.load != "both"):
         raise UserError("model.budget needs a whole trained model to measure, in training.init_from.")
@@ -100,9 +103,9 @@ def processes_for(recipe: Recipe) -> PartialState:
 
 def training_arguments(recipe: Recipe, out: Path) -> MlmtTrainingArguments:
     """Return the trainer's arguments for a resolved recipe."""
-    ours = recipe.training.model_dump(exclude_none=True, exclude={"init_from", "load", "freeze", "frozen_precision"})
+    ours = recipe.training.model_dump(exclude_none=True, exclude=_NOT_FOR_THE_TRAINER)
     sampling = recipe.data.model_dump(include={"temperature", "balanced", "max_length"})
-    sampling["keep_noisy"] = bool(recipe.data.keep_noisy or recipe.data.reader_version)
+    sampling["keep_noisy"] = bool(recipe.data.keep_noisy or recipe.data.reader_version == 1)
     values: dict[str, Any] = _UNLESS_RECORDED | ours | sampling | passed_through(recipe)
     values.pop("push_to_hub", None)  # the command uploads, once the folder is complete
     try:

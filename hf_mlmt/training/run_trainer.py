@@ -31,10 +31,10 @@ from hf_mlmt.training.pace import Clock
 from hf_mlmt.training.progress import Tally, reports
 from hf_mlmt.training.search_tuning import Search, choose_search, store_search
 from hf_mlmt.training.selection import is_new_best, is_out_of_patience, translates_better
-from hf_mlmt.training.targets import untrained_targets
+from hf_mlmt.training.targets import untrained_targets, what_is_forgotten, with_trained_pairs
 from hf_mlmt.training.trained_sentences import record_trained
 from hf_mlmt.training.trainer_folder import TrainerFolder, decisive_settings
-from hf_mlmt.training.validation import DevScores, DevSet, dev_set, scores_in
+from hf_mlmt.training.validation import FEWEST_DEV_SENTENCES, DevScores, DevSet, dev_set, scores_in
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +58,7 @@ class RunTrainer(BatchTrainer):
         self.parent: str | None = config.name_or_path or None  # the model that this one was loaded from
         self.search: Search = {}  # the settings of the beam search that were chosen on dev, once they are
         self._requested = decisive_settings(self.args, config)
-        self._untrained_before = config.untrained_targets, config.untrained_pieces
+        self._untrained_before = config.untrained_targets, config.untrained_pieces, config.trained_pairs
         self._signals = SaveOnSignal(self.accelerator)
         self._average = WeightAverage(self.model, self.args.ema_decay) if self.args.ema_decay else None
         self._is_staging = self._holds_result = False
@@ -79,9 +79,11 @@ class RunTrainer(BatchTrainer):
         with folder.claimed():
             if resume and origin.is_version_1():
                 self._load_as_version_1(origin.path)
+            elif resume and origin.has_progress() and origin.sentences() not in (None, self._sentences()):
+                self._load_as_version_2(origin.sentences())
             if not resume or origin.path.resolve() != folder.path.resolve():
                 folder.check_unused()
-            inputs = {SENTENCES: digest(*(data and data.fingerprint for data in (self._train, self._dev)))}
+            inputs = {SENTENCES: self._sentences()}
             inputs["pieces"] = digest(sorted(self.processing_class.get_vocab().items()))
             if resume and origin.has_progress():
                 origin.check(self._requested, inputs)
@@ -116,6 +118,7 @@ class RunTrainer(BatchTrainer):
         if when_planned:
             when_planned()
         if self.args.should_save and not resume:
+            self._warn_of_losses()
             record_trained(out, self._train.split if self._train else None, self.parent)
             if self._train and (dropped := listed(self._train.noise)):
                 write_json(out / DROPPED, {"pairs": dropped})
@@ -160,10 +163,7 @@ class RunTrainer(BatchTrainer):
 
     def _load_as_version_1(self, run: Path) -> None:
         """Take the splits, the vocabulary and the defaults that the run began with, in place of today's."""
-        self.train_dataset, self.eval_dataset = (
-            split.in_version_1() if getattr(split, "in_version_1", None) else split
-            for split in (self.train_dataset, self.eval_dataset)
-        )
+        self.train_dataset, self.eval_dataset = self._splits_in_version(1)
         vars(self.args).update(
             {name: value for name, value in _DEFAULTS_IN_VERSION_1.items() if name in self.defaulted}
         )
@@ -171,6 +171,21 @@ class RunTrainer(BatchTrainer):
         if checkpoint := resume_points.latest(run / "checkpoints", quiet=True):
             self.processing_class = open_model(checkpoint, gnmt=True).tokenizer
         self._load_data()
+
+    def _load_as_version_2(self, recorded: str | None) -> None:
+        """Take the splits as format version 2 read them, if those are the sentences that the run began with."""
+        todays = self.train_dataset, self.eval_dataset, self._train, self._dev, self._dev_set
+        self.train_dataset, self.eval_dataset = self._splits_in_version(2)
+        self._load_data()
+        if self._sentences() != recorded:
+            self.train_dataset, self.eval_dataset, self._train, self._dev, self._dev_set = todays
+
+    def _splits_in_version(self, version: int) -> list[Any]:
+        splits = self.train_dataset, self.eval_dataset
+        return [split.in_version(version) if getattr(split, "in_version", None) else split for split in splits]
+
+    def _sentences(self) -> str:
+        return digest(*(data and data.fingerprint for data in (self._train, self._dev)))
 
     def _restore(self, checkpoint: Path, may_extend: bool) -> dict[str, Any]:
         facts = read_json(checkpoint / resume_points.MANIFEST)
@@ -274,11 +289,23 @@ class RunTrainer(BatchTrainer):
     def _mark_untrained(self, step: int) -> None:
         """Have the config say which targets and pieces the weights of this step are not trained for."""
         config = self.network.config
-        config.untrained_targets, config.untrained_pieces = self._untrained_before
+        config.untrained_targets, config.untrained_pieces, config.trained_pairs = self._untrained_before
         if step > 0 and self._train:
-            languages = config.target_languages()
-            trained = {languages[bitext.marks.language_id] for bitext in self._train.bitexts if languages}
-            config.untrained_targets, config.untrained_pieces = untrained_targets(self.network, trained), None
+            config.untrained_targets, config.untrained_pieces = untrained_targets(self.network, self._train), None
+            if config.trained_pairs or not self.was_trained:  # or else what the parent knows is not known
+                config.trained_pairs = with_trained_pairs(config, self._train)
+
+    def _warn_of_losses(self) -> None:
+        """Say at the start what a fine-tuning puts at risk."""
+        if not (self.was_trained and self._train):
+            return
+        if forgotten := what_is_forgotten(self.network, self._train):
+            log.warning(forgotten)
+        if 0 < (sentences := sum(map(len, self._dev_set.values()))) < FEWEST_DEV_SENTENCES:
+            log.warning(
+                f"Dev is too small, at {sentences}, to tell whether the model gets better or worse on other text. Add "
+                "the data that it was trained on, or a dev file."
+            )
 
     # Saving
 

@@ -1,16 +1,20 @@
-"""Which target languages a training leaves behind."""
-
-from collections.abc import Collection
+"""Which pairs a training teaches, and which languages it leaves behind."""
 
 from hf_mlmt.model.base import MlmtPreTrainedModel
+from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.owned import Owned
 from hf_mlmt.model.routed import Routed
+from hf_mlmt.training.inputs import Inputs
+
+MOST_NAMED = 12
 
 
-def untrained_targets(model: MlmtPreTrainedModel, trained: Collection[str]) -> list[str] | None:
+def untrained_targets(model: MlmtPreTrainedModel, train: Inputs) -> list[str] | None:
     """Return the targets that cannot be relied on afterwards: those left out while weights that they use were moved."""
     config, plan = model.config, model.config.sharing_plan()
-    used = {plan.group_of(language) for language in trained if language in config.target_languages()}
+    languages = config.target_languages()
+    trained = {languages[bitext.marks.language_id] for bitext in train.bitexts if languages}
+    used = {plan.group_of(language) for language in trained}
     moved = set(used)
     for name, module in model.named_modules():
         if isinstance(module, Routed) and ".added_" not in name:  # which are an added language's own
@@ -24,3 +28,33 @@ def untrained_targets(model: MlmtPreTrainedModel, trained: Collection[str]) -> l
         if language not in trained
         and (plan.group_of(language) in moved or language in (config.untrained_targets or ()))
     ] or None
+
+
+def with_trained_pairs(config: MlmtConfig, train: Inputs) -> list[str] | None:
+    """Return the model's trained pairs with these. Ids do not say which source they are, so then none are known."""
+    return sorted({*(config.trained_pairs or ()), *_pairs_in_own_codes(config, train)}) if train.split else None
+
+
+def what_is_forgotten(model: MlmtPreTrainedModel, train: Inputs) -> str | None:
+    """Return a warning that names what a trained model will lose, if the training leaves any of it out."""
+    config = model.config
+    offered = config.offered_targets()
+    lost = [language for language in untrained_targets(model, train) or () if language in offered]
+    trained = _pairs_in_own_codes(config, train)
+    targets = {pair.partition(":")[2] for pair in trained}
+    weakened = [
+        pair for pair in config.trained_pairs or () if pair not in trained and pair.partition(":")[2] in targets
+    ]
+    losses = [f"will no longer translate into {_listed(lost)}"] if lost else []
+    losses += [f"will get worse at {_listed(weakened)}"] if weakened and train.split else []
+    if not losses:
+        return None
+    return f"The model {' and '.join(losses)}, which this training leaves out. To keep them, add their text and pairs."
+
+
+def _pairs_in_own_codes(config: MlmtConfig, train: Inputs) -> set[str]:
+    return {config.own_pair(*pair) for pair in train.pairs}
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[:MOST_NAMED]) + (f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else "")

@@ -75,6 +75,11 @@ class TrainerFolder:
             if sentences != inputs[SENTENCES]:
                 raise different_run(self.path, "its pairs and sentences were not the same")
 
+    def sentences(self) -> str | None:
+        """Return the fingerprint of the sentences that the run began with, if it is recorded."""
+        files = filter(is_ours, [self.path / MARKER, self.path / REQUEST])
+        return next((facts["inputs"][SENTENCES] for facts in map(read_json, files) if "inputs" in facts), None)
+
     def check_unused(self) -> None:
         """Refuse to start again over an earlier result."""
         if self.has_progress():

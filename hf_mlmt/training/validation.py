@@ -24,6 +24,7 @@ DevSet = dict[Pair, list[Example]]
 DevScores = dict[Pair, dict[str, float]]  # by the names in SCORES
 SCORES = ("loss", "bleu", "chrf")
 ALL_SENTENCES, FEWEST_SENTENCES = 4000, 100
+FEWEST_DEV_SENTENCES = 10  # over all pairs; the loss on fewer is mostly chance
 
 
 def dev_set(bitexts: Sequence[EncodedBitext], sentences: int | None) -> DevSet:

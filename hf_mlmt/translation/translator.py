@@ -19,8 +19,8 @@ from hf_mlmt.model.engine import Engine, attention_of
 from hf_mlmt.model.gnmt import GnmtConfig
 from hf_mlmt.model.modeling import HEAD_MASKS
 from hf_mlmt.model.text.faults import Place
-from hf_mlmt.model.text.segments import Segment
 from hf_mlmt.model.text.ids import encode_texts
+from hf_mlmt.model.text.segments import Segment
 from hf_mlmt.settings.pairs import Pair
 
 KINDS = ("encoder", "decoder_self", "cross")  # of attention

@@ -7,8 +7,10 @@ import torch
 from transformers import AutoTokenizer
 
 from hf_mlmt import load_corpus, load_model
-from hf_mlmt.checkpoints import vocabulary
 from hf_mlmt.checkpoints.pieces import vocabulary_of
+from hf_mlmt.checkpoints.vocabulary.growing import grown
+from hf_mlmt.checkpoints.vocabulary.texts import Text
+from hf_mlmt.checkpoints.vocabulary.trimming import trimmed
 from hf_mlmt.model.text.ids import decode_texts, encode_texts
 from tests import families, toy
 from tests.opus import write_opus
@@ -51,7 +53,7 @@ def test_a_badly_covered_script_gets_pieces_and_loses_no_character(family, greek
 def test_a_new_piece_starts_as_the_mean_of_those_that_spelled_it(family, tmp_path):
     families.write(family, tmp_path / "stock")
     before, after = (load_model(tmp_path / "stock") for _ in range(2))
-    after = vocabulary.grown(after, {"xx": ["nievtes"] * 400})
+    after = grown(after, [Text("xx", False, ["nievtes"] * 400)], ["xx"])
     spelling = pieces(before, "nievtes")[:-1]
     assert len(spelling) > 3
     assert pieces(after, "nievtes")[:-1] == ["▁nievtes"]
@@ -61,7 +63,7 @@ def test_a_new_piece_starts_as_the_mean_of_those_that_spelled_it(family, tmp_pat
 def test_growing_leaves_a_well_covered_language_as_it_was(trained):
     before, after = load_model(trained), load_model(trained)
     texts = {"en": ["seven eight three"] * 200, "xx": ["seveneight fnfz qqx"] * 200}
-    after = vocabulary.grown(after, texts)
+    after = grown(after, [Text(name, False, own) for name, own in texts.items()], texts)
     assert pieces(after, texts["en"][0]) == pieces(before, texts["en"][0])
     assert len(pieces(after, texts["xx"][0])) < len(pieces(before, texts["xx"][0])) / 2
 
@@ -70,7 +72,7 @@ def test_growing_leaves_a_well_covered_language_as_it_was(trained):
 def test_trimming_keeps_the_cuts_the_logits_and_every_character(kind, trained, corpus, mlmt, tmp_path):
     source = trained if kind == "own" else write_opus(tmp_path / "opus", ["deu", "nld"])
     before = load_model(source)
-    after = vocabulary.trimmed(load_model(source), {"en": ["two six"], "de": ["zwei sechs"]})
+    after = trimmed(load_model(source), [Text("en", False, ["two six"]), Text("de", True, ["zwei sechs"])])
     old, new = vocabulary_of(before.tokenizer), vocabulary_of(after.tokenizer)
     assert len(new) < len(old) - 20 and {piece for piece in old if len(piece) == 1} <= new.keys()
     logits = []

@@ -10,11 +10,13 @@ from lxml import etree
 from transformers import ByT5Tokenizer
 
 from hf_mlmt import MlmtConfig, pipeline
-from hf_mlmt.model.text.capitals import in_capitals, in_usual_case
 from hf_mlmt.model.engine import Engine
 from hf_mlmt.model.search import Hypothesis
-from hf_mlmt.model.sentences import Segment, by_sentence
-from hf_mlmt.model.text.parts import long_numbers
+from hf_mlmt.model.text.capitals import in_capitals, in_usual_case
+from hf_mlmt.model.text.faults import Place
+from hf_mlmt.model.text.quantities import quantities
+from hf_mlmt.model.text.segments import Segment
+from hf_mlmt.model.text.sentences import by_sentence
 
 BYTES = ByT5Tokenizer()
 VALUES = [
@@ -57,7 +59,7 @@ def engine(write, seen=None):
 
 
 def translate(write, text, seen=None):
-    return next(by_sentence(engine(write, seen).translate)([Segment(text, "de", "Line 1", "en")]))[0].text
+    return next(by_sentence(engine(write, seen).translate)([Segment(text, "de", Place("Line", 1), "en")]))[0].text
 
 
 def backwards(text):
@@ -114,7 +116,7 @@ def test_a_number_may_change_its_separators(written):
 
 def test_a_number_may_not_change_its_value():
     assert translate(lambda text: text.replace("4731", "47,31"), "pay 4731 now") == "pay 4731 now"
-    assert [one.digits for one in long_numbers("14.03.2021, 1,000 or 1984 300 and 10.0.0.1")] == [
+    assert [one.digits for one in quantities("14.03.2021, 1,000 or 1984 300 and 10.0.0.1") if one.is_checked] == [
         "2021",
         "1000",
         "1984",

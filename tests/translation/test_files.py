@@ -62,7 +62,7 @@ def test_only_the_words_of_a_file_change(translate, tmp_path, name, text):
 
 
 def cues(*texts, pause=0.1):
-    return [Cue(n * (1 + pause), n * (1 + pause) + 1, text.split("\n")) for n, text in enumerate(texts)]
+    return [Cue(n * (1 + pause), n * (1 + pause) + 1, text.split("\n"), n) for n, text in enumerate(texts)]
 
 
 @pytest.mark.parametrize(
@@ -76,7 +76,7 @@ def cues(*texts, pause=0.1):
     ],
 )
 def test_a_sentence_is_translated_whole(given, expected):
-    assert list(map(text_of, passages(given))) == expected
+    assert list(map(text_of, passages(given, "en"))) == expected
 
 
 @pytest.mark.parametrize(
@@ -89,7 +89,8 @@ def test_a_sentence_is_translated_whole(given, expected):
     ],
 )
 def test_a_translation_is_divided_between_its_cues(translation, expected):
-    assert cue_lines(2, passages(cues("When it\nrains,", "<i>we stay.</i>")), [translation]) == expected
+    given = cues("When it\nrains,", "<i>we stay.</i>")
+    assert cue_lines(given, passages(given, "en"), [translation]) == expected
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,8 @@ from hf_mlmt.analysis.folder import Analysis, AnalysisScope
 from hf_mlmt.analysis.interference import SMALLEST_GAIN
 from hf_mlmt.checkpoints.files import is_local
 
+_NOT_YOURS = "No BLEU was measured on your model. In hf_mlmt's own experiments, on other models and data,"
+
 
 class Step(NamedTuple):
     text: str
@@ -15,8 +17,10 @@ class Step(NamedTuple):
 
 
 def next_step(analysis: Analysis) -> Step:
-    """Return the recommended step with the gain to expect, and its command."""
+    """Return the recommended step and its command."""
     scope, planning = analysis.scope, analysis.planning
+    if scope.unusable:
+        return Step(f"{scope.unusable} What its languages share now says little, so this report gives no advice.")
     if (found := planning.interference) is None:
         text = f"No plan was measured, because {planning.obstacle}."
         if len({pair.tgt for pair in analysis.findings.pairs}) > 1 or len(analysis.findings.pairs) < 2:
@@ -34,16 +38,15 @@ def next_step(analysis: Analysis) -> Step:
     probed = f"In a short probe, weights of their own changed the languages' dev loss by {-found.gain:+.3f}."
     if found.gain < SMALLEST_GAIN:
         text = (
-            f"Leave the weights shared, and train on. {probed} On a model that interfered as little, training on "
-            "gained 0.3 BLEU, and a plan only 0.4 more. If you can train from nothing, a model that is wider by as "
-            "many weights gained 1.2 more."
+            f"Leave the weights shared, and train on. {probed} {_NOT_YOURS} a model that interfered as little gained "
+            "0.3 BLEU from training on, and only 0.4 more from a plan. A model that was wider by as many weights, and "
+            "trained from nothing, gained 1.2 more."
         )
         return Step(text, longer)
     text = (
-        f"Give each language its own copy of most of the decoder, and fine-tune. {probed} On a model of 11 targets, "
-        "that gained 0.6 BLEU over training on, for 2.7 times the weights. With --plan "
-        f"{shlex.quote(planning.plan_file)} the model grows by only {planning.budget:.0%}, but plans have "
-        "gained only 0.1 to 0.4."
+        f"Give each language its own copy of most of the decoder, and fine-tune. {probed} With --plan "
+        f"{shlex.quote(planning.plan_file)} the model grows by only {planning.budget:.0%}. {_NOT_YOURS} copies gained "
+        "0.6 BLEU over training on, for 2.7 times the weights of a model with 11 targets, and plans gained 0.1 to 0.4."
     )
     return Step(text, _command(scope, ["specialize", scope.model, "--out", _beside(scope.model, "specialized")]))
 

@@ -63,6 +63,9 @@ def _agreement(findings: Findings) -> str:
         encoder, decoder = findings.summary(scope, "encoder"), findings.summary(scope, "decoder")
         assert encoder is not None and decoder is not None
         values = f"{encoder.spearman:.2f} in the encoder and {decoder.spearman:.2f} in the decoder"
+        levels = [findings.untrained_summary(scope, component) for component in ("encoder", "decoder")]
+        if untrained := [f"{level.spearman:.2f}" for level in levels if level]:
+            values += f" (an untrained model has {listed(untrained)})"
         parts.append(f"{scope_name(scope, pivot)}, {values}")
     if not parts:
         return "One pair has nothing to be compared with. Analyse several to see what they share."

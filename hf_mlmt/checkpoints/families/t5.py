@@ -33,12 +33,13 @@ def _languages(config: PreTrainedConfig, tokenizer: PreTrainedTokenizerBase) -> 
     }
     if not texts and (tags := language_tokens(tokenizer, "<2([a-z]{2,3}(?:[-_][A-Za-z0-9]+)*)>")):
         # The tag is cut as a word is, so the piece for a space comes before it.
-        *before_tag, _ = prefix_ids(tokenizer, tokenizer.convert_ids_to_tokens(min(tags.values())))
+        *before_tag, _ = prefix_ids(tokenizer, str(tokenizer.convert_ids_to_tokens(min(tags.values()))))
         return {"naming": "tag", "language_tags": tags, "before_tag": before_tag or None}
     return {
         "naming": "prefix",
         "prefix_template": DEFAULT_TEMPLATE,
         "prefixes": {pair: prefix_ids(tokenizer, text) for pair, text in texts.items()},
+        "trained_pairs": sorted(texts) or None,
         "source_languages": sorted({pair.partition(":")[0] for pair in texts}) or None,
     }
 

@@ -36,7 +36,9 @@ def grown(checkpoint: Checkpoint, texts: Sequence[Text], languages: Collection[s
     is_by_side = has_model_per_side(checkpoint.tokenizer)
     poor: dict[tuple[str, bool], Counter[Word]] = {}
     covered = []
-    taken = [tuple(checkpoint.tokenizer.convert_ids_to_tokens(ids)) for ids in (checkpoint.config.prefixes or {}).values()]
+    taken = [
+        tuple(checkpoint.tokenizer.convert_ids_to_tokens(ids)) for ids in (checkpoint.config.prefixes or {}).values()
+    ]
     for text in {(text.language, text.is_target and is_by_side): text for text in texts}.values():
         sample = text.sentences[:: len(text.sentences) // MOST_SENTENCES + 1]
         rows = list(cut(checkpoint, sample, text.is_target))

@@ -26,7 +26,9 @@ def without_losses(checkpoint: Checkpoint, texts: Sequence[Text]) -> tuple[Check
     if algorithm_of(checkpoint.tokenizer) == "bytes":
         return checkpoint, losses
     words = [word_counts(text.sentences) for text in texts]
-    written = {character for text, own in zip(texts, words, strict=True) if text.is_target for character in "".join(own)}
+    written = {
+        character for text, own in zip(texts, words, strict=True) if text.is_target for character in "".join(own)
+    }
     if rewritten := sorted(character for character in written if _is_rewritten(checkpoint, character)):
         log.info(f"The tokenizer no longer rewrites or drops {' '.join(map(_shown, rewritten[:20]))}")
         checkpoint = remap(checkpoint, edited(checkpoint.tokenizer, not_normalized=rewritten), {})
@@ -57,11 +59,13 @@ def _is_rewritten(checkpoint: Checkpoint, character: str) -> bool:
     if character not in _JOINERS and not (is_symbol and unicodedata.normalize("NFKC", character) != character):
         return False
     tokenizer, config = checkpoint.tokenizer, checkpoint.config
-    return character not in decode_texts(tokenizer, config, encode_texts(tokenizer, config, [f"a{character}a"], True))[0]
+    return (
+        character not in decode_texts(tokenizer, config, encode_texts(tokenizer, config, [f"a{character}a"], True))[0]
+    )
 
 
 def _unknown(checkpoint: Checkpoint, lines: Sequence[str], is_target: bool) -> dict[str, bool]:
-    found = {}
+    found: dict[str, bool] = {}
     for line, ids in zip(lines, encoded(checkpoint, lines, is_target), strict=True):
         if checkpoint.tokenizer.unk_token_id in ids:
             given = line if is_target else as_source(checkpoint.config, line)
@@ -83,9 +87,13 @@ def _with_pieces(checkpoint: Checkpoint, pieces: Mapping[str, set[bool]]) -> Che
 def _nearest_ids(piece: str, vocabulary: Mapping[str, int]) -> list[int]:
     """Return the pieces that a new one starts from: its letters without their accents, or else its bytes."""
     characters = piece.lstrip("".join(SPACE_MARKS))
-    bare = (character if character in vocabulary else unicodedata.normalize("NFD", character)[0] for character in characters)
+    bare = (
+        character if character in vocabulary else unicodedata.normalize("NFD", character)[0] for character in characters
+    )
     in_bytes = (f"<0x{byte:02X}>" for byte in characters.encode())
-    return [vocabulary[old] for old in bare if old in vocabulary] or [vocabulary[old] for old in in_bytes if old in vocabulary]
+    return [vocabulary[old] for old in bare if old in vocabulary] or [
+        vocabulary[old] for old in in_bytes if old in vocabulary
+    ]
 
 
 def _shown(piece: str) -> str:

@@ -9,12 +9,13 @@ from itertools import islice
 from pathlib import Path
 
 from hf_mlmt.data import version_1
+from hf_mlmt.data.discovery.proposals import ROLES, unread_table
 from hf_mlmt.data.discovery.side_names import parse_side, role_of, without_roles
 from hf_mlmt.data.files import file_lines
 from hf_mlmt.data.readers import archive
 from hf_mlmt.data.readers.aligned import Sides
 from hf_mlmt.data.readers.columns import holds_keys
-from hf_mlmt.data.readers.formats import READERS, format_of, has_reader, read_file, read_sides
+from hf_mlmt.data.readers.formats import format_of, has_reader, is_numbered_side, read_file, read_sides
 from hf_mlmt.data.readers.iwslt import TAGGED
 from hf_mlmt.data.readers.table import NotParallel, ReadOptions, Table, Unread
 from hf_mlmt.errors import UserError
@@ -28,9 +29,12 @@ _MARKERS = [
 ]
 _NOTES = re.compile(
     r"(?i)(readme|licen[cs]e|citation|changelog)(?!.*\.(tsv|csv|jsonl|tmx|xlsx|parquet))(\..*)?"
-    r"|(dataset_infos?|dataset_dict|state)\.json|cache-\w+\.arrow"
+    r"|(dataset_infos?|dataset_dict|state)\.json|cache-\w+\.arrow|vref\.txt"
 )
 _ADVICE = {".xls": "Save it as .xlsx", ".ods": "Save it as .xlsx", ".mo": "Give its .po file"}
+_ADVICE |= dict.fromkeys(
+    [".sfm", ".usfm"], "It is USFM: export it with a verse on each line, as the eBible corpus has it"
+)
 
 
 @dataclass
@@ -72,9 +76,13 @@ def _with_other_sides(path: Path, options: ReadOptions) -> list[Path]:
             return without_roles(side.stem)
         return without_roles(file.name) if role_of(file) else None
 
-    if options.named or (has_reader(path) and format_of(path) != ".xml") or (own := stem(path)) is None:
+    if options.named or _holds_all_sides(path, options) or (own := stem(path)) is None:
         return [path]
     return [file for file in sorted(path.parent.iterdir()) if file.is_file() and stem(file) == own]
+
+
+def _holds_all_sides(file: Path, options: ReadOptions) -> bool:
+    return has_reader(file) and format_of(file) != ".xml" and not is_numbered_side(file, options)
 
 
 def _read(root: Path, files: Sequence[Path], options: ReadOptions) -> Findings:
@@ -83,7 +91,7 @@ def _read(root: Path, files: Sequence[Path], options: ReadOptions) -> Findings:
     taken = {file for file in files if file.resolve() in options.spelled_out}
     for file in files:
         side = parse_side(file, options)
-        if file in taken and (side is None or archive.is_archive(file) or format_of(file) in READERS.keys() - {".xml"}):
+        if file in taken and (side is None or archive.is_archive(file) or _holds_all_sides(file, options)):
             continue
         if options.is_version_1 and not version_1.reads(file):
             found.unread.append(Unread(str(file), "was not read when this run began"))
@@ -119,14 +127,14 @@ def _add_tables(found: Findings, root: Path, file: Path, may_be_side: bool, opti
     """Returns whether the file is dealt with, and not to be tried as one side of an aligned text."""
     if not has_reader(file) and not (options.named or (options.forces_columns and _is_tabbed(file, options))):
         return False
+    if may_be_side and is_numbered_side(file, options):
+        return False
     try:
         tables = read_file(file, options)
     except NotParallel as error:
         if may_be_side and format_of(file) == ".xml":
             return False
-        columns = dict(zip(("source", "target"), error.columns, strict=False))
-        proposal = Source.model_construct(path=str(file), columns=columns) if len(columns) == 2 else None
-        found.unread.append(Unread(error.place, error.reason, proposal=proposal))
+        found.unread.append(unread_table(file, error, options))
         return True
     for table in tables:
         labels = (*file.relative_to(root).parts, *filter(None, [table.sheet]))
@@ -151,7 +159,11 @@ def _joined(sides: dict[tuple[Path, str], Sides], unread: list[Unread]) -> dict[
 
 def _aligned(group: Sides, options: ReadOptions) -> Table:
     entry = Source.model_construct(files={language: str(file) for language, file in group.items()})
-    has_keys = "id" in group and holds_keys("id", islice(file_lines(group["id"], options.encoding), 200))
+    has_keys = (
+        "id" in group
+        and not has_reader(group["id"])
+        and holds_keys("id", islice(file_lines(group["id"], options.encoding), 200))
+    )
     return replace(read_sides(group, options), entry=entry, doubtful=frozenset(["id"] * (has_keys and len(group) > 2)))
 
 
@@ -172,16 +184,27 @@ def _nameless(files: Sequence[Path], options: ReadOptions) -> list[Unread]:
     for file in files:
         group, proposal = roles[without_roles(str(file))], None
         reason = "is in no known format, and has no language in its name"
-        if role_of(file) and group.keys() >= {"source", "target"}:
+        if role_of(file) and group.keys() >= set(ROLES):
             reason = f"is the {role_of(file)} of an aligned text, but its name does not say in which language"
-            proposal = Source.model_construct(files={role: group[role] for role in ("source", "target")})
+            proposal = Source.model_construct(files={role: group[role] for role in ROLES})
         elif format_of(file) in _ADVICE:
             reason = f"is in a format that is not read. {_ADVICE[format_of(file)]}"
         elif _is_tabbed(file, options):
-            reason = "looks like a table, but has no header that names two languages"
-            proposal = Source.model_construct(path=str(file), columns={"source": 1, "target": 2})
+            unread.append(_tabbed_text(file, options))
+            continue
         unread.append(Unread(str(file), reason, proposal=proposal))
     return unread
+
+
+def _tabbed_text(file: Path, options: ReadOptions) -> Unread:
+    try:
+        [table, *_] = read_file(file, replace(options, columns=None))
+    except NotParallel as error:
+        error.reason = "looks like a table, but has no header that names two languages"
+        return unread_table(file, error, options)
+    except UserError as error:
+        return Unread(str(file), f"looks like a table, but cannot be read as one ({str(error).rstrip('.')})")
+    return Unread(str(file), f"looks like a table of {' and '.join(table.languages)}. Give it the suffix .tsv")
 
 
 def _in_archive(path: Path, options: ReadOptions) -> Findings:

@@ -5,7 +5,7 @@ import logging
 from hf_mlmt.data import version_1
 from hf_mlmt.data.readers.table import ReadOptions, Table, Unread
 from hf_mlmt.settings.pairs import ALL
-from hf_mlmt.settings.varieties import closest_in_corpus, has_usual_region
+from hf_mlmt.settings.varieties import closest_in_corpus, differs_only_in_region, has_usual_region
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +23,18 @@ def with_codes_asked_for(tables: list[Table], options: ReadOptions, source: str)
     used: dict[str, str] = {}
     for table in tables:
         own = {code: names[code] for code in table.languages if code in names and names[code] not in table.languages}
-        renamed.append(table.renamed(own) if own else table)
+        fallbacks = {}
+        for name in () if options.reader_version else sorted(asked - set(table.languages)):
+            # A translation memory may have en-GB in some of its units, and en-US in the others.
+            varieties = [code for code in table.languages if code not in asked and differs_only_in_region(code, name)]
+            if varieties and name not in own.values():
+                own[varieties[0]] = name
+            fallbacks[name] = [code for code in varieties if code not in own]
+        table = table.renamed(own) if own else table
+        for name, others in fallbacks.items():
+            table = table.with_fallbacks(name, others) if others else table
+            used |= dict.fromkeys(others, name)
+        renamed.append(table)
         used |= own
     if used:
         log.info(f"In {source}, " + " and ".join(f"{code} is read as {name}" for code, name in used.items()) + ".")

@@ -14,8 +14,10 @@ from hf_mlmt.settings.languages import is_known, language_code
 # File endings that have the form of a language code.
 _NOT_LANGUAGES = re.compile(
     r"(?i)md|py|sh|log|bak|tmp|pdf|doc|yml|ids|idx|url|out|hyp|zip|tgz|bin|png|jpg|svg|dtd|xls|ods|gz|xz|zst|pot|pth"
-    r"|pyc|npy|cfg|ini|rst|tex|css|htm|spm"
+    r"|pyc|npy|cfg|ini|rst|tex|css|htm|spm|sfm|vrs|sty|ssf|lds|usx|dic|aff|srt|vtt|rtf|odt|gif|wav|exe|dll|dat|db|js"
 )
+_BIBLE = re.compile(r"([a-z]{3})-\1[\w-]*\.txt")  # the eBible corpus names the language, and then the translation
+_FORMAT = re.compile(r"(?i)\.(txt|jsonl|ndjson|parquet)$")
 _STEPS = re.compile(r"(?i)bpe|sp|spm|tok|detok|lc|tc|true|clean|cleaned|norm|raw|filtered|shuf|dedup")
 _ROLES = re.compile(rf"(?i)(?<![a-z])(({SOURCE_WORDS})s?|({TARGET_WORDS})s?([._-]?[a-d\d](?![a-z\d]))?)(?![a-z])")
 
@@ -28,8 +30,10 @@ class SideName(NamedTuple):
 def parse_side(path: Path, options: ReadOptions) -> SideName | None:
     """Return the language in a file's name, if any. An ending such as `.bin` is one only if it was asked for."""
     name = plain_name(path)
+    if (bible := _BIBLE.fullmatch(name)) and not options.reader_version:
+        return SideName("bible", str(language_code(bible[1])))
     is_markup = name.lower().endswith(SUFFIXES)
-    words = (name.rpartition(".")[0] if is_markup else re.sub(r"(?i)\.txt$", "", name)).split(".")
+    words = (name.rpartition(".")[0] if is_markup else _FORMAT.sub("", name)).split(".")
     last = len(words) - (2 if len(words) > 1 and split_word(words[-1]) else 1)
     before_steps = last
     while before_steps > 1 and _STEPS.fullmatch(words[before_steps]):  # train.de.bpe

@@ -5,11 +5,12 @@ from itertools import zip_longest
 from pathlib import Path
 
 from hf_mlmt.data.files import file_lines
-from hf_mlmt.data.readers.table import ReadOptions, Rows, Table
+from hf_mlmt.data.readers.table import ReadOptions, Row, Rows, Table
 from hf_mlmt.errors import UserError
 from hf_mlmt.storage.digests import file_digest
 
 Sides = dict[str, Path]  # by language
+MERGED_VERSE = "<range>"  # in the eBible corpus, a verse whose text is part of the line above
 
 
 def read_aligned(files: Sides, options: ReadOptions) -> Table:
@@ -27,7 +28,33 @@ def read_aligned(files: Sides, options: ReadOptions) -> Table:
                 yield counts[0], lines
         _check_lengths(paths, counts, filled)
 
-    return sides_table(files, rows)
+    return sides_table(
+        files, rows if options.reader_version else lambda languages: _with_verses_joined(rows(languages))
+    )
+
+
+def _with_verses_joined(rows: Rows) -> Rows:
+    """Where one side has merged some verses, join them on the others too."""
+    group: list[Row] = []
+    first = 0
+    for number, row in rows:
+        if group and MERGED_VERSE not in row:
+            yield first, _joined(group)
+            group = []
+        first = first if group else number
+        group.append(row)
+    if group:
+        yield first, _joined(group)
+
+
+def _joined(rows: list[Row]) -> Row:
+    if len(rows) == 1 and MERGED_VERSE not in rows[0]:
+        return rows[0]
+    # A side that lacks one of the verses would be only part of a translation.
+    return [
+        " ".join(verse for verse in side if verse != MERGED_VERSE) if all(side) and side[0] != MERGED_VERSE else ""
+        for side in zip(*rows, strict=True)
+    ]
 
 
 def sides_table(files: Sides, rows: Callable[[Sequence[str]], Rows], *reading: str) -> Table:

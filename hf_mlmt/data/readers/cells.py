@@ -6,6 +6,8 @@ from typing import Any
 from hf_mlmt.errors import UserError
 
 Records = Callable[[], Iterable[tuple[int, Any]]]  # each record with its number
+CHAT_ROLES = ("user", "assistant")
+_OTHER_ROLE_NAMES = {"human": "user", "gpt": "assistant"}  # in ShareGPT's form
 
 
 def translations_of(record: dict[str, Any]) -> dict[str, Any] | list[Any]:
@@ -26,10 +28,23 @@ def fields_of(record: object, place: str) -> tuple[list[Any], list[Any]]:
     elif isinstance(cells.get("language"), list):
         names, texts = cells["language"], cells.get("translation") or []
     else:
+        cells = _with_turns(cells)
         names, texts = list(cells), list(cells.values())
     if len(names) != len(texts):
         raise UserError(f"{place} lists {len(names)} languages but {len(texts)} translations.")
     return names, texts
+
+
+def _with_turns(record: dict[str, Any]) -> dict[str, Any]:
+    """Return a record with a field for each role of its chat. Several turns of one role stay a list."""
+    chat = record.get("messages", record.get("conversations"))
+    if not isinstance(chat, list) or not all(isinstance(turn, dict) for turn in chat):
+        return record
+    turns: dict[str, list[Any]] = {}
+    for turn in chat:
+        role = str(turn.get("role", turn.get("from")))
+        turns.setdefault(_OTHER_ROLE_NAMES.get(role, role), []).append(turn.get("content", turn.get("value")))
+    return {role: texts[0] if len(texts) == 1 else texts for role, texts in turns.items()} | record
 
 
 def cell_text(cell: object, name: str, place: str) -> str | None:

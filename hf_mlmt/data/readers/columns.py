@@ -64,6 +64,23 @@ def doubtful_columns(languages: Sequence[str], sample: Iterable[Row]) -> frozens
     return frozenset(name for name in languages if not is_known(name) or holds_keys(name, cells.get(name, ())))
 
 
+def holds_text(cells: Iterable[object]) -> bool:
+    """Return whether a column has sentences or words, and not numbers, identifiers or one label throughout."""
+    filled = [cell.strip() for cell in cells if isinstance(cell, str) and cell.strip()]
+    is_one_label = len(filled) > 2 and len(set(filled)) == 1
+    return bool(filled) and not is_one_label and not holds_only_codes(filled)
+
+
+def holds_only_codes(cells: Iterable[str | None]) -> bool:
+    """Return whether a column has numbers, identifiers or language codes throughout, apart from any heading."""
+    filled = [cell.strip() for cell in cells if cell and cell.strip() and not is_missing(cell)]
+    below = filled[1:] or filled
+    is_repeated = len(set(below)) <= len(filled) / 2
+    if below and is_repeated and all(is_known(language_code(cell) or "") for cell in below):
+        return True
+    return bool(below) and all(_KEY.fullmatch(cell) or not any(map(str.isalpha, cell)) for cell in below)
+
+
 def holds_keys(language: str, cells: Iterable[str | None]) -> bool:
     """Return whether the cells are numbers or identifiers. Under `id`, so is anything that never has two words."""
     filled = [cell.strip() for cell in cells if cell and cell.strip() and not is_missing(cell)]

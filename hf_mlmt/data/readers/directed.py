@@ -20,7 +20,17 @@ from hf_mlmt.storage.versions import read_json, write_json
 
 DUMP_FIELDS = ["src_lang", "tgt_lang", "src", "tgt"]
 _LANGUAGE, _TEXT = "(lang|language|locale)(code)?", "(text|string|sentence|segment)?"
-_FIELDS = [re.compile(side + kind) for kind in (_LANGUAGE, _TEXT) for side in ("(src|source)", "(tgt|trg|target)")]
+_SOURCE, _TARGET = "(src|source)", "(tgt|trg|target)"
+# SMOL calls its languages sl and tl, and has lists of sentences in srcs and trgs.
+_FIELDS = [
+    re.compile(pattern)
+    for pattern in (
+        f"{_SOURCE}{_LANGUAGE}|sl",
+        f"{_TARGET}{_LANGUAGE}|tl",
+        f"{_SOURCE}{_TEXT}|srcs",
+        f"{_TARGET}{_TEXT}|trgs",
+    )
+]
 _INDEX, _BUFFERED_ROWS = "index.json", 50_000
 
 
@@ -54,6 +64,7 @@ def read_directed(
             unread=unread if pair == pairs[0] else (),
             # A dump of both directions has each sentence pair twice.
             direction=pair if fields == DUMP_FIELDS and pair[::-1] in pairs else None,
+            is_new_kind=fields[0].lower() == "sl",
         )
         for pair in pairs
     ]
@@ -81,14 +92,25 @@ def _sort_into(folder: Path, place: str, records: Records, unit: str) -> None:
         pair = Pair(*(_language(record, name, here) for name in fields[:2]))
         if pair.src == pair.tgt:
             raise UserError(f"{here} has the language '{pair.src}' on both sides.")
-        texts = [cell_text(record.get(name), name, here) for name in fields[2:]]
-        waiting[pair].append(json.dumps([number, *texts]) + "\n")
+        for cells in _paired(record.get(fields[2]), record.get(fields[3]), here):
+            texts = [cell_text(cell, name, here) for cell, name in zip(cells, fields[2:], strict=True)]
+            waiting[pair].append(json.dumps([number, *texts]) + "\n")
         if count % _BUFFERED_ROWS == 0:
             flush()
     if not waiting:
         raise NotParallel(place, "is empty")
     flush()
     write_json(folder / _INDEX, {"pairs": list(waiting), "fields": fields, "others": others})
+
+
+def _paired(source: object, target: object, place: str) -> list[tuple[object, object]]:
+    """A list of targets holds the wordings of one source, or else the sentences of a document that is a list too."""
+    if not isinstance(target, list):
+        return [(source, target)]
+    sources = source if isinstance(source, list) else [source] * len(target)
+    if len(sources) != len(target):
+        raise UserError(f"{place} has {len(sources)} source sentences, but {len(target)} translations.")
+    return list(zip(sources, target, strict=True))
 
 
 def _language(record: dict[str, Any], field: str, place: str) -> str:

@@ -1,16 +1,20 @@
 """Which reader a file gets."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from hf_mlmt.data.files import plain_name
 from hf_mlmt.data.readers import segments
-from hf_mlmt.data.readers.aligned import Sides, read_aligned
-from hf_mlmt.data.readers.arrow_files import read_arrow, read_parquet
+from hf_mlmt.data.readers.aligned import Sides, read_aligned, sides_table
+from hf_mlmt.data.readers.arrow_files import parquet_rows, read_arrow, read_parquet
+from hf_mlmt.data.readers.by_id import has_id_and_text, rows_by_id
+from hf_mlmt.data.readers.cells import Records
 from hf_mlmt.data.readers.delimited import read_csv, read_tsv
 from hf_mlmt.data.readers.gettext_po import read_gettext
 from hf_mlmt.data.readers.iwslt import TAGGED, read_tagged
-from hf_mlmt.data.readers.json_files import read_json, read_jsonl
+from hf_mlmt.data.readers.json_files import json_lines, read_json, read_jsonl
 from hf_mlmt.data.readers.markup import root_name
 from hf_mlmt.data.readers.table import NotParallel, ReadOptions, Table
 from hf_mlmt.data.readers.tmx import read_tmx
@@ -63,9 +67,22 @@ def read_file(path: Path, options: ReadOptions) -> list[Table]:
     return READERS.get(format_of(path), read_tsv)(path, options)
 
 
+def is_numbered_side(path: Path, options: ReadOptions) -> bool:
+    """Return whether a file has sentences with an `id`, by which they are joined with those of other languages."""
+    is_records = format_of(path) in (".jsonl", ".ndjson", ".parquet")
+    return is_records and not (options.reader_version or options.named) and has_id_and_text(_records_in(path, options))
+
+
+def _records_in(path: Path, options: ReadOptions) -> Records:
+    return partial(parquet_rows, path) if format_of(path) == ".parquet" else partial(json_lines, path, options.encoding)
+
+
 def read_sides(files: Sides, options: ReadOptions) -> Table:
     """Return the table that a file for each language makes."""
     first = next(iter(files.values()))
     if format_of(first) in segments.SUFFIXES:
         return segments.read_segments(files, options)
+    if is_numbered_side(first, options):
+        sides = {language: (str(file), _records_in(file, options)) for language, file in files.items()}
+        return replace(sides_table(files, rows_by_id(sides), "by id"), unit="sentence")
     return (read_tagged if first.name.startswith(TAGGED) else read_aligned)(files, options)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from hf_mlmt.data.readers.columns import (
     NO_LANGUAGE,
     column_language,
     doubtful_columns,
+    holds_text,
     is_label,
     language_columns,
     position_of,
@@ -18,6 +19,7 @@ from hf_mlmt.data.readers.directed import directed_fields, read_directed
 from hf_mlmt.data.readers.table import NotParallel, ReadOptions, Rows, Table, Unread, whole_file
 from hf_mlmt.errors import UserError
 from hf_mlmt.settings.languages import is_known
+from hf_mlmt.settings.pairs import Pair
 
 HEADER_SEARCH = 20
 Grid = Callable[[], Iterator[tuple[int, list[str]]]]  # each row's line number and cells
@@ -109,12 +111,34 @@ def _discovered(top: list[list[str]], options: ReadOptions, place: str) -> _Layo
     names = list(options.columns or ())
     widths = {_width(cells) for cells in top[first:] if _filled(cells)}
     if not given or (min(widths) > len(names) and not options.forces_columns):
-        labels = [cell.strip() for cell in top[first] if is_label(cell)]
-        raise NotParallel(place, "has no header that names two languages", labels if len(labels) >= 2 else [1, 2])
+        raise _without_languages([cells for cells in top[first:] if _filled(cells)], place)
     names += [""] * (max(widths) - len(names) if min(widths) > len(names) else 0)
     if _has_labels(top[first], given) and not options.is_version_1:
         return _Layout(first, top[first], given)
     return _Layout(-1, names, given)
+
+
+def _without_languages(rows: list[list[str]], place: str) -> NotParallel:
+    """Return the error for a table with no languages in a header, which names the columns that hold text."""
+    headings = [cell.strip() for cell in rows[0]]
+    below = list(zip_longest(*rows[1:] or rows, fillvalue=""))[: len(headings)]
+    texts = [position for position, cells in enumerate(below) if holds_text(cells)]
+    # Above a column of numbers, a header has a word or nothing.
+    has_header = any(is_label(headings[position]) or _names_language(headings[position]) for position in texts) or any(
+        cells[0].strip().isdecimal() and not heading.isdecimal()
+        for heading, cells in zip(headings, below, strict=False)
+    )
+    labelled = [position for position in texts if is_label(headings[position])]
+    texts = labelled if has_header and len(labelled) >= 2 else texts
+    is_named = has_header and all(headings[position] for position in texts)
+    codes = [column_language(cells[0]) for cells in below if len(set(cells)) == 1 and _names_language(cells[0])]
+    languages = Pair(*map(str, codes)) if len(set(codes)) == len(codes) == 2 else None
+    columns = [headings[position] if is_named else position + 1 for position in texts]
+    return NotParallel(place, "has no header that names two languages", columns, languages)
+
+
+def _names_language(cell: str) -> bool:
+    return is_known(column_language(cell) or "")
 
 
 def _spelled_out(top: list[list[str]], options: ReadOptions, place: str) -> _Layout:

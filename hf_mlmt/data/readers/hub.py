@@ -4,11 +4,13 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import datasets
 
 from hf_mlmt.data.cache import remembered
+from hf_mlmt.data.readers.by_id import rows_by_id
+from hf_mlmt.data.readers.cells import Records
 from hf_mlmt.data.readers.records import read_records
 from hf_mlmt.data.readers.table import ReadOptions, Table
 from hf_mlmt.errors import UserError
@@ -20,6 +22,15 @@ from hf_mlmt.settings.varieties import closest_in_corpus
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(:[^/\\]+)?")
 TED, PARQUET_REVISION = "neulab/ted_multi", "refs/convert/parquet"
 _COMMIT = re.compile(r"[0-9a-f]{40}")
+_ONE_LANGUAGE = re.compile(r"[a-z]{3}_[A-Z][a-z]{3}")
+
+
+class _Side(NamedTuple):
+    language: str
+    place: str
+    records: Records
+    files: object
+    entry: Source
 
 
 def read_hub(source: Source, options: ReadOptions) -> list[Table]:
@@ -33,7 +44,8 @@ def read_hub(source: Source, options: ReadOptions) -> list[Table]:
     names = None
     if not config and source.path != "ted":
         names = _at_commit([name], revision, partial(_config_names, name, revision))
-        configs = _chosen(name, names["configs"], options)
+        configs = _of_languages(names["configs"], options) or _chosen(name, names["configs"], options)
+    sides: dict[str, list[_Side]] = {}  # by split, for configs that have one language each
     tables = []
     for one in configs:
         facts = _at_commit([name, one], revision, partial(_describe, name, one, revision))
@@ -43,11 +55,39 @@ def read_hub(source: Source, options: ReadOptions) -> list[Table]:
             place = f"{name} ({facts['config']}, {split})"
             records, fingerprint = partial(_records, name, one, revision, split), partial(_constant, about["files"])
             entry = source.model_copy(update={"revision": revision})
+            if names and one and _of_languages(names["configs"], options):
+                sides.setdefault(split, []).append(
+                    _Side(str(language_code(one)), place, records, about["files"], entry)
+                )
+                continue
             found = read_records(place, records, options, fingerprint, "row", about["languages"])
             tables += [replace(table, labels=(split,), entry=entry) for table in found]
     if names:
         _at_commit([name], revision, names.copy)
-    return tables
+    return tables + [_joined(name, split, own) for split, own in sides.items()]
+
+
+def _of_languages(configs: list[str], options: ReadOptions) -> list[str]:
+    """Return the configs that are asked for, of a dataset that has one for each language, as FLORES+ has."""
+    own = {str(language_code(config)): config for config in configs if _ONE_LANGUAGE.fullmatch(config)}
+    if len(own) < 2 or any("-" in config for config in configs):
+        return []
+    asked = {language for pair in options.pairs for language in pair}
+    codes = own if ALL in asked else {closest_in_corpus(language, own) for language in asked}
+    return [config for code, config in own.items() if code in codes]
+
+
+def _joined(name: str, split: str, sides: list[_Side]) -> Table:
+    files = {side.language: side.files for side in sides}
+    return Table(
+        name=f"{name} ({split})",
+        origins={side.language: side.place for side in sides},
+        rows=rows_by_id({side.language: (side.place, side.records) for side in sides}),
+        fingerprint=lambda languages: [files[language] for language in languages],
+        unit="sentence",
+        entry=sides[0].entry,
+        labels=(split,),
+    )
 
 
 def _at_commit(key: list[str | None], revision: str | None, find: Callable[[], dict[str, Any]]) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from hf_mlmt.errors import UserError
 
 def read_jsonl(path: Path, options: ReadOptions) -> list[Table]:
     """Read a JSON object from each line."""
-    records = partial(_lines, path, options.encoding)
+    records = partial(json_lines, path, options.encoding)
     return read_records(str(path), records, options, whole_file(path, "jsonl", options.encoding), "line")
 
 
@@ -35,7 +35,8 @@ def read_json(path: Path, options: ReadOptions) -> list[Table]:
     return read_jsonl(path, options)
 
 
-def _lines(path: Path, encoding: str | None) -> Iterator[tuple[int, object]]:
+def json_lines(path: Path, encoding: str | None) -> Iterator[tuple[int, object]]:
+    """Yield the object on each line, with the line's number."""
     for number, line in enumerate(file_lines(path, encoding), 1):
         try:
             if line.strip():

@@ -6,8 +6,15 @@ from itertools import islice
 from typing import Any
 
 from hf_mlmt.data.cache import remembered
-from hf_mlmt.data.readers.cells import Records, cell_text, fields_of, translations_of
-from hf_mlmt.data.readers.columns import NO_LANGUAGE, doubtful_columns, is_label, language_columns, position_of
+from hf_mlmt.data.readers.cells import CHAT_ROLES, Records, cell_text, fields_of, translations_of
+from hf_mlmt.data.readers.columns import (
+    NO_LANGUAGE,
+    doubtful_columns,
+    holds_text,
+    is_label,
+    language_columns,
+    position_of,
+)
 from hf_mlmt.data.readers.directed import directed_fields, read_directed
 from hf_mlmt.data.readers.table import NotParallel, ReadOptions, Rows, Table, Unread
 from hf_mlmt.errors import UserError
@@ -32,13 +39,18 @@ def read_records(
     if not options.named and directed_fields(names):
         return read_directed(place, records, fingerprint, unit)
     origins = _named(names, options.named, place) if options.named else _languages(names, options, place)
-    if len(origins) < 2:
+    if len(origins) < 2 and not options.named:
         labels = [name for name in names if is_label(name)]
         if options.forces_columns and options.columns and len(options.columns) == len(labels):
             named = {language: labels[at] for language, at in language_columns(options.columns, place).items()}
             return read_records(place, records, replace(options, named=named), fingerprint, unit, fields)
         reason = "has neither a `translation` column with two languages, nor a column for each"
-        raise NotParallel(place, reason, labels if len(labels) >= 2 else names[:2] if len(names) == 2 else ())
+        sample = [dict(zip(*fields_of(record, place), strict=True)) for _, record in islice(records(), 200)]
+        texts = [name for name in names if holds_text(record.get(name) for record in sample)]
+        if set(CHAT_ROLES) <= set(names):
+            reason = "holds chats, and is read if each has only a sentence from the user and its translation"
+            raise NotParallel(place, reason, CHAT_ROLES)
+        raise NotParallel(place, reason, [name for name in texts if name in labels] or texts)
 
     def rows(wanted: Sequence[str]) -> Rows:
         for number, record in records():

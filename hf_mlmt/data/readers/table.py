@@ -29,9 +29,14 @@ class Unread:
 class NotParallel(UserError):
     """A file that is not damaged, but in which no two languages can be told."""
 
-    def __init__(self, place: str, reason: str, columns: Sequence[str | int] = ()) -> None:
+    def __init__(
+        self, place: str, reason: str, columns: Sequence[str | int] = (), languages: Pair | None = None
+    ) -> None:
         super().__init__(f"{place} {reason}.")
-        self.place, self.reason, self.columns = place, reason, columns  # the columns are those that may hold text
+        self.place = place
+        self.reason = reason
+        self.columns = list(columns)  # those that hold text
+        self.languages = languages  # of the first two of them, if the rows say so
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +56,7 @@ class Table:
     entry: Source | None = None  # the table as it would be spelled out
     labels: tuple[str, ...] = ()  # the names that may give its split, from the outermost folder to the sheet
     encoding: str | None = None
+    is_new_kind: bool = False  # whether format version 2 left such files unread, as its runs must still do
 
     @property
     def languages(self) -> tuple[str, ...]:
@@ -72,6 +78,25 @@ class Table:
             direction=self.direction and Pair(*(names.get(side, side) for side in self.direction)),
         )
 
+    def with_fallbacks(self, language: str, others: Sequence[str]) -> "Table":
+        """Return a table in which a row that lacks a language has the first of the other columns in its place."""
+
+        def read(languages: Sequence[str]) -> list[str]:
+            return [*languages, *others] if language in languages else list(languages)
+
+        def rows(languages: Sequence[str]) -> Rows:
+            for number, row in self.rows(read(languages)):
+                cells, spare = list(row[: len(languages)]), row[len(languages) :]
+                if spare and not cells[position := languages.index(language)]:
+                    cells[position] = next(filter(None, spare), cells[position])
+                yield number, cells
+
+        origins = {name: origin for name, origin in self.origins.items() if name not in others}
+        origins[language] = " or ".join(self.origins[name] for name in [language, *others])
+        return replace(
+            self, origins=origins, rows=rows, fingerprint=lambda names: [self.fingerprint(read(names)), others]
+        )
+
 
 @dataclass(frozen=True)
 class ReadOptions:
@@ -83,7 +108,11 @@ class ReadOptions:
     header: bool | None = None
     sheet: str | None = None
     spelled_out: frozenset[Path] = frozenset()  # files that another entry names, and discovery passes over
-    is_version_1: bool = False
+    reader_version: int | None = None  # of a stored run, which keeps the sentences that it had
+
+    @property
+    def is_version_1(self) -> bool:
+        return self.reader_version == 1
 
     @property
     def takes_roles(self) -> bool:

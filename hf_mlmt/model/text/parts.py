@@ -43,16 +43,12 @@ class Part(NamedTuple):
 
 
 SCRIPT = "script"  # the name of a subscript or an exponent, which belongs to the word before it
-BLOCK_TAGS = frozenset(
-    f"<{name}"
-    for name in "p li ul ol div table tr td th dl dt dd h1 h2 h3 h4 h5 h6 title option button blockquote caption".split()
-)
+_BLOCKS = "p li ul ol div table tr td th dl dt dd h1 h2 h3 h4 h5 h6 title option button blockquote caption"
+_OTHER_TAGS = "a b i u s q c v em wbr sup sub del ins pre nav span font mark ruby html head body form main small strong"
+_OTHER_TAGS += " label center tbody thead header footer section article"
+BLOCK_TAGS = frozenset(f"<{name}" for name in _BLOCKS.split())
 # Of HTML and of subtitles. Any other tag that is never closed is a word, as in `Press <Enter>`.
-_KNOWN_TAGS = BLOCK_TAGS | frozenset(
-    f"<{name}"
-    for name in "a b i u s q c v br hr em img wbr sup sub del ins pre nav span font mark ruby html head body form main "
-    "small strong label center tbody thead header footer section article".split()
-)
+_KNOWN_TAGS = BLOCK_TAGS | {f"<{name}" for name in _OTHER_TAGS.split()}
 
 _IN_URL = f'[^\\s<>"`()\\\\\u3000-\u303f\uff00-\uffef{UNSPACED}]'
 _URL_REST = rf"(?:{_IN_URL}|\({_IN_URL}*+\))*(?<![.,;:!?'*\]”’»…])"

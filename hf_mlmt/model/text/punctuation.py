@@ -30,7 +30,14 @@ def with_plain_punctuation(text: str) -> str:
     """Return a text with ASCII's quotation marks, dashes and dots."""
     if text.isascii():
         return text
-    for spaced, tight in [("«\u00a0", "«"), ("«\u202f", "«"), ("« ", "«"), ("\u00a0»", "»"), ("\u202f»", "»"), (" »", "»")]:
+    for spaced, tight in [
+        ("«\u00a0", "«"),
+        ("«\u202f", "«"),
+        ("« ", "«"),
+        ("\u00a0»", "»"),
+        ("\u202f»", "»"),
+        (" »", "»"),
+    ]:
         text = text.replace(spaced, tight)
     return " ".join(text.translate(_TO_PLAIN).split())
 

@@ -15,7 +15,9 @@ def with_whole_stand_ins(masked: Masked, translation: str) -> str:
     """Return a translation in which each stand-in is one word. Some models write a space into it."""
     if not masked.values:
         return translation
-    return ANY_STAND_IN.sub(lambda found: STAND_IN.format(found[1]) if found[1] in masked.values else found[0], translation)
+    return ANY_STAND_IN.sub(
+        lambda found: STAND_IN.format(found[1]) if found[1] in masked.values else found[0], translation
+    )
 
 
 def restored(masked: Masked, translation: str, alignment: Tensor | None, recase: Callable[[str], str]) -> str:
@@ -42,7 +44,9 @@ def restored(masked: Masked, translation: str, alignment: Tensor | None, recase:
     texts = [masked.start]
     done = 0
     for number, (gap, word, (start, end)) in enumerate(zip(gaps, [*words, ""], [*spans, (0, 0)], strict=True)):
-        left, right = ("".join(text for _, text in sorted(side, key=itemgetter(0))) for side in (gap.on_left, gap.on_right))
+        left, right = (
+            "".join(text for _, text in sorted(side, key=itemgetter(0))) for side in (gap.on_left, gap.on_right)
+        )
         before = left or (words[number - 1] if number else "")
         is_tight = gap.is_tight and not _would_fuse(before, right or word)
         texts += [left, "" if is_tight else translation[done:start], right, word]

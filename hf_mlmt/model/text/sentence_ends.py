@@ -11,7 +11,16 @@ SHORTEST_THAI_SENTENCE = 20  # characters; a space also stands around names and 
 
 _CLOSING_MARKS = {
     **dict(zip("([{（「『", ")]}）」』", strict=True)),
-    **{"“": "”“", "„": "“”", "”": "”", "«": "»", "»": "«»", "‹": "›", '"': '"', "‘": "’", "‚": "‘’", "'": "'"},
+    "“": "”“",
+    "„": "“”",
+    "”": "”",
+    "«": "»",
+    "»": "«»",
+    "‹": "›",
+    '"': '"',
+    "‘": "’",
+    "‚": "‘’",
+    "'": "'",
 }
 _OPENING_MARKS = {
     closing: [opening for opening, own in _CLOSING_MARKS.items() if closing in own]
@@ -20,7 +29,7 @@ _OPENING_MARKS = {
 # An apostrophe inside a word is no quotation mark.
 _PAIRED_MARK = regex.compile(rf"(?!(?<=\w)['’]\w)[{regex.escape(''.join({*_CLOSING_MARKS, *_OPENING_MARKS}))}]")
 _GOES_ON = regex.compile(r"\s*+[,;:\p{Ll}]|[\p{Lo}]")
-_WITH_DOTTED_ORDINALS = frozenset("bs cs da de et eu fi fo hr hu is lb lv nb nn no pl sk sl sr tr".split())
+_WITH_DOTTED_ORDINALS = regex.compile("bs|cs|da|de|et|eu|fi|fo|hr|hu|is|lb|lv|nb|nn|no|pl|sk|sl|sr|tr")
 _ORDINAL = regex.compile(r"(?<![\d.,:])\d{1,3}\.$")
 _END = regex.compile(r"[.!?…\u061f\u06d4\u0964\u1362]++[\"'”“’»)]*+\s++|[\u3002\uff01\uff1f]++[\u300d\u300f”\uff09]*+")
 _ABBREVIATION = regex.compile(r"(?:^|[\s.(])(?:\w|\d\d|Mrs?|Ms|Dr|Prof|St|Sra?|Nr|No|vs|ca|bzw)\.\s+$")
@@ -54,7 +63,7 @@ def sentence_ends(text: str, language: str) -> list[int]:
     characters = list(text)
     for position in [*pairs, *pairs.values()]:
         characters[position] = " "
-    in_asides = set()
+    in_asides: set[int] = set()
     for opening, closing in pairs.items():
         if closing - opening < LONGEST_ASIDE and _GOES_ON.match(text, closing + 1):
             in_asides.update(range(opening, closing + 2))
@@ -79,7 +88,7 @@ def _candidates(text: str, language: str) -> list[int]:
         if not sentence or (start := text.find(sentence, end)) < 0:
             continue
         end = start + len(sentence)
-        is_ordinal = language in _WITH_DOTTED_ORDINALS and _ORDINAL.search(sentence[-5:])
+        is_ordinal = _WITH_DOTTED_ORDINALS.fullmatch(language) and _ORDINAL.search(sentence[-5:])
         if not (is_ordinal or sentence.endswith((*_BURMESE_PARTICLES, "។"))):
             ends.add(end)
     if not text.isascii():
