@@ -91,7 +91,7 @@ def _copy_run(finished: Path, run: Path) -> None:
 
 
 def _scores(model: Path, data: DataSettings, split: str) -> dict[str, Any]:
-    scores = evaluate(str(model), data, Scoring(split))
+    scores = evaluate(str(model), data, Scoring(split, includes_trained=True))  # the whole published set
     return {
         **{metric: round(fmean(one[metric] for one in scores.values()), 2) for metric in ("bleu", "chrf")},
         "pairs": {

@@ -103,3 +103,10 @@ def real_data():
     if not os.environ.get("MLMT_DATA"):
         pytest.skip("MLMT_DATA does not name the folder with the real corpora")
     return Path(os.environ["MLMT_DATA"])
+
+
+@pytest.fixture(scope="session")
+def real_models(real_data):
+    if not (folder := real_data.parent / "models").is_dir():
+        pytest.skip("there is no folder with real configs and tokenizers beside MLMT_DATA")
+    return folder

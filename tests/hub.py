@@ -13,6 +13,7 @@ class Hub(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.repos, self.private, self.refuses_commits, self.commits = {}, {}, False, 0
+        self.gated = set()
         self.url = f"http://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
@@ -67,6 +68,8 @@ class Handler(BaseHTTPRequestHandler):
         repo, rest = "/".join(parts[2 * is_api :][:2]), parts[2 * is_api + 2 :]
         if repo not in hub.repos:
             return self.answer({}, 404, X_Error_Code="RepoNotFound")
+        if repo in hub.gated and not is_api:
+            return self.answer({}, 403, X_Error_Code="GatedRepo")
         files, sha = hub.repos[repo], hub.sha(repo)
         if is_api and rest[:1] != ["tree"]:
             siblings = [{"rfilename": name} for name in files]

@@ -26,7 +26,7 @@ def test_the_command_resumes_with_the_dev_split_that_it_had(unbroken, mlmt):
     assert (summary["resumed_from_step"], summary["target_tokens"]) == (10, unbroken["run"]["target_tokens"])
     assert summary["dev_loss"] == pytest.approx(unbroken["run"]["dev_loss"], abs=1e-4)
     scores = json.loads(mlmt("evaluate", "run", "--data", "corpus", "--split", "dev", "--beams", 1, "--json").out)
-    assert scores["pairs"]["en:de"]["sentences"] == 10
+    assert scores["pairs"]["en:de"]["sentences"] + scores["pairs"]["en:de"]["left_out"] == 10
 
 
 def test_the_trainer_resumes_with_the_dev_split_that_it_had(unbroken):

@@ -23,6 +23,7 @@ class Learning:
     train_loss: float  # without dropout, as on dev
     dev_loss: float
     dev_sentences: int = FEWEST_DEV_SENTENCES
+    favoured_passes: float = 0.0  # over a source that has more weight than the others, such as corrections
 
 
 def what_would_help(run: Learning) -> tuple[str, str]:
@@ -35,6 +36,8 @@ def what_would_help(run: Learning) -> tuple[str, str]:
         return "data", f"Dev was best at step {run.best_step:,} of {run.steps:,}, and not later. {more_data}"
     if run.passes >= MANY_PASSES and run.dev_loss - run.train_loss >= WIDE_GAP:
         return "data", f"The loss is {losses}, so the model is learning that by heart. {more_data}"
+    if run.favoured_passes >= MANY_PASSES:
+        return "data", f"The loss is {losses}, and the weighted text {run.favoured_passes:.0f} times. {more_data}"
     if run.tokens_per_weight >= TOKENS_PER_WEIGHT:
         evidence = f"The loss is {losses}, after {run.tokens_per_weight:.0f} tokens per weight."
         return "model", f"{evidence} A larger model (model.size), with the time for it, would help most."

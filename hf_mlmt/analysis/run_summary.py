@@ -39,18 +39,31 @@ def summarize(trainer: RunTrainer, metrics: dict[str, float], dev_split: Split) 
         summary["unusable"] = why_unusable(samples)
     if trainer.args.should_save and find_spec("vl_convert"):  # a machine that only trains need not have it
         write_text(Path(trainer.args.output_dir, CURVES), curves_svg(state.log_history, dev, trainer.result_step))
-    passes, tokens = _passes(trainer, dev), metrics["target_tokens"]
+    passes, favoured_passes = _passes(trainer, dev)
     train_loss = fmean(trainer.losses_on_train(max(20, TRAIN_SENTENCES // len(dev))).values())
-    facts = state.global_step, trainer.result_step, passes, tokens / trainer.model.num_parameters(), train_loss
-    remedy, advice = what_would_help(
-        Learning(*facts, summary["dev_loss"], sum(len(dev_split.of(pair)) for pair in dev))
+    learning = Learning(
+        steps=state.global_step,
+        best_step=trainer.result_step,
+        passes=passes,
+        tokens_per_weight=metrics["target_tokens"] / trainer.model.num_parameters(),
+        train_loss=train_loss,
+        dev_loss=summary["dev_loss"],
+        dev_sentences=sum(len(dev_split.of(pair)) for pair in dev),
+        favoured_passes=favoured_passes,
     )
+    remedy, advice = what_would_help(learning)
     return summary | {"train_loss": train_loss, "passes": passes, "would_help": remedy, "advice": advice}
 
 
-def _passes(trainer: RunTrainer, pairs: Iterable[Pair]) -> float:
-    """Return how often the text of these pairs was drawn, on average."""
+def _passes(trainer: RunTrainer, pairs: Iterable[Pair]) -> tuple[float, float]:
+    """Return how often the text of these pairs was drawn on average, and how often any with a weight above 1 was."""
     plan, args = trainer.batch_plan(), trainer.args
     batches = trainer.state.global_step * args.batches_per_step
     drawn = Feed.of(plan, trainer.checkpoint, args).sentences_in(batches)
-    return fmean(drawn[pair] / sum(len(one) for one in plan.bitexts if one.pair == pair) for pair in pairs)
+    means, favoured = [], [0.0]
+    for pair in pairs:
+        bitexts = [bitext for bitext in plan.bitexts if bitext.pair == pair]
+        means.append(drawn[pair] / sum(map(len, bitexts)))
+        per_weight = drawn[pair] / sum(len(bitext) * bitext.weight for bitext in bitexts)
+        favoured += [per_weight * bitext.weight for bitext in bitexts if bitext.weight > 1]
+    return fmean(means), max(favoured)

@@ -39,12 +39,11 @@ def specialize(
         language_groups=named or None,
         plan=(config.plan or {}) | spelled_out(parse_plan(plan or {}), config, config.offered_targets()) or None,
     )
-    refuse_if_nothing_is_split(split.sharing_plan(), config.offered_targets())
-    if (weights := empty_model(split).num_parameters()) <= empty_model(config).num_parameters() and (
-        split.sharing_plan() == config.sharing_plan()
-    ):
+    if not config.sharing_plan().routes:
+        refuse_if_nothing_is_split(split.sharing_plan(), config.offered_targets())
+    if split.sharing_plan() == config.sharing_plan():
         raise UserError("That would split nothing: the model's languages have all of those weights apart already.")
-    needed = weights * model.dtype.itemsize
+    needed = empty_model(split).num_parameters() * model.dtype.itemsize
     if needed > (free := free_memory(model.device)):
         raise UserError(
             f"With {len(split.sharing_plan().groups)} groups the model would take {gibibytes(needed)}, and "

@@ -20,8 +20,8 @@ from hf_mlmt.checkpoints.opening import check_model, fingerprint_of, open_model
 from hf_mlmt.checkpoints.recipes import recorded_source
 from hf_mlmt.data.corpus import Corpus
 from hf_mlmt.errors import UserError, unknown
-from hf_mlmt.evaluation.given import are_translations, file_name
-from hf_mlmt.evaluation.scored_set import ScoredSet, Scoring, System
+from hf_mlmt.evaluation.given import SCORES, are_translations, file_name, left_out_of
+from hf_mlmt.evaluation.scored_set import NO_KEYS, ScoredSet, Scoring, System
 from hf_mlmt.evaluation.significance import correct_for_pairs, paired_bootstrap
 from hf_mlmt.hardware import claim_for_all, processes
 from hf_mlmt.model.text.faults import TranslationWarning
@@ -37,8 +37,6 @@ from hf_mlmt.training.reading import settings_for, trained_with
 from hf_mlmt.training.trained_sentences import refuse_if_trained, trained_keys
 
 log = logging.getLogger(__name__)
-
-SCORES = "scores.json"
 
 
 @dataclass(frozen=True)
@@ -66,13 +64,13 @@ def _opened(model: str, data: DataSettings, scoring: Scoring, against: str | Non
     for name in models:
         check_model(name)  # before any data is read
     data = settings_for(model, data) if model in models else data
-    trained = None
+    trained = [left_out_of(name) for name in (model, against) if name and name not in models]
     if models and not scoring.includes_trained:
         with processes().main_process_first():
-            trained = np.concatenate([trained_keys(name) for name in models])
+            trained += map(trained_keys, models)
             if parse_split(scoring.split) == "dev":
                 _check_held_out(models, data)
-    test = ScoredSet(data, scoring, trained)
+    test = ScoredSet(data, scoring, np.concatenate([NO_KEYS, *trained]))
     return test, test.system(model, scoring.prefix)
 
 
@@ -121,7 +119,7 @@ def evaluate(
         if baseline:
             correct_for_pairs([scores["against"] for scores in by_pair.values()])
         if output and processes().is_main_process:
-            write_json(output / SCORES, {"pairs": by_pair})
+            write_json(output / SCORES, {"pairs": by_pair, "left_out": test.left_out_keys})
             for pair, (sources, references) in test.texts.items():
                 for name, lines in {
                     "source": sources,

@@ -9,10 +9,11 @@ from hf_mlmt.analysis.findings import Criteria
 from hf_mlmt.analysis.folder import Analysis
 from hf_mlmt.analysis.measurement import Sampling
 from hf_mlmt.commands.analyze import analyze
-from hf_mlmt.commands.evaluate import SCORES, add_to_card, evaluate
+from hf_mlmt.commands.evaluate import add_to_card, evaluate
 from hf_mlmt.commands.train import train
 from hf_mlmt.data.corpus import Corpus
 from hf_mlmt.data.sampling import spread
+from hf_mlmt.evaluation.given import SCORES
 from hf_mlmt.evaluation.scored_set import Scoring
 from hf_mlmt.hardware import processes
 from hf_mlmt.model.decoding import DEFAULT_BEAMS

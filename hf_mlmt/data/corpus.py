@@ -78,7 +78,7 @@ class Corpus:
         """Add pairs that no source has, apart from those with a sentence of dev or of test."""
         scored = list(self["dev"].bitexts)
         with suppress(UserError):  # training needs no test split
-            scored += self._from_files("test")
+            scored += self.from_files("test")
         added = held_out.without_sentences_of(bitexts, scored)
         self._splits["train"] = Split("train", (*self["train"].bitexts, *added))
 
@@ -101,11 +101,11 @@ class Corpus:
 
     def _bitexts(self, split: str) -> list[Bitext]:
         if split == "test":
-            return self._from_files("test")
+            return self.from_files("test")
         train, dev = self._divided if self._lacking_dev or split == "train" else ([], [])
         if split == "dev":
             replaced = {bitext.pair for bitext in dev}
-            return [*(b for b in self._from_files("dev") if len(b.rows) or b.pair not in replaced), *dev]
+            return [*(b for b in self.from_files("dev") if len(b.rows) or b.pair not in replaced), *dev]
         for pair in self.pairs:
             if count := sum(len(bitext.rows) for bitext in dev if bitext.pair == pair):
                 log.warning(
@@ -113,9 +113,9 @@ class Corpus:
                 )
         if self.settings.reader_version == 1:
             return train
-        given = list(self._from_files("dev"))
+        given = list(self.from_files("dev"))
         with suppress(UserError):  # training needs no test split
-            given += self._from_files("test")
+            given += self.from_files("test")
         return held_out.without_leaks_into(held_out.without_sentences_of(train, dev), given)
 
     @cached_property
@@ -128,7 +128,7 @@ class Corpus:
         lacking = set()
         for pair in self.pairs:
             with_train = self._sources_with("train", pair)
-            with_dev = {b.source for b in self._from_files("dev") if b.pair == pair and len(b.rows)}
+            with_dev = {b.source for b in self.from_files("dev") if b.pair == pair and len(b.rows)}
             if not (with_dev if self.settings.held_out_by == "row" else with_dev - with_train):
                 givers = with_train - with_dev
                 unmarked = {source for source in givers if as_source(self.settings.source[source]).split != "train"}
@@ -141,7 +141,7 @@ class Corpus:
     def _divided(self) -> tuple[list[Bitext], list[Bitext]]:
         hold_out = held_out.hold_out_by_row if self.settings.held_out_by == "row" else held_out.hold_out_by_content
         train, dev = [], []
-        for bitext in self._from_files("train"):
+        for bitext in self.from_files("train"):
             if (bitext.source, bitext.pair) in self._lacking_dev:
                 bitext, held = hold_out(bitext)
                 dev.append(held)
@@ -151,7 +151,8 @@ class Corpus:
     def _sources_with(self, split: str, pair: Pair) -> set[int]:
         return {source for source, table in self.inventory.tables if table.split == split and table.serves(pair)}
 
-    def _from_files(self, split: str) -> list[Bitext]:
+    def from_files(self, split: str) -> list[Bitext]:
+        """Return a split as the files have it, before any dev is held out."""
         if split in self._read:
             return self._read[split]
         settings, bitexts = self.settings, []

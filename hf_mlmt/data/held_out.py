@@ -98,6 +98,11 @@ def pair_keys(bitext: Bitext) -> np.ndarray:
     return side_keys(bitext).sum(0, dtype=np.uint64)
 
 
+def are_among(split: Split, keys: np.ndarray) -> np.ndarray:
+    """Return, for each pair of sentences, whether it has one of these keys."""
+    return np.concatenate([np.isin(pair_keys(bitext), keys) for bitext in split.bitexts])
+
+
 def _among(keys: np.ndarray, known: np.ndarray) -> np.ndarray:
     """For each row, whether either side is among the sorted `known`."""
     source, target = np.searchsorted(known, keys, "right") > np.searchsorted(known, keys)

@@ -126,9 +126,8 @@ def describe_unread(unread: Sequence[Unread], pairs: Sequence[Pair], source: Sou
     proposals = {str(entry := _filled_in(one.proposal, pair, source)): entry for one in notable if one.proposal}
     if proposals:
         # data.columns names the first columns, of all tables alike.
-        has_table = {tuple(entry.columns.items()) for entry in proposals.values() if entry.columns} == {
-            ((pair.src, 1), (pair.tgt, 2))
-        }
+        layouts = {tuple(entry.columns.items()) for entry in proposals.values() if entry.columns}
+        has_table = len(layouts) == 1 and [column for _, column in layouts.pop()] == [1, 2]
         text += (
             f" To say what is what, {'name the languages in order with data.columns, or ' * has_table}check and use:"
         )

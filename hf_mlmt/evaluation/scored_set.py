@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from hf_mlmt.data.corpus import Corpus
-from hf_mlmt.data.held_out import pair_keys
+from hf_mlmt.data.held_out import are_among, pair_keys
 from hf_mlmt.data.sampling import spread
 from hf_mlmt.data.split import Split, describe_dropped
 from hf_mlmt.errors import UserError
@@ -25,6 +25,8 @@ from hf_mlmt.translation.ctranslate2_export import find_export
 from hf_mlmt.translation.translator import Gates, Translator, segments_of
 
 log = logging.getLogger(__name__)
+
+NO_KEYS = np.empty(0, np.uint64)
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ def default_tokenizer(data: DataSettings, language: str, references: list[str]) 
 
 def _unseen(part: Split, trained: np.ndarray) -> np.ndarray:
     """Return the positions of a pair's sentences that are not among the trained ones. Most must not be."""
-    is_trained = np.isin(np.concatenate([pair_keys(bitext) for bitext in part.bitexts]), trained)
+    is_trained = are_among(part, trained)
     count = int(is_trained.sum())
     seen = f"the model was trained on {count:,} of its {len(part):,} lines"
     if 2 * count > len(part):
@@ -61,7 +63,7 @@ def _unseen(part: Split, trained: np.ndarray) -> np.ndarray:
 class ScoredSet:
     """The processes share the pairs: `mine` are this one's."""
 
-    def __init__(self, data: DataSettings, scoring: Scoring, trained: np.ndarray | None = None) -> None:
+    def __init__(self, data: DataSettings, scoring: Scoring, trained: np.ndarray = NO_KEYS) -> None:
         """`trained` has the keys of the pairs that are left out."""
         state, self.scoring, self.encoding = processes(), scoring, data.encoding
         with state.main_process_first():
@@ -74,12 +76,15 @@ class ScoredSet:
             part = self.split.of(pair)
             if dropped := part.dropped():
                 log.warning(f"{pair} {part.name}: not scored: {describe_dropped(dropped)}.")
-            unseen = np.arange(len(part)) if trained is None else _unseen(part, trained)
+            unseen = _unseen(part, trained)
             self.left_out[pair] = len(part) - len(unseen)
             self.positions[pair] = unseen[spread(len(unseen), min(len(unseen), scoring.sentences or len(unseen)))]
             self.texts[pair] = part.texts(self.positions[pair])
             self.tokenizers[pair] = scoring.tokenize or default_tokenizer(data, pair.tgt, self.texts[pair][1])
             bleu_for(pair.tgt, self.tokenizers[pair])  # a tokenizer that is missing fails now
+        self.left_out_keys = [
+            key for one in self.split.bitexts for key in np.intersect1d(pair_keys(one), trained).tolist()
+        ]
         self.mine = self.pairs[state.process_index :: state.num_processes]
 
     def system(self, name: str, prefix: str | None = None) -> "System":

@@ -1,11 +1,11 @@
 """Keeping a parent's data in its fine-tuning, so that the model does not forget what the new data lacks."""
 
 import logging
+from collections.abc import Collection
 from pathlib import Path
 
 from hf_mlmt.checkpoints.recipes import stored_recipe
 from hf_mlmt.data.corpus import Corpus
-from hf_mlmt.data.split import Split
 from hf_mlmt.errors import UserError
 from hf_mlmt.settings.recipe import BUDGETS, DataSettings, Recipe
 from hf_mlmt.settings.sources import Source, as_source
@@ -26,7 +26,7 @@ def data_of(model: str) -> Corpus | None:
         return None
     try:
         corpus = Corpus(recipe.data)
-        corpus["train"]
+        corpus.from_files("train")
     except UserError:
         return None
     return corpus
@@ -66,8 +66,8 @@ def _with_sources(request: Recipe, own: Corpus, parent: Corpus, positions: list[
     old_sources = [_with_encoding(parent.settings, position) for position in positions]
     new_weights = own.settings.weights or [1.0] * len(new_sources)
     old_weights = [(parent.settings.weights or [1.0] * len(parent.settings.source))[n] for n in positions]
-    new_size = _size(own.available("train")) + len(own.available("dev"))
-    old_size = _size(parent["train"], positions)
+    new_size = _size(own, range(len(new_sources)))
+    old_size = _size(parent, positions)
     drawn = max(FEWEST_DRAWN, NEW_PASSES * new_size / NEW_SHARE)
     new_share = NEW_PASSES * new_size / drawn
     factor = max(1.0, float(f"{new_share / (1 - new_share) * old_size / new_size:.2g}"))
@@ -79,7 +79,7 @@ def _with_sources(request: Recipe, own: Corpus, parent: Corpus, positions: list[
     request = request.updated(data=reading | request.data.model_dump(exclude_unset=True) | data)
     if factor == 1 or any(getattr(request.training, budget) for budget in BUDGETS):
         return request
-    sentences = len(parent["train"]) + len(own.available("train"))
+    sentences = sum(len(bitext.rows) for corpus in (own, parent) for bitext in corpus.from_files("train"))
     return request.updated(training={"epochs": float(f"{drawn / sentences:.2g}")})
 
 
@@ -87,8 +87,9 @@ def _files(source: str | Source) -> frozenset[Path]:
     return frozenset(Path(path).expanduser().resolve() for path in as_source(source).paths())
 
 
-def _size(train: Split, sources: list[int] | None = None) -> float:
-    return sum(len(one.rows) * one.weight for one in train.bitexts if sources is None or one.source in sources)
+def _size(corpus: Corpus, sources: Collection[int]) -> float:
+    bitexts = corpus.from_files("train")
+    return max(1, sum(len(bitext.rows) * bitext.weight for bitext in bitexts if bitext.source in sources))
 
 
 def _with_encoding(data: DataSettings, position: int) -> str | Source:
@@ -103,7 +104,8 @@ def _with_encoding(data: DataSettings, position: int) -> str | Source:
 def _without_dev(own: Corpus, position: int, parent: Corpus) -> str | Source:
     """Mark a small source as train alone, so that all of it is learned, and the parent's dev decides."""
     is_all_train = all(table.split == "train" for source, table in own.inventory.tables if source == position)
-    size = sum(len(bitext.rows) for bitext in own.available("train").bitexts if bitext.source == position)
-    if is_all_train and size < FEWEST_TO_HOLD_OUT:
+    bitexts = [bitext for bitext in own.from_files("train") if bitext.source == position]
+    has_other_dev = all(bitext.pair in parent.pairs for bitext in bitexts)
+    if is_all_train and has_other_dev and all(len(bitext.rows) < FEWEST_TO_HOLD_OUT for bitext in bitexts):
         return as_source(own.settings.source[position]).model_copy(update={"split": "train"})
     return own.settings.source[position]

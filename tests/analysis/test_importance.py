@@ -43,7 +43,8 @@ def assert_equal_scores(found, expected):
 @pytest.mark.parametrize(("sharing", "smoothing"), [("full", None), ("key_query", 0.0), ("none", 0.3)])
 def test_batched_importance_equals_a_one_sentence_loop(sharing, smoothing, trained, corpus):
     loaded = hf_mlmt.pipeline(model=trained)
-    model, tokenizer = hf_mlmt.specialize(loaded.model, sharing=sharing), loaded.tokenizer
+    model = loaded.model if sharing == "full" else hf_mlmt.specialize(loaded.model, sharing=sharing)
+    tokenizer = loaded.tokenizer
     sources, targets = load_corpus(corpus, "en:ru")["dev"].texts(range(20))
     found = head_importance(model, tokenizer, sources, targets, "en:ru", label_smoothing=smoothing)
     tag = model.config.language_tags["ru"]

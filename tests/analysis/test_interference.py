@@ -65,4 +65,5 @@ def test_the_reports_command_takes_the_plan_and_an_edited_plan_is_kept(trained, 
     file.write_text(edited := "plan:\n  decoder.1.ffn: {ru: 3}\n")
     again = mlmt(*command, "--budget", 0.1)
     assert "Measuring where" not in again.err and "plan-2.yaml" in again.out and file.read_text() == edited
-    assert "only one" in mlmt(*command, "--pairs", "de:en").out and not file.with_name("plan-2.yaml").exists()
+    command[command.index("en:all")] = "de:en"
+    assert "only one" in mlmt(*command).out and not file.with_name("plan-2.yaml").exists()

@@ -38,7 +38,7 @@ def test_ids_logits_and_beams_are_those_of_stock_marian(imported):
     expected = stock.generate(**batch, num_beams=5, max_new_tokens=12)
     plain = after(TEXTS, padding=True, return_tensors="pt")
     assert model.generate(**plain, tgt_lang="de", max_new_tokens=12).tolist() == expected.tolist()
-    found = pipeline(model=ours)(TEXTS, tgt_lang="de", max_new_tokens=12)
+    found = pipeline(model=ours)(TEXTS, tgt_lang="de", max_new_tokens=12, protect=False)
     assert [one["translation_text"] for one in found] == before.batch_decode(expected, skip_special_tokens=True)
 
 
@@ -61,7 +61,8 @@ def test_it_is_ready_to_analyze_fine_tune_export_and_push(imported, mlmt, corpus
     assert target == MarianTokenizer.from_pretrained(imported[0])(text_target=next(iter(split))["tgt"])["input_ids"]
     mlmt("analyze", ours, *data, "--out", tmp_path / "analysis", "--sentences", 4)
     settings = ["training.max_steps=250", "training.learning_rate=0.02", "model.dropout=0"]
-    mlmt("specialize", ours, *data, "--out", tmp_path / "tuned", *settings)
+    start = ["specialize", ours] if imported[2] else ["train", f"training.init_from={ours}"]
+    mlmt(*start, *data, "--out", tmp_path / "tuned", *settings)
     mlmt("push", tmp_path / "tuned", "tuned")
     assert [name for name, content in hub.repos["me/tuned"].items() if str(tmp_path).encode() in content] == []
     for engine in ("torch", "ctranslate2"):

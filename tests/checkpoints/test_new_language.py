@@ -25,10 +25,10 @@ def more(tmp_path_factory):
 @pytest.fixture
 def add(mlmt, more):
     def run(model, language, out, *options, code=0):
-        data = ["--data", more, "--pairs", f"en:{language}", "training.max_steps=2"]
-        return mlmt(
-            "add-language", model, "--language", language, "--like", "nl", "--out", out, *data, *options, code=code
-        )
+        defaults = {"--pairs": f"en:{language}", "--like": "nl"}
+        given = [word for name, value in defaults.items() if name not in options for word in (name, value)]
+        data = ["--data", more, *given, "training.max_steps=2"]
+        return mlmt("add-language", model, "--language", language, "--out", out, *data, *options, code=code)
 
     return run
 

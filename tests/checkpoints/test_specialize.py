@@ -9,7 +9,7 @@ from hf_mlmt.model.sharing import STRATEGIES
 from tests.toy import SETTINGS, random_batch, random_model
 
 
-@pytest.mark.parametrize("sharing", STRATEGIES)
+@pytest.mark.parametrize("sharing", [name for name in STRATEGIES if name != "full"])
 def test_the_split_model_gives_its_parents_output(sharing):
     parent, batch = random_model(), random_batch()
     split = specialize(parent, "de+nl", sharing)
@@ -18,6 +18,28 @@ def test_the_split_model_gives_its_parents_output(sharing):
     assert not {weight.data_ptr() for weight in split.parameters()} & {
         weight.data_ptr() for weight in parent.parameters()
     }
+
+
+@pytest.mark.parametrize(
+    ("own", "groups", "sharing"),
+    [("full", None, "full"), ("full", "nl+de+tr", "key_query"), ("key_query", None, "key_query")],
+)
+def test_a_split_of_nothing_is_refused(own, groups, sharing):
+    with pytest.raises(ValueError, match="would split nothing"):
+        specialize(random_model(own), groups, sharing)
+
+
+@pytest.mark.parametrize(
+    ("pairs", "setting"),
+    [
+        ("all:en", "model.sharing=ffn"),
+        ("en:all", "model.groups=de+nl,ru"),
+        ("en:de", "model.plan={'*.ffn': {each: 2}}"),
+    ],
+)
+def test_a_new_model_with_nothing_to_split_is_refused(pairs, setting, corpus, mlmt, tmp_path):
+    command = ["train", "--data", corpus, "--pairs", pairs, "--out", tmp_path, *SETTINGS, "training.max_steps=1"]
+    assert "would split nothing" in mlmt(*command, setting, code=2).err
 
 
 def test_groups_can_be_split_further_but_not_merged():

@@ -109,7 +109,7 @@ def test_data_counts_and_dumps(mlmt, tmp_path):
 def test_run_trains_scores_analyzes_and_translates(corpus, mlmt, tmp_path):
     settings = [f"data.source={corpus}", "data.pairs=en:de,en:nl", *SETTINGS, "training.max_steps=60"]
     out = mlmt("run", "quickstart", "--out", tmp_path, *settings).out
-    for expected in ("Scores on the test split", "nrefs:1", "en:xx", f"mlmt translate {tmp_path} --to de"):
+    for expected in ("Scores on the test split", "nrefs:1", "en:xx", f"mlmt translate {tmp_path} --from en --to de"):
         assert expected in out
     assert (tmp_path / "analysis/report.html").exists()
     assert list(json.loads((tmp_path / "test/scores.json").read_text())["pairs"]) == ["en:de", "en:nl"]

@@ -96,7 +96,8 @@ def test_masking_the_least_important_heads_hurts_least(analysis, trained, corpus
     assert least > most
     assert json.loads(mlmt(*command, "--mask-heads", 0.3).out)["pairs"]["en:de"]["chrf"] == curve["least", 0.3]
     assert 'id="masking"' in (folder / "report.html").read_text()
-    assert "Unknown pair 'nl:de' in the analysis" in mlmt(*command, "--mask-heads", 0.3, "--pairs", "nl:de", code=2).err
+    command[command.index("en:de")] = "nl:de"
+    assert "Unknown pair 'nl:de' in the analysis" in mlmt(*command, "--mask-heads", 0.3, code=2).err
     assert "need --analysis" in mlmt("evaluate", trained, "--mask-heads", 0.3, code=2).err
 
 

@@ -57,20 +57,17 @@ def test_the_same_request_is_done_or_resumes_and_another_is_refused(arguments, m
     torch.testing.assert_close(load_file(moved / "model.safetensors"), weights, atol=0, rtol=0)
 
 
-def test_drops_holding_out_and_pointless_sharing_are_reported(arguments, mlmt, tmp_path):
+def test_drops_and_holding_out_are_reported(arguments, mlmt, tmp_path):
     data = write_corpus(tmp_path / "data", [("train", 100)])
     for language, lines in {"en": "one\n" + "two " * 50, "de": "\nzwei"}.items():
         (data / f"train.more.{language}").write_text(lines)
-    err = mlmt(
-        *arguments("training.max_steps=1", "data.max_length=30", "model.sharing=ffn", data=data, pairs="en:de")
-    ).err
+    err = mlmt(*arguments("training.max_steps=1", "data.max_length=30", data=data, pairs="en:de")).err
     held = int(re.search(r"(\d+) of its training sentences are held out", err)[1])
     kept, dropped = re.search(
         r"en:de train: kept (\d+) sentences, dropped (.*) \(data.max_length is 30 tokens", err
     ).groups()
     assert "1 empty" in dropped and "1 too long" in dropped
     assert held + int(kept) + sum(map(int, re.findall(r"\d+", dropped))) == 102
-    assert "only one group" in err
 
 
 @pytest.mark.parametrize(

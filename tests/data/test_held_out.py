@@ -69,7 +69,7 @@ def test_scoring_refuses_a_dev_split_that_was_trained_on(mlmt, tmp_path):
     mlmt("train", "--data", train, "--data", dev, "--pairs", "en:de", "--out", run, *settings)
     assert "was trained on" in mlmt("evaluate", run, "--data", train, "--split", "dev", code=2).err
     moved = shutil.copytree(dev, tmp_path / "moved")
-    assert "en:de" in mlmt("evaluate", run, "--data", moved, "--split", "dev", "--beams", 1).out
+    assert "en:de" in mlmt("evaluate", run, "--data", moved, "--split", "dev", "--include-trained").out
 
 
 @pytest.mark.parametrize("split", ["dev", "test"])

@@ -84,3 +84,11 @@ def test_a_script_dataset_is_explained(hub, tmp_path):
     hub.publish(OLD, {f"data@{OLD}.py": "raise SystemExit"})
     with pytest.raises(UserError, match="(?s)is loaded by a script.*refs/convert/parquet"):
         load_corpus(hub.name, "en:de")
+
+
+def test_a_config_for_each_language_is_joined_by_id(hub):
+    sides = {"eng_Latn": EN, "deu_Latn": DE, "fra_Latn": DE}
+    rows = {name: [{"id": number, "text": text} for number, text in enumerate(own)] for name, own in sides.items()}
+    rows["deu_Latn"].reverse()
+    hub.publish(OLD, {f"{name}.jsonl": jsonl(own) for name, own in rows.items()}, sides)
+    assert texts(load_corpus(hub.name, "en:de")["test"]) == PAIRS

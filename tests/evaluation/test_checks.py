@@ -40,12 +40,13 @@ def test_a_model_is_tested_against_a_file_or_a_folder(mlmt, trained, files, tmp_
     data, file, _, _ = files
     command = ["evaluate", trained, "--data", data, "--json", "--pairs"]
     alone = json.loads(mlmt("evaluate", file, *command[2:], "en:ru").out)["pairs"]["en:ru"]
-    assert (
-        json.loads(mlmt(*command, "en:ru", "--against", file).out)["pairs"]["en:ru"]["against"]["bleu"] == alone["bleu"]
-    )
+    whole = json.loads(mlmt(*command, "en:ru", "--against", file, "--include-trained").out)["pairs"]["en:ru"]
+    assert whole["against"]["bleu"] == alone["bleu"]
     mlmt(*command, "en:de,en:ru", "--output", tmp_path / "own")
     found = json.loads(mlmt(*command, "en:de,en:ru", "--against", tmp_path / "own").out)["pairs"]
     assert [(one["against"]["bleu_p"], one["checks"]["wrong_language"]) for one in found.values()] == [(1, 0)] * 2
+    saved = json.loads(mlmt("evaluate", tmp_path / "own", *command[2:], "en:de,en:ru").out)["pairs"]
+    assert [(one["chrf"], one["left_out"]) for one in saved.values()] == [(one["chrf"], 6) for one in found.values()]
 
 
 def test_a_file_that_does_not_fit_is_refused(mlmt, files):

@@ -154,4 +154,7 @@ def test_a_checkpoint_has_one_file_of_code_in_which_no_name_is_defined_twice(tmp
     targets = [target for statement in body if isinstance(statement, ast.Assign) for target in statement.targets]
     names = [node.id for target in targets for node in ast.walk(target) if isinstance(node, ast.Name)]
     names += [statement.name for statement in body if hasattr(statement, "name")]
+    imports = (node for node in body if isinstance(node, ast.Import | ast.ImportFrom))
+    origins = {(getattr(node, "module", None), one.name, one.asname) for node in imports for one in node.names}
+    names += [alias or name for _, name, alias in origins]
     assert [name for name, count in Counter(names).items() if count > 1] == []

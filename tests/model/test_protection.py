@@ -3,22 +3,18 @@
 import re
 
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from lxml import etree
-from transformers import ByT5Tokenizer
 
 from hf_mlmt import MlmtConfig, pipeline
 from hf_mlmt.model.engine import Engine
 from hf_mlmt.model.search import Hypothesis
 from hf_mlmt.model.text.capitals import in_capitals, in_usual_case
-from hf_mlmt.model.text.faults import Place
 from hf_mlmt.model.text.quantities import quantities
 from hf_mlmt.model.text.segments import Segment
-from hf_mlmt.model.text.sentences import by_sentence
+from tests.made_up import BYTES, backwards, engine, forgetful, translate
 
-BYTES = ByT5Tokenizer()
 VALUES = [
     "{name}",
     "%(count)d",
@@ -29,46 +25,13 @@ VALUES = [
     "{}",
     "`a  <b>`",
     "<code>f(x). Y</code>",
-    "&nbsp;",
+    "&euro;",
+    "<Enter>",
+    r"C:\Program Files\a.txt",
+    "/usr/bin/env",
 ]
 VALUES += ["https://a.org/B_(c)?d=1&e=%20", "www.a.de/x", "a.com/X1", "jo.x+y@a-b.org", "<https://a.org>", "{d}/{m}"]
 MARKS = ["😀", "👨‍👩‍👧", "🇩🇪", "1️⃣", "❤️", "<br>", '<img src="a.png"/>', "<a><i></i></a>", "{\\an8}"]
-
-
-def engine(write, seen=None):
-    """A model that gives `write` of its text, and attends to the same word in the source, wherever that is."""
-
-    def text_of(ids):
-        return BYTES.decode(ids, skip_special_tokens=True)
-
-    def search(sources):
-        texts = [text_of(source.ids) for source in sources]
-        if seen is not None:
-            seen.extend(texts)
-        return [[Hypothesis(BYTES(write(text))["input_ids"], -1.0)] for text in texts]
-
-    def attend(sources, labels):
-        for source, ids in zip(sources, labels, strict=True):
-            weights, given = torch.full((len(ids), len(source.ids)), 1e-6), text_of(source.ids).lower().encode()
-            for word in re.finditer(rb"\w+|\S", text_of(ids).lower().encode()):
-                if found := re.search((rb"\b%s\b" if word[0].isalnum() else b"%s") % re.escape(word[0]), given):
-                    weights[slice(*word.span()), slice(*found.span())] = 1
-            yield weights
-
-    return Engine(MlmtConfig(), BYTES, search, lambda *both: list(attend(*both)))
-
-
-def translate(write, text, seen=None):
-    return next(by_sentence(engine(write, seen).translate)([Segment(text, "de", Place("Line", 1), "en")]))[0].text
-
-
-def backwards(text):
-    return " ".join(reversed(text.split()))
-
-
-def forgetful(text):
-    """It loses stand-ins, and cuts numbers short."""
-    return re.sub(r"(\d\d)\d+", r"\1", re.sub(r" ?X\d+", "", text))
 
 
 @pytest.mark.parametrize("span", VALUES + MARKS + ["4731", "12,345.60"])
@@ -174,4 +137,4 @@ def test_the_best_hypothesis_that_is_intact_is_taken():
     texts = ["X1 und X1", "nur X1", "auch X1"]
     found = [Hypothesis(BYTES(text)["input_ids"], -rank, is_spare=rank > 0) for rank, text in enumerate(texts)]
     translations = Engine(MlmtConfig(), BYTES, lambda _: [found], None).translate([Segment("only {a}", "de", "")])
-    assert next(translations) == [("nur {a}", -1)]
+    assert next(translations) == [("nur {a}", -1, ())]

@@ -139,4 +139,4 @@ def test_the_card_says_what_the_model_is(mlmt, corpus, trained, tmp_path):
     for words in ("non-commercial", "- German (`de`), Dutch (`nl`)\n", "`self_attention.q`, `self_attention.k`"):
         assert words in card.text
     recipe = yaml.safe_load(re.search(r"```yaml\n(.*?)```", card.text, re.DOTALL)[1])
-    assert (recipe["data"]["source"], recipe["training"]["init_from"]) == (["local-data"], "local-model")
+    assert (recipe["data"]["source"], recipe["training"]["init_from"]) == (["local-data"] * 2, "local-model")

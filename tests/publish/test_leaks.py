@@ -44,10 +44,18 @@ def test_a_new_repository_is_private(upload, hub):
     assert hub.private == {"me/model": True} and "model.safetensors" in hub.repos["me/model"]
 
 
-def test_asking_for_private_stops_at_a_public_repository(upload, hub):
+def test_an_upload_stops_at_a_public_repository(upload, hub):
+    hub.repos["me/model"], hub.private["me/model"] = {"README.md": b"The owner's card"}, False
+    assert "is public, so nothing was uploaded" in upload(fails=True)
+    assert hub.commits == 0
+
+
+@pytest.mark.parametrize("upload", ["push"], indirect=True)
+def test_only_asking_for_public_replaces_a_public_model(upload, hub):
     hub.repos["me/model"], hub.private["me/model"] = {}, False
     assert "is public, so nothing was uploaded" in upload(private=True, fails=True)
-    assert hub.commits == 0
+    upload(private=False)
+    assert "model.safetensors" in hub.repos["me/model"]
 
 
 @pytest.mark.parametrize("upload", ["push", "train", "model"], indirect=True)
@@ -81,7 +89,7 @@ def test_nothing_of_a_relative_path_is_uploaded(mlmt, trained, corpus, hub, tmp_
     spelled = "{files: {en: clients/acme/test.en, nl: clients/acme/test.nl}, split: train}"
     data = ["--data", "clients/acme", "--data", spelled, "--pairs", "en:de,en:nl"]
     mlmt("train", *data, "--out", "runs/takeover", "training.init_from=projects/merger", "training.max_steps=1")
-    mlmt("evaluate", "runs/takeover", *data, "--card")
+    mlmt("evaluate", "runs/takeover", *data, "--card", "--include-trained")
     mlmt("specialize", "runs/takeover", "--out", "runs/split")
     monkeypatch.chdir("runs")
     for name in ("takeover", "split"):

@@ -8,6 +8,7 @@ from hf_mlmt.publish.provenance import public_recipe
 from hf_mlmt.settings.loading import dump_recipe, load_recipe
 from hf_mlmt.training.back_translation import TAG, BackTranslation
 from hf_mlmt.training.batch_trainer import BatchTrainer
+from tests.opus import write_opus
 from tests.toy import SETTINGS, WORDS
 
 
@@ -65,3 +66,30 @@ def test_a_mistake_is_named_before_any_training(train, tmp_path, name, content, 
     (tmp_path / name).write_bytes(content)
     assert message in train(tmp_path / name, pairs=pairs, code=2).err
     assert not (tmp_path / "run/back-translation").exists()
+
+
+def test_text_in_the_source_language_is_refused(train, tmp_path):
+    (tmp_path / "news.txt").write_text("seven three one eight\nfour five two six\n")
+    assert "seems to be in en" in train(tmp_path / "news.txt", code=2).err
+
+
+def test_a_kill_at_the_start_does_not_block_the_folder(train, text, tmp_path):
+    (tmp_path / "run/back-translation").mkdir(parents=True)
+    (tmp_path / "run/back-translation/.mlmt-partial-1").write_text("{")
+    assert "Back-translated" in train(text[0]).err
+
+
+def test_a_one_way_parent_is_not_run_backwards(text, corpus, mlmt, tmp_path):
+    data = ["--data", corpus, "--pairs", "en:de", f"data.monolingual={text[0]}", "--out", tmp_path / "run"]
+    parent = [f"training.init_from={write_opus(tmp_path / 'opus')}", "training.freeze=encoder"]
+    assert "starts from nothing" in mlmt("train", *data, *parent, "training.max_steps=4").err
+    assert json.loads((tmp_path / "run/back-translation/model/config.json").read_text())["family"] is None
+
+
+def test_the_user_may_name_the_model_that_translates_back(train, text, trained, tmp_path):
+    opus = write_opus(tmp_path / "opus")
+    assert "does not translate de:en" in train(text[0], f"training.back_translator={opus}", code=2).err
+    train(text[0], f"training.back_translator={trained}")
+    folder = tmp_path / "run/back-translation"
+    assert not (folder / "model").exists() and str(trained) not in (tmp_path / "run/README.md").read_text()
+    assert set((folder / "en_de.en").read_text().split()) <= {TAG.strip(), *WORDS["en"]}

@@ -10,8 +10,8 @@ from tests.toy import SETTINGS
 
 
 def scored_as(monkeypatch, plain, *candidates):
-    def scores(checkpoint, dev, accelerator, **search):
-        total = [plain, *candidates][[PLAIN_SEARCH, *CANDIDATES].index(search)]
+    def scores(checkpoint, dev, accelerator, tuned_search):
+        total = [plain, *candidates][[PLAIN_SEARCH, *CANDIDATES].index(tuned_search)]
         return {"pair": {"bleu": total / 4, "chrf": 3 * total / 4}}
 
     monkeypatch.setattr(search_tuning, "dev_translation_scores", scores)
@@ -19,7 +19,8 @@ def scored_as(monkeypatch, plain, *candidates):
 
 def stored(folder):
     config = GenerationConfig.from_pretrained(folder)
-    return {name: getattr(config, name) for name in PLAIN_SEARCH}
+    assert (config.length_penalty, config.no_repeat_ngram_size) == (None, None)
+    return config.tuned_search
 
 
 @pytest.mark.parametrize(
@@ -38,7 +39,7 @@ def test_longer_output_is_tried_while_it_helps_and_taken_if_it_gains_enough(qual
 def test_a_user_s_own_settings_stay_but_those_of_an_earlier_run_are_chosen_again(trained, monkeypatch):
     scored_as(monkeypatch, 50, 49, 48)
     checkpoint = open_model(trained)
-    checkpoint.model.generation_config.update(**CANDIDATES[-1])
+    checkpoint.model.generation_config.tuned_search = CANDIDATES[-1]
     assert choose_search(checkpoint, {}, None) == PLAIN_SEARCH
     for penalty in (0.6, 0.0):
         checkpoint.model.generation_config.length_penalty = penalty
@@ -52,7 +53,7 @@ def test_a_model_that_ends_too_early_gets_a_search_that_scores_better_and_keeps_
     mlmt(*(train := [*train, "training.tuning_sentences=100", "--out", run := tmp_path / "run"]))
     search = json.loads((run / "summary.json").read_text())["search"]
     assert stored(run) == search != PLAIN_SEARCH
-    assert stored(plain) == dict.fromkeys(PLAIN_SEARCH)
+    assert stored(plain) == {}
 
     def quality(model):
         scores = json.loads(mlmt("evaluate", model, *data, "--split", "dev", "--json").out)

@@ -46,7 +46,10 @@ def test_fine_tuning_that_only_harms_keeps_the_parents_weights(trained, corpus, 
 
 def test_a_model_tuned_on_one_target_no_longer_offers_the_others(trained, corpus, mlmt, tmp_path):
     settings = [f"training.init_from={trained}", "training.max_steps=3", "training.eval_on_start=false"]
-    mlmt("train", "--data", corpus, "--pairs", "en:de", "--out", tmp_path / "de", *settings)
+    alone = mlmt(
+        "train", "--data", corpus, "--pairs", "en:de", "--out", tmp_path / "de", *settings, "data.keep_parent=false"
+    )
+    assert "will no longer translate into nl, ru, en" in alone.err
     assert mlmt("translate", tmp_path / "de", stdin="two six").out == "zwei sechs\n"
     assert "ru" in mlmt("translate", tmp_path / "de", "--to", "ru", stdin="two", code=2).err
     assert "Russian" not in (tmp_path / "de/README.md").read_text()

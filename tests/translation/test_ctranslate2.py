@@ -86,9 +86,9 @@ def test_a_translation_that_never_ends_stops_where_the_torch_engines_does(traine
     model, tokenizer = random_with(trained, "key_query")
     write_export(Checkpoint(model, tokenizer), tmp_path, "float32", "fingerprint")
     texts = ["two", "two six one"]
-    with pytest.warns(TranslationWarning, match="2 of 2"):
+    with pytest.warns(TranslationWarning, match="lines 1, 2: the translation did not end"):
         expected = pipeline(model=model, tokenizer=tokenizer)(texts, tgt_lang="nl", num_beams=1)
-    with pytest.warns(TranslationWarning, match="2 of 2"):
+    with pytest.warns(TranslationWarning, match="lines 1, 2: the translation did not end"):
         found = translated(tmp_path, texts, "nl", 1)
     assert found == [result["translation_text"] for result in expected]
 

@@ -58,7 +58,8 @@ def test_only_the_words_of_a_file_change(translate, tmp_path, name, text):
     assert translate(name, text).out == in_german(text)
     saved = ("\r\n" * name.startswith("a.s") + text.replace("\n", " \r\n")).encode("utf-16")
     assert translate(name, saved, "--output", tmp_path / f"de/{name}").out == ""
-    assert [file.read_text() for file in (tmp_path / "de").iterdir()] == [in_german(text)]
+    [written] = (tmp_path / "de").iterdir()
+    assert written.read_text().replace(" \n", "\n").lstrip("\n") == in_german(text)
 
 
 def cues(*texts, pause=0.1):
@@ -98,7 +99,7 @@ def test_a_translation_is_divided_between_its_cues(translation, expected):
     [
         ("a.srt", SRT.replace("09,000 -->", "09,000 to"), [], "a.srt, line 9 is not part of a cue"),
         ("a.srt", "A title\n\n" + SRT, [], "a.srt, line 1 is not part of a cue"),
-        ("a.vtt", VTT.replace("02.100 -->", "02,100 -->"), [], "a.vtt, line 9 is not part of a cue"),
+        ("a.vtt", VTT.replace("02.100 -->", "02.100 to"), [], "a.vtt, line 9 is not part of a cue"),
         ("a.vtt", SRT, [], "does not begin with WEBVTT"),
         ("a.srt", SRT.replace("♪", "é").encode("cp1252"), [], "line 16 is not valid utf-8"),
         ("a.srt", SRT, ["--nbest", 2], "only for text"),

@@ -20,7 +20,7 @@ _JOINERS = "\u200c\u200d"  # invisible, but part of the spelling of Persian, Sin
 def without_losses(checkpoint: Checkpoint, texts: Sequence[Text]) -> tuple[Checkpoint, Counter[str]]:
     """Return a model whose tokenizer makes no `<unk>` of these texts, and keeps the targets' symbols and joiners.
 
-    A word that lost nothing is cut as before. The counts say how many characters each language was losing.
+    A word that lost nothing is cut as before. The counts are of each language's words with a missing character.
     """
     losses: Counter[str] = Counter()
     if algorithm_of(checkpoint.tokenizer) == "bytes":
@@ -32,11 +32,11 @@ def without_losses(checkpoint: Checkpoint, texts: Sequence[Text]) -> tuple[Check
     if rewritten := sorted(character for character in written if _is_rewritten(checkpoint, character)):
         log.info(f"The tokenizer no longer rewrites or drops {' '.join(map(_shown, rewritten[:20]))}")
         checkpoint = remap(checkpoint, edited(checkpoint.tokenizer, not_normalized=rewritten), {})
-    missing: dict[str, set[bool]] = {}  # each with the sides whose model has to learn it
+    missing: dict[str, bool] = {}
     for text, own in zip(texts, words, strict=True):
-        for piece, is_gap in _unknown(checkpoint, in_lines(own), text.is_target).items():
-            missing.setdefault(piece, set()).update([] if is_gap else [text.is_target])
-        if lost := {piece for piece in missing if len(piece) == 1}:
+        unknown = _unknown(checkpoint, in_lines(own), text.is_target)
+        missing |= unknown
+        if lost := {piece for piece in unknown if len(piece) == 1}:
             losses[text.language] += sum(count for word, count in own.items() if not lost.isdisjoint(word))
     return _with_pieces(checkpoint, missing), losses
 
@@ -49,7 +49,7 @@ def with_common_characters(checkpoint: Checkpoint, texts: Sequence[Text]) -> Che
         counts |= Counter("".join(text.sentences))
     common = "".join(as_cut(checkpoint.tokenizer, character) for character, n in counts.items() if n >= FEWEST_USES)
     spelled = {character for character in common if character not in vocabulary and not character.isspace()}
-    return _with_pieces(checkpoint, {character: {False, True} for character in spelled})
+    return _with_pieces(checkpoint, dict.fromkeys(spelled, False))
 
 
 def _is_rewritten(checkpoint: Checkpoint, character: str) -> bool:
@@ -73,11 +73,12 @@ def _unknown(checkpoint: Checkpoint, lines: Sequence[str], is_target: bool) -> d
     return found
 
 
-def _with_pieces(checkpoint: Checkpoint, pieces: Mapping[str, set[bool]]) -> Checkpoint:
+def _with_pieces(checkpoint: Checkpoint, pieces: Mapping[str, bool]) -> Checkpoint:
+    """`pieces` says of each whether it is a gap, which needs only an id, and must not change how any text is cut."""
     if not pieces:
         return checkpoint
     vocabulary = vocabulary_of(checkpoint.tokenizer)
-    added = [NewPiece(piece, share=1e-5, sides=frozenset(pieces[piece])) for piece in sorted(pieces)]
+    added = [NewPiece(piece, 1e-5, sides=frozenset([] if pieces[piece] else [False, True])) for piece in sorted(pieces)]
     shown = " ".join(_shown(piece.text) for piece in added[:20])
     log.info(f"The vocabulary gains {len(added):,} characters or pieces that it lacked: {shown}")
     spelled = {piece: _nearest_ids(piece, vocabulary) for piece in pieces}

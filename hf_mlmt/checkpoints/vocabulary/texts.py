@@ -12,6 +12,7 @@ from hf_mlmt.model.text.ids import encode_texts
 
 SPACE_MARKS = ("\u2581", "\u0120")  # as SentencePiece and byte-level BPE write a space
 WORDS_PER_LINE, SENTENCES_TO_COMPARE = 50, 200
+CLEARLY_WORSE = 1.2  # times as many pieces
 
 
 class Text(NamedTuple):
@@ -28,15 +29,22 @@ def texts_of(split: Split) -> list[Text]:
 
 
 def on_likely_sides(checkpoint: Checkpoint, sentences: Mapping[str, Sequence[str]]) -> list[Text]:
-    """Return texts for no pair in particular. Of OPUS-MT's two sides, each goes to the one that cuts it best."""
+    """Return texts for no pair in particular. Of OPUS-MT's two sides, one may clearly be a language's own."""
     texts = []
     for language, own in sentences.items():
         both = [Text(language, is_target, own) for is_target in (False, True)]
         if has_model_per_side(checkpoint.tokenizer):
-            sample = own[:SENTENCES_TO_COMPARE]
-            both = [min(both, key=lambda text: sum(map(len, cut(checkpoint, sample, text.is_target))))]
+            costs = [_cost(checkpoint, text) for text in both]
+            both = [text for text, cost in zip(both, costs, strict=True) if cost <= CLEARLY_WORSE * min(costs)]
         texts += both
     return texts
+
+
+def _cost(checkpoint: Checkpoint, text: Text) -> int:
+    """Count a sample's pieces. An unknown piece may stand for a whole word, so its sentence counts by characters."""
+    sample, unknown = text.sentences[:SENTENCES_TO_COMPARE], checkpoint.tokenizer.unk_token_id
+    rows = zip(sample, encoded(checkpoint, sample, text.is_target), strict=True)
+    return sum(len(sentence) if unknown in ids else len(ids) for sentence, ids in rows)
 
 
 def word_counts(sentences: Iterable[str]) -> Counter[str]:

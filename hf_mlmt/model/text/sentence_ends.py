@@ -70,7 +70,7 @@ def sentence_ends(text: str, language: str) -> list[int]:
     closings = set(pairs.values())
 
     ends = []
-    for end in _candidates("".join(characters), language):
+    for end in _possible_ends("".join(characters), language):
         closed = end
         while closed in closings or (closed + 1 in closings and text[closed].isspace()):
             closed += 1
@@ -79,7 +79,7 @@ def sentence_ends(text: str, language: str) -> list[int]:
     return ends
 
 
-def _candidates(text: str, language: str) -> list[int]:
+def _possible_ends(text: str, language: str) -> list[int]:
     """Only the ends are taken from the splitter, so nothing of the text can get lost in it."""
     ends = set()
     end = 0
