@@ -30,12 +30,13 @@ def engine(write, seen=None, tokenizer=BYTES):
     def attend(sources, labels):
         for source, ids in zip(sources, labels, strict=True):
             weights, given = torch.full((len(ids), len(source.ids)), 1e-6), text_of(source.ids).lower().encode()
-            for word in re.finditer(rb"\w+|\S", text_of(ids).lower().encode()) if tokenizer is BYTES else ():
+            weights[range(len(ids)), [at * len(source.ids) // len(ids) for at in range(len(ids))]] = 1e-2
+            for word in re.finditer(rb"\w+|\S", text_of(ids).lower().encode()):
                 if found := re.search((rb"\b%s\b" if word[0].isalnum() else b"%s") % re.escape(word[0]), given):
                     weights[slice(*word.span()), slice(*found.span())] = 1
             yield weights
 
-    return Engine(MlmtConfig(), tokenizer, search, lambda *both: list(attend(*both)))
+    return Engine(MlmtConfig(), tokenizer, search, (lambda *both: list(attend(*both))) if tokenizer is BYTES else None)
 
 
 def translate(write, text, seen=None, tokenizer=BYTES):

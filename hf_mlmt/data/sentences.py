@@ -54,7 +54,11 @@ class Sentences:
 
     def has_headwords(self, languages: Sequence[str], rows: np.ndarray) -> bool:
         """Return whether a side has mostly single terms, whose lengths say nothing about their translations'."""
-        return len(rows) > 0 and min(np.median(self.lengths(name)[rows]) for name in languages) < LONGEST_HEADWORD
+        return len(rows) > 0 and any(
+            np.median(self.lengths(name)[rows]) < LONGEST_HEADWORD
+            and np.median([len(text.split()) for text in self.take(name, rows[:_SAMPLE])]) <= 2
+            for name in languages
+        )
 
     def take(self, language: str, rows: np.ndarray) -> list[str]:
         """Return one language's sentences in these rows."""

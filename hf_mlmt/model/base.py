@@ -6,6 +6,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
+from traceback import walk_stack
 from typing import Any
 
 from torch import Tensor
@@ -39,7 +40,7 @@ class MlmtPreTrainedModel(PreTrainedModel):
         """Load a model. `transformers.pipeline` runs a checkpoint's own pipeline, and so gets its own model too."""
         is_installed = Path(__file__).name != CODE
         code = getattr(kwargs.get("config"), "auto_map", None)
-        if not (is_installed and code and kwargs.get("_from_pipeline") and kwargs.get("trust_remote_code")):
+        if not (is_installed and code and kwargs.get("trust_remote_code") and _is_called_by_pipeline()):
             return super().from_pretrained(pretrained_model_name_or_path, *args, **kwargs)
         hub = {name: kwargs[name] for name in ("revision", "token", "cache_dir", "local_files_only") if name in kwargs}
         own: Any = get_class_from_dynamic_module(code["AutoModelForSeq2SeqLM"], pretrained_model_name_or_path, **hub)
@@ -82,6 +83,11 @@ class MlmtPreTrainedModel(PreTrainedModel):
         repo_id = open_repository(repo_id, options.pop("private", None), options.get("token"))
         tokenizer.push_to_hub(repo_id, **options)
         return super().push_to_hub(repo_id, **options)
+
+
+def _is_called_by_pipeline() -> bool:
+    """No argument tells: the Auto classes use up the one that `pipeline` sets."""
+    return any(frame.f_globals.get("__name__") == "transformers.pipelines.base" for frame, _ in walk_stack(None))
 
 
 def up_to_last(labels: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import yaml
-from huggingface_hub import CommitInfo, HfApi
+from huggingface_hub import CommitInfo, HfApi, ModelCard
 from transformers import PreTrainedTokenizerBase
 
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
@@ -50,7 +50,7 @@ def push_folder(name: str | Path, to: Destination) -> CommitInfo:
         if recipe:
             (folder / RECIPE).write_text(dump_recipe(public_recipe(recipe)), encoding="utf-8")
         if is_ours and (card := original(str(name), CARD)):
-            (folder / CARD).write_bytes(_with_licence(card.read_bytes(), recipe.training.init_from if recipe else None))
+            (folder / CARD).write_bytes(_with_licence(card.read_bytes()))
         else:
             write_card(
                 folder, checkpoint.model, Provenance.stored(str(name)) if is_ours else Provenance.of(None, str(name))
@@ -85,10 +85,11 @@ def push_once(run: Path, to: Destination) -> None:
     write_json(run / UPLOADS, {"sent": [*sent, place]})
 
 
-def _with_licence(card: bytes, parent: str | None) -> bytes:
+def _with_licence(card: bytes) -> bytes:
     """A card that was written offline may not know the licence of its parent, which can be read now."""
     unknown = f"\n{yaml.safe_dump(UNKNOWN_TERMS)}".encode()
-    terms = terms_of(parent) if parent and unknown in card else {}
+    parent = ModelCard(card.decode()).data.get("base_model") if unknown in card else None
+    terms = terms_of(parent) if parent else {}
     if not terms or terms == UNKNOWN_TERMS:
         return card
     name = terms.get("license_name") or terms.get("license")

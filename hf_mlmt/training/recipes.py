@@ -43,6 +43,8 @@ _NOT_IN_RECIPES = NOT_USED | {
     "hub_token": "A recipe is saved with the model, so it must hold no token. Run `hf auth login`, or set HF_TOKEN.",
 }
 
+_FOLLOWS_PARENT = "A new language follows the plan of its parent. Leave model.plan and model.budget out."
+
 
 def check_recipe(recipe: Recipe) -> None:
     """Refuse what is wrong with a recipe, as far as that can be known without reading data."""
@@ -72,8 +74,8 @@ def check_split(model: ModelSettings) -> None:
     """Refuse ways of splitting a model that do not go together."""
     if model.budget and (model.plan or model.groups or model.sharing != "full"):
         raise UserError("A budget is for measuring a plan. Leave it out, or leave out the plan, groups and sharing.")
-    if (model.plan or model.budget) and model.new_language:
-        raise UserError("A new language follows the plan of its parent. Leave model.plan and model.budget out.")
+    if model.budget and model.new_language:
+        raise UserError(_FOLLOWS_PARENT)
 
 
 def passed_through(recipe: Recipe) -> dict[str, Any]:
@@ -123,6 +125,8 @@ def resolve(request: Recipe, parent: Checkpoint | None, scale: Scale, on_cpu: bo
     config, asked = parent.config, request.model.model_dump(exclude_unset=True, exclude_none=True)
     names = {field.name for field in fields(config)} & set(ModelSettings.model_fields) - {*DROPOUTS, "positions"}
     inherited = {name: getattr(config, name) for name in names} | {"groups": config.language_groups}
+    if request.model.new_language and request.model.plan not in (None, {}, inherited["plan"]):
+        raise UserError(_FOLLOWS_PARENT)
     if request.model.new_language and not config.sharing_plan().is_split:
         inherited["sharing"] = "key_query"
     for name in asked.keys() - {*DROPOUTS, "sharing", "groups", "plan", "budget", "untied", "new_language", "like"}:

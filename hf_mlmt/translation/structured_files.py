@@ -40,7 +40,7 @@ _BEGINNINGS = {
     "HTML": r"(?i)\A\s*<(?:!doctype html|html[ >])",
     "XLIFF": r"\A\s*(?:<\?xml.*\s*)?<xliff",
     "XML": r"\A\s*<\?xml ",
-    "gettext": r'(?m)^msgid ".*"\n(?:".*"\n)*msgstr "',
+    "gettext": r'(?m)^msgid ".*"$',
     "JSON": r'\A\s*(?:\[\s*)?\{\s*"[^"\n]*"\s*:',
     "ASS": r"\A\s*\[(?:Script Info|Events)\]",
     "USFM": r"\A\s*\\(?:id [A-Z0-9]{3}|c \d)",

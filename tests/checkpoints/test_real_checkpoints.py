@@ -163,9 +163,9 @@ def test_a_folder_without_its_pieces_is_refused(family, tmp_path):
         load_model(tmp_path / "stock")
 
 
-def test_lora_trains_and_saves_the_new_pieces_and_no_others(corpus, tmp_path):
+def test_lora_trains_and_saves_the_new_pieces_and_no_others(tmp_path):
     families.write("t5", tmp_path / "t5")
-    data = load_corpus(corpus, "en:ru")
+    data = corpus_of("en:el", [(f"one two {n}", f"ένα δύο {n}") for n in range(40)])
     model, tokenizer = load_model(tmp_path / "t5", data)
     before, first_new = model.get_input_embeddings().weight.detach().clone(), model.config.untrained_pieces[0]
     adapted = get_peft_model(model, LoraConfig(task_type="SEQ_2_SEQ_LM", target_modules="all-linear"))

@@ -67,7 +67,7 @@ def test_a_line_that_rolls_on_is_translated_once(shouted):
             ["♪ Row the boat ♪\n♪ Down the stream ♪", "Stop that"],
             ["♪ Row the boat ♪", "♪ Down the stream ♪", "Stop that"],
         ),
-        (["♪ Row the boat\ngently ♪"], ["♪ Row the boat gently ♪"]),
+        (["♪ Row the\nboat gently ♪"], ["♪ Row the boat gently ♪"]),
         (["Ask Dr.", "Lee about it.", "Now."], ["Ask Dr. Lee about it.", "Now."]),
         (["{\\i1}Very{\\i0} well."], ["{\\i1}Very{\\i0} well."]),
     ],

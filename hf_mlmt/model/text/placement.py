@@ -109,7 +109,9 @@ class Placement:
             # These keep their order, since a tag may be closed or opened in another sentence.
             for element in singles:
                 gap = self._gap_for(element, level, free)
-                free = free[free.index(gap) :]
+                # Of two things that each stood for a space, the second goes to a later space if there is one.
+                later = free[free.index(gap) :]
+                free = later[1:] if self.marks[element.marks[0]].separates and later[1:] else later
                 self._put_single(element, gap, level)
         return inner
 
