@@ -23,6 +23,8 @@ NAMES = (
     "importance",
     "decoding",
     "real_text",
+    "markup",
+    "trimming",
     "files",
     "noise",
     "back_translation",

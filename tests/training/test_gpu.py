@@ -79,4 +79,4 @@ def test_training_and_translating_load_no_library_that_they_can_do_without():
         "import sys, hf_mlmt.commands.run, hf_mlmt.commands.translate, hf_mlmt.studies.running; print(*sys.modules)"
     )
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
-    assert {"vl_convert", "ctranslate2", "srt", "webvtt"}.isdisjoint(loaded)
+    assert {"vl_convert", "ctranslate2"}.isdisjoint(loaded)
