@@ -1,5 +1,6 @@
 """How the time to protect markup grows with its amount. A model that copies its source leaves only that time."""
 
+import gc
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -26,6 +27,9 @@ SHAPES: dict[str, Callable[[int], str]] = {
 
 def run(options: Options) -> dict[str, Any]:
     engine = Engine(MlmtConfig(), load_model(MODEL).tokenizer, _copy, None)
+
+    # Otherwise a long line would also pay for one or two garbage collections of all that torch has imported.
+    gc.freeze()
 
     def turn(text: str) -> float:
         next(by_sentence(engine.translate)([Segment(text, "de", Place("Line", 1), "en")]))

@@ -51,10 +51,10 @@ def test_the_commands_run(page, mlmt, hub, tmp_path, monkeypatch):
     """As they are written, but on one toy corpus, and with a tiny model and two steps."""
     monkeypatch.chdir(tmp_path)
     (corpus := tmp_path / "my-corpus").mkdir()
-    rows = [random.Random(row).sample(toy.WORDS["en"], 2) for row in range(40)]
+    rows = [random.Random(row).sample(toy.WORDS["en"], 2 if row < 40 else 3) for row in range(44)]
     for language in ("en", "de", "nl", "gl", "pt", "es", "it", "ja"):
-        for split, size in {"train": 40, "dev": 2, "test": 2}.items():
-            (corpus / f"{split}.{language}").write_text("".join(f"{' '.join(row)}\n" for row in rows[:size]))
+        for split, own in {"train": rows[:40], "dev": rows[40:42], "test": rows[42:]}.items():
+            (corpus / f"{split}.{language}").write_text("".join(f"{' '.join(row)}\n" for row in own))
     families.write("t5", tmp_path / "google-t5/t5-small")
     tiny = [*toy.SETTINGS, "training.max_steps=2"]
     text = "\n".join(re.findall(r"```sh\n(.*?)```", PAGES[page], re.DOTALL))

@@ -10,15 +10,19 @@ WEIGHTS = "adapter_model.safetensors"
 
 
 def train_new_pieces(network: Any) -> list[torch.Tensor]:
-    """Unfreeze the rows of the pieces that were added since the last training, and return the tables that have them."""
+    """Unfreeze and return the frozen tables, if pieces were added to them since the last training."""
     if not network.config.untrained_pieces:
         return []
     tables = [getattr(module, name) for module, name in network.vocabulary_weights()]
-    for table in (table for table in tables if not table.requires_grad):
-        is_new = torch.zeros(len(table), *[1] * (table.dim() - 1), dtype=torch.bool)
-        is_new[slice(*network.config.untrained_pieces)] = True
-        table.requires_grad_(True).register_hook(lambda gradient, is_new=is_new: gradient * is_new.to(gradient.device))
-    return tables
+    return [table.requires_grad_(True) for table in tables if not table.requires_grad]
+
+
+def keep_old_pieces(tables: list[torch.Tensor], new_pieces: list[int]) -> None:
+    """Clear the gradients of all but the new rows. A hook would miss those that shards add by hand."""
+    start, end = new_pieces
+    for gradient in (table.grad for table in tables if table.grad is not None):
+        gradient[:start] = 0
+        gradient[end:] = 0
 
 
 def save_adapter(model: Any, tables: list[torch.Tensor], folder: Path) -> None:

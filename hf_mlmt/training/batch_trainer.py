@@ -25,7 +25,7 @@ from hf_mlmt.model.gnmt import GnmtForConditionalGeneration
 from hf_mlmt.model.tokenizer_check import check_tokenizer
 from hf_mlmt.settings.pairs import Pair, focused
 from hf_mlmt.training import budget, shards
-from hf_mlmt.training.adapter import train_new_pieces
+from hf_mlmt.training.adapter import keep_old_pieces, train_new_pieces
 from hf_mlmt.training.arguments import MlmtTrainingArguments
 from hf_mlmt.training.inputs import UNKNOWN_LANGUAGE, Inputs, length_ratio, prepare, without_unwritable
 from hf_mlmt.training.memory import check_memory
@@ -73,6 +73,7 @@ class BatchTrainer(Seq2SeqTrainer):
         self.network = model.get_base_model() if self.has_adapter else model
         _check_arguments(self.network, args, others, compute_metrics is not None)
         self.adapter_tables = train_new_pieces(self.network) if self.has_adapter else []
+        self._new_pieces = self.network.config.untrained_pieces
         check_tokenizer(self.network, processing_class)
         config, generation = self.network.config, self.network.generation_config
         self.was_trained = bool(config.name_or_path or config.source_languages or config.family)
@@ -199,6 +200,8 @@ class BatchTrainer(Seq2SeqTrainer):
             loss = shards.backward(model.train(), inputs, loss_of)
         else:
             loss = super().training_step(model, inputs, num_items_in_batch)
+        if self.adapter_tables:
+            keep_old_pieces(self.adapter_tables, self._new_pieces)
         self._loss_sum += loss
         return loss
 

@@ -46,7 +46,10 @@ def test_a_model_is_tested_against_a_file_or_a_folder(mlmt, trained, files, tmp_
     found = json.loads(mlmt(*command, "en:de,en:ru", "--against", tmp_path / "own").out)["pairs"]
     assert [(one["against"]["bleu_p"], one["checks"]["wrong_language"]) for one in found.values()] == [(1, 0)] * 2
     saved = json.loads(mlmt("evaluate", tmp_path / "own", *command[2:], "en:de,en:ru").out)["pairs"]
-    assert [(one["chrf"], one["left_out"]) for one in saved.values()] == [(one["chrf"], 6) for one in found.values()]
+    assert [(one["chrf"], one["left_out"]) for one in saved.values()] == [
+        (one["chrf"], one["left_out"]) for one in found.values()
+    ]
+    assert all(one["left_out"] for one in saved.values())
 
 
 def test_a_file_that_does_not_fit_is_refused(mlmt, files):

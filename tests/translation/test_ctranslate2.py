@@ -8,7 +8,7 @@ from transformers import AutoTokenizer
 
 from hf_mlmt import pipeline, specialize
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
-from hf_mlmt.model.text.faults import TranslationWarning
+from hf_mlmt.model.text.faults import Place, TranslationWarning
 from hf_mlmt.model.text.segments import Segment
 from hf_mlmt.translation import ctranslate2_device
 from hf_mlmt.translation.ctranslate2_engine import Exported
@@ -27,7 +27,7 @@ def checkpoint(trained, tmp_path):
 
 
 def translated(export, texts, language, beams):
-    segments = [Segment(text, language, "") for text in texts]
+    segments = [Segment(text, language, Place("Line", number)) for number, text in enumerate(texts, 1)]
     return [found[0].text for found in Exported(export).engine(language, beams).translate(segments)]
 
 
@@ -88,7 +88,7 @@ def test_a_translation_that_never_ends_stops_where_the_torch_engines_does(traine
     texts = ["two", "two six one"]
     with pytest.warns(TranslationWarning, match="lines 1, 2: the translation did not end"):
         expected = pipeline(model=model, tokenizer=tokenizer)(texts, tgt_lang="nl", num_beams=1)
-    with pytest.warns(TranslationWarning, match="lines 1, 2: the translation did not end"):
+    with pytest.warns(TranslationWarning, match="Lines 1, 2: the translation did not end"):
         found = translated(tmp_path, texts, "nl", 1)
     assert found == [result["translation_text"] for result in expected]
 

@@ -55,7 +55,9 @@ def grown(checkpoint: Checkpoint, texts: Sequence[Text], languages: Collection[s
     spelled = {}
     for (_, is_target), words in poor.items():
         for piece, word in _learned(words, neighbours):
-            if piece.text not in vocabulary and piece.text not in added:
+            if known := added.get(piece.text):
+                added[piece.text] = replace(known, sides=known.sides | {is_target})
+            elif piece.text not in vocabulary:
                 added[piece.text] = replace(piece, sides=frozenset([is_target]))
                 spelled[piece.text] = [vocabulary[part] for part in word]
     if not added:

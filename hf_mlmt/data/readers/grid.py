@@ -125,7 +125,7 @@ def _without_languages(rows: list[list[str]], place: str) -> NotParallel:
     texts = [position for position, cells in enumerate(below) if holds_text(cells)]
     # Above a column of numbers, a header has a word or nothing.
     has_header = any(is_label(headings[position]) or _names_language(headings[position]) for position in texts) or any(
-        cells[0].strip().isdecimal() and not heading.isdecimal()
+        all(cell.strip().isdecimal() for cell in cells) and not heading.isdecimal()
         for heading, cells in zip(headings, below, strict=False)
     )
     labelled = [position for position in texts if is_label(headings[position])]
