@@ -269,7 +269,7 @@ def test_trimming_goes_by_frequency_where_the_ids_are_in_alphabetical_order(real
     stock = with_random_weights(real_models / "opus-mt-tc-big-fr-en", tmp_path / "model")
     mlmt("import", stock, "--data", real_data / "multi30k", "--pairs", "fr:en", "--out", tmp_path / "small")
     before, after = load_model(stock), load_model(tmp_path / "small")
-    assert after.config.vocab_size < 0.6 * before.config.vocab_size
+    assert after.config.vocab_size < 0.75 * before.config.vocab_size
     for text, is_target in [("Le gouvernement a voté 99 lois mardi.", False), ("Wednesday's vote was in 2019.", True)]:
         old, new = (
             one.tokenizer.convert_ids_to_tokens(encode_texts(one.tokenizer, one.config, [text], is_target)[0])

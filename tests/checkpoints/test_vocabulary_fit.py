@@ -112,7 +112,7 @@ def test_t5_small_is_fitted_to_czech_and_translates_german_as_before(real_data, 
     assert decode_texts(after.tokenizer, after.config, new) == czech
     # About half of the pieces that would suit Czech are left out, since they would change how German or English is cut.
     assert sum(map(len, new)) < 0.8 * sum(map(len, old)) and after.config.vocab_size < before.config.vocab_size
-    text = "A man is sleeping on a green couch.\nTwo dogs play in the snow."
+    text = "A man is sleeping on a green couch.\nTwo dogs play in the snow.\nOn Tuesday we paid 99 euros."
     assert (
         mlmt("translate", tmp_path, "--to", "de", stdin=text).out
         == mlmt("translate", name, "--to", "de", stdin=text).out

@@ -12,9 +12,11 @@ from hf_mlmt.checkpoints.vocabulary.texts import SPACE_MARKS, Text, cut, in_line
 
 log = logging.getLogger(__name__)
 
-COMMON_PIECES = 10_000  # for each language, kept for the words that its text happens to lack
+# Kept for each language, for the words that its text happens to lack. It is half of a usual bilingual vocabulary.
+COMMON_PIECES = 16_000
 # A run of three letters that the text never has makes a piece count as seven times rarer, and two such runs 55 times.
 FOREIGN_RUN_COST, MOST_FOREIGN_RUNS = 2.0, 2
+ALWAYS_COMMON = 8000  # the most frequent pieces, which stay however oddly they are spelled, as "Wednesday" is
 _RESERVED = re.compile("<.+>|__.+__|>>.+<<")
 
 
@@ -50,7 +52,7 @@ def _common_pieces(checkpoint: Checkpoint, rows: Sequence[list[str]], languages:
         if not letters:
             without_letters.add(piece)
         elif letters <= alphabet:
-            foreign_runs = sum(run not in seen for run in _runs(piece.lower()))
+            foreign_runs = sum(run not in seen for run in _runs(piece.lower())) if rank >= ALWAYS_COMMON else 0
             costs[piece] = math.log(1 + rank) + FOREIGN_RUN_COST * min(foreign_runs, MOST_FOREIGN_RUNS)
     return without_letters | set(sorted(costs, key=costs.__getitem__)[: COMMON_PIECES * languages])
 
