@@ -10,19 +10,22 @@ WEIGHTS = "adapter_model.safetensors"
 
 
 def train_new_pieces(network: Any) -> list[torch.Tensor]:
-    """Unfreeze and return the frozen tables, if pieces were added to them since the last training."""
-    if not network.config.untrained_pieces:
-        return []
+    """Unfreeze the tables to which pieces were added, and return them. A later trainer knows them by `new_rows`."""
     tables = [getattr(module, name) for module, name in network.vocabulary_weights()]
-    return [table.requires_grad_(True) for table in tables if not table.requires_grad]
+    for table in tables:
+        if network.config.untrained_pieces and not table.requires_grad:
+            table.requires_grad_(True)
+            table.new_rows = network.config.untrained_pieces
+    return [table for table in tables if hasattr(table, "new_rows")]
 
 
-def keep_old_pieces(tables: list[torch.Tensor], new_pieces: list[int]) -> None:
+def keep_old_pieces(tables: list[Any]) -> None:
     """Clear the gradients of all but the new rows. A hook would miss those that shards add by hand."""
-    start, end = new_pieces
-    for gradient in (table.grad for table in tables if table.grad is not None):
-        gradient[:start] = 0
-        gradient[end:] = 0
+    for table in tables:
+        if table.grad is not None:
+            start, end = table.new_rows
+            table.grad[:start] = 0
+            table.grad[end:] = 0
 
 
 def save_adapter(model: Any, tables: list[torch.Tensor], folder: Path) -> None:

@@ -73,7 +73,6 @@ class BatchTrainer(Seq2SeqTrainer):
         self.network = model.get_base_model() if self.has_adapter else model
         _check_arguments(self.network, args, others, compute_metrics is not None)
         self.adapter_tables = train_new_pieces(self.network) if self.has_adapter else []
-        self._new_pieces = self.network.config.untrained_pieces
         check_tokenizer(self.network, processing_class)
         config, generation = self.network.config, self.network.generation_config
         self.was_trained = bool(config.name_or_path or config.source_languages or config.family)
@@ -200,8 +199,7 @@ class BatchTrainer(Seq2SeqTrainer):
             loss = shards.backward(model.train(), inputs, loss_of)
         else:
             loss = super().training_step(model, inputs, num_items_in_batch)
-        if self.adapter_tables:
-            keep_old_pieces(self.adapter_tables, self._new_pieces)
+        keep_old_pieces(self.adapter_tables)
         self._loss_sum += loss
         return loss
 

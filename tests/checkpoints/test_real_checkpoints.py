@@ -163,14 +163,16 @@ def test_a_folder_without_its_pieces_is_refused(family, tmp_path):
         load_model(tmp_path / "stock")
 
 
-def test_lora_trains_and_saves_the_new_pieces_and_no_others(tmp_path):
+@pytest.mark.parametrize("trainers", [1, 2])
+def test_lora_trains_and_saves_the_new_pieces_and_no_others(trainers, tmp_path):
     families.write("t5", tmp_path / "t5")
     data = corpus_of("en:el", [(f"one two {n}", f"ένα δύο {n}") for n in range(40)])
     model, tokenizer = load_model(tmp_path / "t5", data)
     before, first_new = model.get_input_embeddings().weight.detach().clone(), model.config.untrained_pieces[0]
     adapted = get_peft_model(model, LoraConfig(task_type="SEQ_2_SEQ_LM", target_modules="all-linear"))
-    args = MlmtTrainingArguments(tmp_path / "run", max_steps=4, save_steps=2, weight_decay=0.1)
-    MlmtTrainer(adapted, args, train_dataset=data["train"], processing_class=tokenizer).train()
+    for folder in ["earlier", "run"][-trainers:]:
+        args = MlmtTrainingArguments(tmp_path / folder, max_steps=4, save_steps=2, weight_decay=0.1)
+        MlmtTrainer(adapted, args, train_dataset=data["train"], processing_class=tokenizer).train()
     after = model.get_input_embeddings().weight
     assert torch.equal(after[:first_new], before[:first_new]) and (after != before)[first_new:].any(1).all()
     loaded = PeftModel.from_pretrained(load_model(tmp_path / "t5", data).model, tmp_path / "run").merge_and_unload()
