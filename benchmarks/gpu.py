@@ -10,7 +10,7 @@ import torch
 from benchmarks.measuring import DEVICE, hardware, rates
 from benchmarks.stock import Learner, marian_like
 from benchmarks.training import stepping
-from hf_mlmt.data.encoded import Batch, Example, collate
+from hf_mlmt.data.batching.encoded import Batch, Example, collate
 from hf_mlmt.hardware import has_fast_bfloat16
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.modeling import MlmtForConditionalGeneration

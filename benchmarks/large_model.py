@@ -21,8 +21,8 @@ from benchmarks.workload import target_tokens
 from hf_mlmt import MlmtTrainer, MlmtTrainingArguments, load_corpus, load_model
 from hf_mlmt.allocator import keep_freed_memory
 from hf_mlmt.commands.importing import import_model
-from hf_mlmt.data.batches import BatchPlan
-from hf_mlmt.data.encoded import collate, encode_split
+from hf_mlmt.data.batching.batches import BatchPlan
+from hf_mlmt.data.batching.encoded import collate, encode_split
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.settings.loading import data_settings
 from hf_mlmt.training.memory import needed_bytes

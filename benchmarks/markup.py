@@ -8,9 +8,9 @@ from typing import Any
 from benchmarks.fine_tuning import MODEL
 from benchmarks.measuring import Options, rates, ratio
 from hf_mlmt import MlmtConfig, load_model
-from hf_mlmt.model.decoding import Source
+from hf_mlmt.model.decoding.batches import Source
+from hf_mlmt.model.decoding.search import Hypothesis
 from hf_mlmt.model.engine import Engine
-from hf_mlmt.model.search import Hypothesis
 from hf_mlmt.model.text.faults import Place
 from hf_mlmt.model.text.segments import Segment
 from hf_mlmt.model.text.sentences import by_sentence

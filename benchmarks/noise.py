@@ -8,7 +8,7 @@ from benchmarks.measuring import Options
 from benchmarks.multi30k import bleu_of, trained_bleu, write_corpora
 from benchmarks.real_text import PAIR, SEED, STEPS, own_model
 from hf_mlmt import load_corpus
-from hf_mlmt.data.noise import find_noise
+from hf_mlmt.data.filters.noise import find_noise
 
 SEEDS = (SEED, SEED + 1, SEED + 2)  # for the clean corpus, where the difference is far under 1 BLEU
 KEEP = "data.keep_noisy=true"

@@ -13,8 +13,8 @@ from benchmarks.measuring import DEVICE, Options
 from hf_mlmt import load_corpus
 from hf_mlmt.commands.train import train
 from hf_mlmt.evaluation.metric import score
-from hf_mlmt.model.decoding import Source
-from hf_mlmt.model.search import Hypothesis
+from hf_mlmt.model.decoding.batches import Source
+from hf_mlmt.model.decoding.search import Hypothesis
 from hf_mlmt.settings.loading import load_recipe
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.translation.translator import Translator, segments_of

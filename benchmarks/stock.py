@@ -15,7 +15,7 @@ from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.modeling import MlmtForConditionalGeneration
 from hf_mlmt.model.text.ids import one_line
 from hf_mlmt.training import shards
-from hf_mlmt.training.optimizer import build_optimizer
+from hf_mlmt.training.optim.muon import build_optimizer
 
 _SAME = re.compile(r"vocab_size|d_model|(en|de)coder_(layers|ffn_dim|attention_heads)|\w*dropout|\w+_token_id")
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from hf_mlmt.data.batches import BatchPlan
+from hf_mlmt.data.batching.batches import BatchPlan
+from hf_mlmt.data.batching.encoded import Batch, EncodedBitext, collate, encode_split
 from hf_mlmt.data.corpus import Corpus, load_corpus
-from hf_mlmt.data.encoded import Batch, EncodedBitext, collate, encode_split
 from hf_mlmt.data.vocabulary import tag, train_tokenizer
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.settings.pairs import Pair

@@ -6,8 +6,8 @@ import torch
 from transformers import ByT5Tokenizer
 
 from hf_mlmt import MlmtConfig
+from hf_mlmt.model.decoding.search import Hypothesis
 from hf_mlmt.model.engine import Engine
-from hf_mlmt.model.search import Hypothesis
 from hf_mlmt.model.text.faults import Place
 from hf_mlmt.model.text.segments import Segment
 from hf_mlmt.model.text.sentences import by_sentence

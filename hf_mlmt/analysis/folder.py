@@ -13,7 +13,7 @@ from hf_mlmt.analysis.importance import Scores
 from hf_mlmt.analysis.interference import Interference
 from hf_mlmt.analysis.measurement import Measurement, load_measurement, save_measurement
 from hf_mlmt.errors import UserError
-from hf_mlmt.model.sharing import Plan
+from hf_mlmt.model.sharing.plan import Plan
 from hf_mlmt.settings.loading import dump_plan
 from hf_mlmt.settings.pairs import Pair, parse_pair
 from hf_mlmt.storage.atomic import write_text

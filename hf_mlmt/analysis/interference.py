@@ -17,19 +17,19 @@ from tqdm.auto import tqdm
 
 from hf_mlmt.checkpoints.copying import rebuilt
 from hf_mlmt.checkpoints.plans import plan_within, prices, uniform_plan
-from hf_mlmt.data.batches import by_length
+from hf_mlmt.data.batching.batches import by_length
+from hf_mlmt.data.batching.encoded import Example, collate
 from hf_mlmt.data.corpus import Corpus
-from hf_mlmt.data.encoded import Example, collate
 from hf_mlmt.data.sampling import spread
 from hf_mlmt.data.split import Split
 from hf_mlmt.hardware import has_fast_bfloat16
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.modeling import MlmtForConditionalGeneration
-from hf_mlmt.model.owned import Difference, Owned
-from hf_mlmt.model.routed import Routed
-from hf_mlmt.model.sharing import Owns
-from hf_mlmt.training.optimizer import plateau
-from hf_mlmt.training.scaled_optimizers import build_scaled_optimizer
+from hf_mlmt.model.sharing.owned import Difference, Owned
+from hf_mlmt.model.sharing.plan import Owns
+from hf_mlmt.model.sharing.routed import Routed
+from hf_mlmt.training.optim.muon import plateau
+from hf_mlmt.training.optim.scaled import build_scaled_optimizer
 from hf_mlmt.translation.translator import Translator
 
 log = logging.getLogger(__name__)

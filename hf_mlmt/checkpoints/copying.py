@@ -10,8 +10,8 @@ from hf_mlmt.checkpoints.building import empty_model
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.modeling import MlmtForConditionalGeneration
-from hf_mlmt.model.owned import Owned
-from hf_mlmt.model.routed import Routed
+from hf_mlmt.model.sharing.owned import Owned
+from hf_mlmt.model.sharing.routed import Routed
 
 
 def copy_weights(

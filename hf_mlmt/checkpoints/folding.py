@@ -5,8 +5,8 @@ import copy
 import torch
 from torch import nn
 
-from hf_mlmt.model.layers import Attention
 from hf_mlmt.model.modeling import MlmtForConditionalGeneration
+from hf_mlmt.model.network.layers import Attention
 
 
 @torch.no_grad()

@@ -10,7 +10,7 @@ from hf_mlmt.checkpoints.prefixes import prefix_ids, prefix_text
 from hf_mlmt.checkpoints.remapping import remap
 from hf_mlmt.errors import UserError, unknown
 from hf_mlmt.model.config import MlmtConfig
-from hf_mlmt.model.sharing import PARTS, Owns, Plan
+from hf_mlmt.model.sharing.plan import PARTS, Owns, Plan
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.settings.varieties import closest_in_model
 

@@ -15,8 +15,8 @@ from hf_mlmt.checkpoints.vocabulary.texts import Text
 from hf_mlmt.errors import UserError, unknown
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.modeling import MlmtForConditionalGeneration
-from hf_mlmt.model.routed import Routed
-from hf_mlmt.model.sharing import PARTS, shared_parts
+from hf_mlmt.model.sharing.plan import PARTS, shared_parts
+from hf_mlmt.model.sharing.routed import Routed
 from hf_mlmt.settings.pairs import Pair
 
 

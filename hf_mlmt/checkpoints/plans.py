@@ -11,7 +11,7 @@ from typing import NamedTuple
 from hf_mlmt.checkpoints.building import empty_model
 from hf_mlmt.errors import UserError, unknown
 from hf_mlmt.model.config import MlmtConfig
-from hf_mlmt.model.sharing import COPY, MASK, Owns, Plan
+from hf_mlmt.model.sharing.plan import COPY, MASK, Owns, Plan
 from hf_mlmt.settings.plans import EACH
 
 Worth = Mapping[tuple[str, str], float]  # by part and language

@@ -8,7 +8,7 @@ from hf_mlmt.checkpoints.plans import spelled_out
 from hf_mlmt.errors import UserError
 from hf_mlmt.hardware import free_memory, gibibytes
 from hf_mlmt.model.modeling import MlmtForConditionalGeneration
-from hf_mlmt.model.sharing import Plan, SharingPlan
+from hf_mlmt.model.sharing.plan import Plan, SharingPlan
 from hf_mlmt.settings.pairs import parse_groups
 from hf_mlmt.settings.plans import parse_plan
 

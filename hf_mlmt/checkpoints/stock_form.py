@@ -19,7 +19,7 @@ from hf_mlmt.checkpoints.folding import folded
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.modeling import MlmtForConditionalGeneration
-from hf_mlmt.model.routed import Routed
+from hf_mlmt.model.sharing.routed import Routed
 
 _SOURCE, _TARGET, _OUTPUT = "encoder.embedding.0.weight", "decoder.embedding.0.weight", "decoder.projection.0.weight"
 

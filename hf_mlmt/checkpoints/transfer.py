@@ -20,7 +20,7 @@ from hf_mlmt.data.corpus import Corpus
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.modeling import MlmtForConditionalGeneration
-from hf_mlmt.model.modules import PieceTable
+from hf_mlmt.model.network.modules import PieceTable
 from hf_mlmt.settings.recipe import DROPOUTS, ModelSettings, Recipe
 
 log = logging.getLogger(__name__)

@@ -18,7 +18,7 @@ from hf_mlmt.data.split import Split
 from hf_mlmt.evaluation.usability import sample_translations, why_unusable
 from hf_mlmt.hardware import claim_for_all, processes
 from hf_mlmt.model.config import MlmtConfig
-from hf_mlmt.model.sharing import CROSS, SELF
+from hf_mlmt.model.sharing.plan import CROSS, SELF
 from hf_mlmt.settings.plans import DEFAULT_BUDGET
 from hf_mlmt.settings.recipe import DataSettings
 from hf_mlmt.storage.digests import digest

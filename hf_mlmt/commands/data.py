@@ -4,9 +4,9 @@ import logging
 from textwrap import shorten
 
 from hf_mlmt.data.corpus import Corpus
+from hf_mlmt.data.filters.noise import Noise, find_noise, listed, without_noise
+from hf_mlmt.data.filters.slipped_rows import SLIPPED
 from hf_mlmt.data.inspection import Inspector, Profile
-from hf_mlmt.data.noise import Noise, find_noise, listed, without_noise
-from hf_mlmt.data.slipped_rows import SLIPPED
 from hf_mlmt.data.split import Split, describe_dropped
 from hf_mlmt.settings.sources import parse_split
 

@@ -20,7 +20,7 @@ from hf_mlmt.data.inspection import warn_before_training
 from hf_mlmt.data.monolingual import monolingual_files
 from hf_mlmt.errors import UserError
 from hf_mlmt.hardware import claim_for_all, processes
-from hf_mlmt.model.sharing import plan_sharing
+from hf_mlmt.model.sharing.plan import plan_sharing
 from hf_mlmt.publish.hub import destination_of, push_once
 from hf_mlmt.publish.provenance import Provenance
 from hf_mlmt.publish.trainer import MlmtTrainer

@@ -12,7 +12,7 @@ from tqdm.auto import tqdm
 from hf_mlmt.data.lines import read_line_batches, read_lines
 from hf_mlmt.errors import UserError, unknown
 from hf_mlmt.model.config import MlmtConfig
-from hf_mlmt.model.decoding import DEFAULT_BEAMS
+from hf_mlmt.model.decoding.batches import DEFAULT_BEAMS
 from hf_mlmt.model.pipeline import TranslationPipeline
 from hf_mlmt.model.text.faults import Place
 from hf_mlmt.model.text.segments import Segment, Translate, Translation, base_language

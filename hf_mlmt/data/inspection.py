@@ -13,8 +13,8 @@ from datasets import Dataset, Features, Value
 from hf_mlmt.data.cache import BATCH_ROWS, cached
 from hf_mlmt.data.content_keys import text_hash
 from hf_mlmt.data.corpus import Corpus
+from hf_mlmt.data.filters.slipped_rows import SLIPPED, describe_slip, slips_in
 from hf_mlmt.data.sentences import Sentences
-from hf_mlmt.data.slipped_rows import SLIPPED, describe_slip, slips_in
 from hf_mlmt.data.split import Bitext, Split
 from hf_mlmt.errors import UserError
 from hf_mlmt.settings.pairs import Pair

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hf_mlmt.data.held_out import are_among
+from hf_mlmt.data.filters.held_out import are_among
 from hf_mlmt.data.lines import read_lines
 from hf_mlmt.data.split import Split
 from hf_mlmt.data.tokenization import looks_tokenized, to_natural

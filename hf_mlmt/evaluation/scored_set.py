@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from hf_mlmt.data.corpus import Corpus
-from hf_mlmt.data.held_out import are_among, pair_keys
+from hf_mlmt.data.filters.held_out import are_among, pair_keys
 from hf_mlmt.data.sampling import spread
 from hf_mlmt.data.split import Split, describe_dropped
 from hf_mlmt.errors import UserError
@@ -17,7 +17,7 @@ from hf_mlmt.evaluation.checks import LanguageGuesser, check
 from hf_mlmt.evaluation.given import are_translations, given_translations
 from hf_mlmt.evaluation.metric import bleu_for, none_if_tokenized, score
 from hf_mlmt.hardware import processes
-from hf_mlmt.model.decoding import DEFAULT_BEAMS
+from hf_mlmt.model.decoding.batches import DEFAULT_BEAMS
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.settings.recipe import DataSettings
 from hf_mlmt.translation.ctranslate2_engine import Exported

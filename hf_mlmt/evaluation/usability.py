@@ -7,7 +7,7 @@ from sacrebleu import corpus_chrf
 
 from hf_mlmt.data.sampling import spread
 from hf_mlmt.data.split import Split
-from hf_mlmt.model.decoding import DEFAULT_BEAMS
+from hf_mlmt.model.decoding.batches import DEFAULT_BEAMS
 from hf_mlmt.model.text.faults import TranslationWarning
 from hf_mlmt.model.text.segments import base_language
 from hf_mlmt.settings.pairs import Pair

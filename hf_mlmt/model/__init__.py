@@ -1,1 +1,1 @@
-"""The model. Flat, and importing only torch and transformers: it is copied into every checkpoint."""
+"""The model. It imports only torch and transformers, because its code is copied into every checkpoint."""

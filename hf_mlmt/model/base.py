@@ -15,10 +15,10 @@ from transformers import AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 from transformers.dynamic_module_utils import get_class_from_dynamic_module
 
 from .config import MlmtConfig
+from .decoding.tuned_search import TUNED_SEARCH
 from .errors import UserError
-from .packing import IGNORE
 from .remote import CODE, write_remote_code
-from .tuned_search import TUNED_SEARCH
+from .sharing.packing import IGNORE
 from .visibility import open_repository
 
 

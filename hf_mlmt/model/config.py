@@ -9,10 +9,10 @@ from transformers import PreTrainedConfig
 
 from .errors import UserError, unknown
 from .languages import NAMINGS, LanguageSettings
-from .positions import POSITION_KINDS
-from .sharing import SharingPlan, check_plan, plan_parts, plan_sharing
+from .sharing.plan import SharingPlan, check_plan, plan_parts, plan_sharing
 
 FORMAT_VERSION = 2
+POSITION_KINDS = ("rotary", "sinusoids", "fairseq_sinusoids", "learned", "relative")
 
 
 class MlmtConfig(LanguageSettings, PreTrainedConfig):

@@ -12,9 +12,9 @@ from torch import Tensor
 from transformers import PreTrainedTokenizerBase
 
 from .config import MlmtConfig
-from .decoding import Source, check_length, cross_attention
+from .decoding.batches import Source, check_length, cross_attention
+from .decoding.search import Hypothesis
 from .errors import UserError
-from .search import Hypothesis
 from .text.alignment import word_pieces
 from .text.capitals import in_capitals, in_usual_case, is_in_capitals
 from .text.cleaning import clean

@@ -11,7 +11,7 @@ from transformers import GenerationMixin, LogitsProcessor, LogitsProcessorList
 
 from .config import MlmtConfig
 from .errors import UserError
-from .routing import named_targets, targets_by_decoder
+from .network.routing import named_targets, targets_by_decoder
 
 Languages = str | Sequence[str] | None  # one for the batch, or one for each row
 

@@ -16,15 +16,15 @@ from transformers.modeling_outputs import Seq2SeqLMOutput
 
 from .base import MlmtPreTrainedModel
 from .config import MlmtConfig
-from .dropout import dropout
 from .errors import UserError
 from .generation import MlmtGenerationMixin
-from .loss import summed_loss
-from .modules import OutputBias
-from .packing import IGNORE, upload
-from .routed import Routed
-from .routing import groups_by_source
-from .stacks import EncoderOutput
+from .network.dropout import dropout
+from .network.loss import summed_loss
+from .network.modules import OutputBias
+from .network.routing import groups_by_source
+from .network.stacks import EncoderOutput
+from .sharing.packing import IGNORE, upload
+from .sharing.routed import Routed
 
 States = list[tuple[Tensor, Tensor]]  # each decoder layer's h and c, as [1, rows, d]
 

@@ -13,12 +13,12 @@ from transformers.modeling_outputs import Seq2SeqLMOutput
 from .base import up_to_last
 from .errors import UserError
 from .generation import MlmtGenerationMixin
-from .loss import summed_loss
-from .modules import OutputBias, PieceTable
-from .packing import IGNORE, Layout, Packing, lay_out, rounded_up, upload
-from .routed import join
-from .routing import groups_of
-from .stacks import EncoderOutput, HeadMask, gates_by_layer
+from .network.loss import summed_loss
+from .network.modules import OutputBias, PieceTable
+from .network.routing import groups_of
+from .network.stacks import EncoderOutput, HeadMask, gates_by_layer
+from .sharing.packing import IGNORE, Layout, Packing, lay_out, rounded_up, upload
+from .sharing.routed import join
 from .transformer import TransformerBase
 
 HEAD_MASKS = ("head_mask", "decoder_head_mask", "cross_attn_head_mask")

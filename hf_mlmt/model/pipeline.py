@@ -8,10 +8,10 @@ from typing import Any, cast
 from transformers import Pipeline
 
 from .config import MlmtConfig
-from .decoding import Source, decode
+from .decoding.batches import Source, decode
+from .decoding.search import Hypothesis
 from .engine import Engine, attention_of
 from .errors import UserError
-from .search import Hypothesis
 from .text.faults import Place
 from .text.segments import Segment, Translate, Translation
 from .text.sentences import by_sentence

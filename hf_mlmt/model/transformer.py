@@ -12,13 +12,13 @@ from transformers.modeling_outputs import Seq2SeqModelOutput
 from .base import MlmtPreTrainedModel, up_to_last
 from .config import MlmtConfig
 from .errors import UserError
-from .layers import Attention, DecoderLayer, EncoderLayer
-from .modules import OutputBias, PieceTable, ResidualProjection
-from .owned import Difference, Owned
-from .packing import Layout, Packing, lay_out
-from .routed import Routed
-from .routing import groups_of, marks_in, targets_by_decoder
-from .stacks import Decoder, Encoder, EncoderOutput, HeadMask, Trace, as_tuple, source_keys
+from .network.layers import Attention, DecoderLayer, EncoderLayer
+from .network.modules import OutputBias, PieceTable, ResidualProjection
+from .network.routing import groups_of, marks_in, targets_by_decoder
+from .network.stacks import Decoder, Encoder, EncoderOutput, HeadMask, Trace, as_tuple, source_keys
+from .sharing.owned import Difference, Owned
+from .sharing.packing import Layout, Packing, lay_out
+from .sharing.routed import Routed
 
 OUTPUT_GAIN = 1.5  # of the last norm at the start, to make up for the small embedding
 

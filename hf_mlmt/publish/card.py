@@ -12,7 +12,7 @@ from hf_mlmt.checkpoints.files import CARD
 from hf_mlmt.data.readers.hub import TED
 from hf_mlmt.model.base import MlmtPreTrainedModel
 from hf_mlmt.model.gnmt import GnmtConfig
-from hf_mlmt.model.sharing import PARTS
+from hf_mlmt.model.sharing.plan import PARTS
 from hf_mlmt.publish.card_scores import record_losses
 from hf_mlmt.publish.example import example_for
 from hf_mlmt.publish.provenance import LOCAL_DATA, LOCAL_MODEL, Provenance, public_model, public_recipe, public_source

@@ -11,7 +11,7 @@ import yaml
 from pydantic import ValidationError
 
 from hf_mlmt.errors import UserError, unknown
-from hf_mlmt.model.sharing import Plan
+from hf_mlmt.model.sharing.plan import Plan
 from hf_mlmt.settings.plans import parse_plan
 from hf_mlmt.settings.recipe import (
     FORMAT_VERSION,

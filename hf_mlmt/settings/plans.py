@@ -1,7 +1,7 @@
 """A sharing plan as a person writes it. Whether it fits a model is checked when it is applied."""
 
 from hf_mlmt.errors import UserError
-from hf_mlmt.model.sharing import COPY, MASK, Owns
+from hf_mlmt.model.sharing.plan import COPY, MASK, Owns
 from hf_mlmt.settings.pairs import parse_language
 
 EACH = "each"  # stands for every target language, each as a group of its own

@@ -7,7 +7,7 @@ import numpy as np
 from hf_mlmt.checkpoints.building import empty_model
 from hf_mlmt.checkpoints.plans import plan_within, prices
 from hf_mlmt.model.config import MlmtConfig
-from hf_mlmt.model.sharing import Plan
+from hf_mlmt.model.sharing.plan import Plan
 
 FFN_STEP = 8
 

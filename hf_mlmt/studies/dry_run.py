@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from hf_mlmt.analysis.helpers import Mix
-from hf_mlmt.model.sharing import Plan
+from hf_mlmt.model.sharing.plan import Plan
 from hf_mlmt.settings.pairs import ALL, Pair, format_groups
 from hf_mlmt.settings.recipe import Recipe
 from hf_mlmt.studies.study import Groups, Run, Study

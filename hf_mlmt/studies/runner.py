@@ -21,7 +21,7 @@ from hf_mlmt.errors import UserError
 from hf_mlmt.evaluation.metric import score
 from hf_mlmt.evaluation.scored_set import Scoring, default_tokenizer
 from hf_mlmt.evaluation.significance import correct_for_pairs, p_against_all, paired_bootstrap
-from hf_mlmt.model.sharing import Plan
+from hf_mlmt.model.sharing.plan import Plan
 from hf_mlmt.settings.pairs import Pair, format_groups
 from hf_mlmt.settings.plans import DEFAULT_BUDGET
 from hf_mlmt.settings.recipe import DataSettings, Recipe

@@ -14,7 +14,7 @@ from hf_mlmt.data.corpus import Corpus
 from hf_mlmt.data.sources import is_on_hub
 from hf_mlmt.errors import UserError
 from hf_mlmt.hardware import claim_for_all
-from hf_mlmt.model.sharing import shared_parts
+from hf_mlmt.model.sharing.plan import shared_parts
 from hf_mlmt.publish.provenance import public_recipe
 from hf_mlmt.settings.loading import explain
 from hf_mlmt.settings.recipe import DataSettings, Recipe

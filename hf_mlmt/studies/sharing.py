@@ -3,7 +3,7 @@
 from itertools import product
 
 from hf_mlmt.errors import UserError
-from hf_mlmt.model.sharing import STRATEGIES
+from hf_mlmt.model.sharing.plan import STRATEGIES
 from hf_mlmt.studies.study import Run, Study
 
 CONDITIONS = {f"gnmt_{name}": {"architecture": "gnmt", "sharing": name} for name in ("none", "full")}

@@ -9,7 +9,7 @@ import numpy as np
 
 from hf_mlmt.analysis.helpers import Mix
 from hf_mlmt.errors import UserError, unknown
-from hf_mlmt.model.sharing import Plan
+from hf_mlmt.model.sharing.plan import Plan
 from hf_mlmt.settings.pairs import Pair, parse_pairs
 from hf_mlmt.settings.recipe import DROPOUTS, Recipe
 

@@ -15,12 +15,12 @@ from transformers.trainer import DEFAULT_PROGRESS_CALLBACK
 from transformers.trainer_utils import PredictionOutput
 
 from hf_mlmt.checkpoints.checkpoint import Checkpoint, record_spellings
-from hf_mlmt.data.batches import BatchPlan
-from hf_mlmt.data.encoded import Batch, collate
+from hf_mlmt.data.batching.batches import BatchPlan
+from hf_mlmt.data.batching.encoded import Batch, collate
 from hf_mlmt.data.split import Split
 from hf_mlmt.errors import UserError, unknown
 from hf_mlmt.hardware import has_fast_bfloat16
-from hf_mlmt.model.decoding import DEFAULT_BEAMS, length_limit
+from hf_mlmt.model.decoding.batches import DEFAULT_BEAMS, length_limit
 from hf_mlmt.model.gnmt import GnmtForConditionalGeneration
 from hf_mlmt.model.tokenizer_check import check_tokenizer
 from hf_mlmt.settings.pairs import Pair, focused
@@ -29,11 +29,11 @@ from hf_mlmt.training.adapter import keep_old_pieces, train_new_pieces
 from hf_mlmt.training.arguments import MlmtTrainingArguments
 from hf_mlmt.training.inputs import UNKNOWN_LANGUAGE, Inputs, length_ratio, prepare, without_unwritable
 from hf_mlmt.training.memory import check_memory
-from hf_mlmt.training.optimizer import build_optimizer, noam
+from hf_mlmt.training.optim.muon import build_optimizer, noam
+from hf_mlmt.training.optim.scaled import SCALED, build_scaled_optimizer
 from hf_mlmt.training.pace import Clock, Pace, rate_factor
 from hf_mlmt.training.progress import Progress
 from hf_mlmt.training.recipes import fill_in_defaults
-from hf_mlmt.training.scaled_optimizers import SCALED, build_scaled_optimizer
 from hf_mlmt.training.stream import Feed, batch_stream
 from hf_mlmt.training.validation import (
     SCORES,

@@ -8,7 +8,7 @@ from time import perf_counter
 import torch
 from accelerate import Accelerator
 
-from hf_mlmt.data.encoded import Batch
+from hf_mlmt.data.batching.encoded import Batch
 from hf_mlmt.model.modeling import MlmtForConditionalGeneration
 from hf_mlmt.training import shards
 from hf_mlmt.training.arguments import MlmtTrainingArguments

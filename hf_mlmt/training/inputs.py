@@ -13,15 +13,15 @@ from datasets import Dataset
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
 from hf_mlmt.checkpoints.languages import add_prefixes, own_codes
 from hf_mlmt.data import in_memory
+from hf_mlmt.data.batching.encoded import EncodedBitext, Example, encode_split, report_dropped
 from hf_mlmt.data.corpus import load_corpus
-from hf_mlmt.data.encoded import EncodedBitext, Example, encode_split, report_dropped
-from hf_mlmt.data.noise import Noise, find_noise, without_noise
+from hf_mlmt.data.filters.noise import Noise, find_noise, without_noise
 from hf_mlmt.data.split import Split
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.config import MlmtConfig
-from hf_mlmt.model.decoding import SPARE_TOKENS, USUAL_LENGTH_RATIO
+from hf_mlmt.model.decoding.batches import SPARE_TOKENS, USUAL_LENGTH_RATIO
 from hf_mlmt.model.languages import Marks
-from hf_mlmt.model.routing import named_targets
+from hf_mlmt.model.network.routing import named_targets
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.storage.digests import digest
 

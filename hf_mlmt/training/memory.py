@@ -4,8 +4,8 @@ from torch import nn
 
 from hf_mlmt.errors import UserError
 from hf_mlmt.hardware import free_memory, gibibytes
-from hf_mlmt.model.loss import CPU_CHUNK, GPU_CHUNK
 from hf_mlmt.model.modeling import MlmtForConditionalGeneration
+from hf_mlmt.model.network.loss import CPU_CHUNK, GPU_CHUNK
 from hf_mlmt.training import shards
 from hf_mlmt.training.arguments import MlmtTrainingArguments
 

@@ -14,7 +14,7 @@ from accelerate import Accelerator
 from transformers import TrainerCallback, TrainerControl, TrainerState
 
 from hf_mlmt.training.arguments import MlmtTrainingArguments
-from hf_mlmt.training.optimizer import plateau
+from hf_mlmt.training.optim.muon import plateau
 from hf_mlmt.training.progress import Progress
 
 CHECKS, FEWEST_STEPS_PER_CHECK = 60, 10

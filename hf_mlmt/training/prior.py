@@ -4,7 +4,7 @@ from itertools import islice
 
 import torch
 
-from hf_mlmt.data.batches import BatchPlan
+from hf_mlmt.data.batching.batches import BatchPlan
 from hf_mlmt.model.modeling import MlmtForConditionalGeneration
 
 TOKENS, UNIFORM_SHARE = 300_000, 0.1

@@ -15,7 +15,7 @@ from hf_mlmt.checkpoints.transfer import splits
 from hf_mlmt.errors import UserError
 from hf_mlmt.hardware import WAITING_SECONDS, processes
 from hf_mlmt.model.config import MlmtConfig
-from hf_mlmt.model.sharing import shared_parts
+from hf_mlmt.model.sharing.plan import shared_parts
 from hf_mlmt.settings.loading import explain, unknown_setting
 from hf_mlmt.settings.pairs import Pair, focused
 from hf_mlmt.settings.ranges import check_ranges

@@ -15,7 +15,7 @@ from transformers.trainer_utils import TrainOutput
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
 from hf_mlmt.checkpoints.opening import open_model
 from hf_mlmt.checkpoints.saving import write_model
-from hf_mlmt.data.noise import listed
+from hf_mlmt.data.filters.noise import listed
 from hf_mlmt.errors import UserError
 from hf_mlmt.storage.atomic import atomic_files
 from hf_mlmt.storage.digests import digest

@@ -15,7 +15,7 @@ from transformers import GenerationConfig
 from transformers.utils import GENERATION_CONFIG_NAME
 
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
-from hf_mlmt.model.tuned_search import TUNED_SEARCH
+from hf_mlmt.model.decoding.tuned_search import TUNED_SEARCH
 from hf_mlmt.storage.atomic import atomic_files
 from hf_mlmt.training.validation import DevSet, dev_translation_scores
 

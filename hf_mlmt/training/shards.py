@@ -13,11 +13,11 @@ import torch
 from torch import Tensor
 from transformers import TrainingArguments
 
-from hf_mlmt.data.encoded import Batch
+from hf_mlmt.data.batching.encoded import Batch
 from hf_mlmt.model.base import MlmtPreTrainedModel
 from hf_mlmt.model.config import MlmtConfig
-from hf_mlmt.model.dropout import drawing_from
-from hf_mlmt.model.modules import PieceTable
+from hf_mlmt.model.network.dropout import drawing_from
+from hf_mlmt.model.network.modules import PieceTable
 from hf_mlmt.model.threads import MOST_THREADS, WIDEST_PARALLEL_MODEL, worker_pool
 
 FEWEST_TOKENS_PER_SHARD = 250  # with fewer, the time goes to Python and to reading the weights

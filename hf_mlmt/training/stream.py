@@ -11,10 +11,10 @@ import torch
 from torch.utils.data import DataLoader, IterableDataset
 
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
-from hf_mlmt.data.batches import BatchPlan
-from hf_mlmt.data.copy_examples import CopyExamples
-from hf_mlmt.data.encoded import Batch, Example, collate
-from hf_mlmt.data.subword_sampling import SubwordSampler
+from hf_mlmt.data.batching.batches import BatchPlan
+from hf_mlmt.data.batching.copy_examples import CopyExamples
+from hf_mlmt.data.batching.encoded import Batch, Example, collate
+from hf_mlmt.data.batching.subword_sampling import SubwordSampler
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.languages import Marks
 from hf_mlmt.settings.pairs import Pair

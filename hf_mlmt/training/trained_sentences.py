@@ -7,7 +7,7 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
-from hf_mlmt.data.held_out import next_in_line, pair_keys, was_trained_on
+from hf_mlmt.data.filters.held_out import next_in_line, pair_keys, was_trained_on
 from hf_mlmt.data.split import Split
 from hf_mlmt.errors import UserError
 from hf_mlmt.storage.atomic import atomic

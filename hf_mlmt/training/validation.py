@@ -9,12 +9,12 @@ from accelerate import Accelerator
 from accelerate.utils import gather_object
 
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
-from hf_mlmt.data.batches import by_length
-from hf_mlmt.data.encoded import EncodedBitext, Example, collate
+from hf_mlmt.data.batching.batches import by_length
+from hf_mlmt.data.batching.encoded import EncodedBitext, Example, collate
 from hf_mlmt.data.sampling import spread
 from hf_mlmt.errors import UserError
 from hf_mlmt.evaluation.metric import none_if_tokenized, score
-from hf_mlmt.model.decoding import Source, decode
+from hf_mlmt.model.decoding.batches import Source, decode
 from hf_mlmt.model.modeling import MlmtForConditionalGeneration
 from hf_mlmt.model.text.ids import decode_texts
 from hf_mlmt.settings.pairs import Pair

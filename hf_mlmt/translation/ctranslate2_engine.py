@@ -11,16 +11,16 @@ from transformers import AutoTokenizer, PreTrainedTokenizerBase
 from hf_mlmt.checkpoints.checkpoint import complete_config
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.config import MlmtConfig
-from hf_mlmt.model.decoding import (
+from hf_mlmt.model.decoding.batches import (
     CPU_BATCH_TOKENS,
     GPU_BATCH_TOKENS,
     Source,
     length_batches,
     length_limit,
 )
+from hf_mlmt.model.decoding.search import Hypothesis
+from hf_mlmt.model.decoding.tuned_search import tuned_settings, without_loops
 from hf_mlmt.model.engine import Engine
-from hf_mlmt.model.search import Hypothesis
-from hf_mlmt.model.tuned_search import tuned_settings, without_loops
 from hf_mlmt.storage.migrations import search_changes
 from hf_mlmt.storage.versions import read_json
 from hf_mlmt.translation.ctranslate2_device import device_options

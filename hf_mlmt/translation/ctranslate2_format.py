@@ -13,12 +13,12 @@ from hf_mlmt.checkpoints.folding import folded
 from hf_mlmt.checkpoints.pieces import vocabulary_of
 from hf_mlmt.errors import UserError, unknown
 from hf_mlmt.model.config import MlmtConfig
-from hf_mlmt.model.layers import Attention, DecoderLayer, EncoderLayer
+from hf_mlmt.model.decoding.tuned_search import TUNED_SEARCH
 from hf_mlmt.model.modeling import MlmtForConditionalGeneration
-from hf_mlmt.model.positions import LEARNED_OFFSET, ROTARY_BASE
-from hf_mlmt.model.routed import Routed
-from hf_mlmt.model.stacks import Decoder, Encoder, fixed_positions
-from hf_mlmt.model.tuned_search import TUNED_SEARCH
+from hf_mlmt.model.network.layers import Attention, DecoderLayer, EncoderLayer
+from hf_mlmt.model.network.positions import LEARNED_OFFSET, ROTARY_BASE
+from hf_mlmt.model.network.stacks import Decoder, Encoder, fixed_positions
+from hf_mlmt.model.sharing.routed import Routed
 from hf_mlmt.storage.versions import write_json
 
 if TYPE_CHECKING:

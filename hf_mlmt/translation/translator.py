@@ -12,9 +12,9 @@ from hf_mlmt.checkpoints.checkpoint import Checkpoint
 from hf_mlmt.checkpoints.languages import add_prefixes
 from hf_mlmt.checkpoints.opening import open_model
 from hf_mlmt.checkpoints.prefixes import prefix_text
-from hf_mlmt.data.encoded import Example
+from hf_mlmt.data.batching.encoded import Example
 from hf_mlmt.errors import UserError
-from hf_mlmt.model.decoding import Source, decode
+from hf_mlmt.model.decoding.batches import Source, decode
 from hf_mlmt.model.engine import Engine, attention_of
 from hf_mlmt.model.gnmt import GnmtConfig
 from hf_mlmt.model.modeling import HEAD_MASKS

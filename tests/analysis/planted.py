@@ -6,7 +6,7 @@ from babel import Locale
 from hf_mlmt.analysis.folder import AnalysisScope
 from hf_mlmt.analysis.interference import Interference
 from hf_mlmt.analysis.measurement import Measurement
-from hf_mlmt.model.sharing import plan_parts
+from hf_mlmt.model.sharing.plan import plan_parts
 from hf_mlmt.settings.pairs import Pair
 
 LANGUAGES = [code for code in Locale("en").languages if len(code) == 2 and code != "en"]

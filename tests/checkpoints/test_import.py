@@ -6,7 +6,7 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoTokenizer, MarianMTModel, MarianTokenizer
 
 from hf_mlmt import MlmtForConditionalGeneration, load_corpus, load_model, pipeline
-from hf_mlmt.data.encoded import encode_split
+from hf_mlmt.data.batching.encoded import encode_split
 from tests.opus import write_opus
 
 TEXTS = ["one two three", "eight, seven", "five"]

@@ -5,9 +5,9 @@ from itertools import islice
 import pytest
 
 from hf_mlmt import MlmtConfig, load_corpus
-from hf_mlmt.data.batches import BatchPlan
-from hf_mlmt.data.copy_examples import CopyExamples
-from hf_mlmt.data.encoded import encode_split
+from hf_mlmt.data.batching.batches import BatchPlan
+from hf_mlmt.data.batching.copy_examples import CopyExamples
+from hf_mlmt.data.batching.encoded import encode_split
 from tests.toy import write_cipher
 
 

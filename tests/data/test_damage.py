@@ -5,7 +5,7 @@ import random
 import pytest
 
 from hf_mlmt import load_corpus
-from hf_mlmt.data.encoded import encode_split
+from hf_mlmt.data.batching.encoded import encode_split
 from hf_mlmt.errors import UserError
 from tests import families, toy
 from tests.data.layouts import EN, texts, write

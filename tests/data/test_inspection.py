@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from hf_mlmt import load_corpus
+from hf_mlmt.data.filters.slippage import Slip, find_slips
 from hf_mlmt.data.inspection import Inspector
-from hf_mlmt.data.slippage import Slip, find_slips
 from tests.data.formats import write
 from tests.toy import SETTINGS
 

@@ -4,7 +4,7 @@ import random
 import pytest
 
 from hf_mlmt import load_corpus
-from hf_mlmt.data.noise import COPIED, LENGTHS, MISMATCHED, WRONG_SCRIPT, find_noise
+from hf_mlmt.data.filters.noise import COPIED, LENGTHS, MISMATCHED, WRONG_SCRIPT, find_noise
 from tests.toy import SETTINGS, write_cipher
 
 

@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional as F
 
-from hf_mlmt.model import loss
-from hf_mlmt.model.dropout import dropout
-from hf_mlmt.model.packing import ROUND_TOKENS, lay_out, rounded_up
+from hf_mlmt.model.network import loss
+from hf_mlmt.model.network.dropout import dropout
+from hf_mlmt.model.sharing.packing import ROUND_TOKENS, lay_out, rounded_up
 from tests.toy import random_batch, random_model
 
 

@@ -2,7 +2,7 @@ import pytest
 import torch
 from transformers.models.gptj.modeling_gptj import apply_rotary_pos_emb
 
-from hf_mlmt.model.positions import rotate, rotations
+from hf_mlmt.model.network.positions import rotate, rotations
 from tests.toy import random_batch, random_model
 
 

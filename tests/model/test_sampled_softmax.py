@@ -2,10 +2,10 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from hf_mlmt.model import loss
-from hf_mlmt.model.dropout import drawing_from
 from hf_mlmt.model.gnmt import GnmtConfig, GnmtForConditionalGeneration
-from hf_mlmt.model.sampled_softmax import sample_pieces
+from hf_mlmt.model.network import loss
+from hf_mlmt.model.network.dropout import drawing_from
+from hf_mlmt.model.network.sampled_softmax import sample_pieces
 from tests.toy import random_batch, random_model
 
 

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hf_mlmt.checkpoints.opening import open_model
-from hf_mlmt.model import search
-from hf_mlmt.model.decoding import Source, decode
-from hf_mlmt.model.modules import Projection
-from hf_mlmt.model.stepping import DecoderSteps
+from hf_mlmt.model.decoding import search
+from hf_mlmt.model.decoding.batches import Source, decode
+from hf_mlmt.model.decoding.stepping import DecoderSteps
+from hf_mlmt.model.network.modules import Projection
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.translation.translator import Translator
 from tests import families

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from transformers import AutoModelForSeq2SeqLM
 
 from hf_mlmt import MlmtConfig
-from hf_mlmt.model.sharing import PARTS
+from hf_mlmt.model.sharing.plan import PARTS
 from tests.toy import TAGS, random_batch, random_model, row_alone
 
 EMBEDDING, ENCODER = r"encoder\.embedding", r"encoder\.(layers|norm)|decoder.*_attention_norm"

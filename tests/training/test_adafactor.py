@@ -2,7 +2,7 @@ import copy
 
 import torch
 
-from hf_mlmt.training import adafactor
+from hf_mlmt.training.optim import adafactor
 
 
 def test_the_updates_are_those_of_torch_also_after_saving_the_state(monkeypatch):

@@ -11,7 +11,7 @@ from hf_mlmt import MlmtTrainer, MlmtTrainingArguments, load_corpus
 from hf_mlmt.hardware import quickest_precision
 from hf_mlmt.model.gnmt import GnmtConfig, GnmtForConditionalGeneration
 from hf_mlmt.settings.recipe import Recipe
-from hf_mlmt.training.optimizer import build_optimizer
+from hf_mlmt.training.optim.muon import build_optimizer
 from hf_mlmt.training.recipes import processes_for
 from hf_mlmt.training.resume_points import load_result
 from hf_mlmt.training.speed import GPU_FLOPS, Speed

@@ -5,8 +5,8 @@ import pytest
 import torch
 from torch import nn
 
-from hf_mlmt.model.routed import Routed
-from hf_mlmt.training.optimizer import build_optimizer, orthogonalize
+from hf_mlmt.model.sharing.routed import Routed
+from hf_mlmt.training.optim.muon import build_optimizer, orthogonalize
 from tests.toy import random_batch, random_model
 
 

@@ -7,7 +7,7 @@ from safetensors.torch import load_file
 
 from hf_mlmt.analysis.learning import Learning, what_would_help
 from hf_mlmt.training import batch_trainer, budget, pace, progress
-from hf_mlmt.training.optimizer import plateau
+from hf_mlmt.training.optim.muon import plateau
 from tests.toy import SETTINGS
 
 VARIED = ["training.subword_dropout=0.1", "training.reversed_share=0.3"]  # whose phases follow the run's length

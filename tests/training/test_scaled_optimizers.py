@@ -5,7 +5,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from hf_mlmt.training.scaled_optimizers import NEW_PIECE_FACTOR, SCALED, build_scaled_optimizer
+from hf_mlmt.training.optim.scaled import NEW_PIECE_FACTOR, SCALED, build_scaled_optimizer
 from tests import families
 from tests.toy import random_batch, random_model
 

@@ -5,10 +5,10 @@ from itertools import islice
 import pytest
 
 from hf_mlmt import MlmtConfig, load_corpus
-from hf_mlmt.data.batches import BatchPlan
-from hf_mlmt.data.copy_examples import CopyExamples
-from hf_mlmt.data.encoded import encode_split
-from hf_mlmt.data.subword_sampling import SubwordSampler
+from hf_mlmt.data.batching.batches import BatchPlan
+from hf_mlmt.data.batching.copy_examples import CopyExamples
+from hf_mlmt.data.batching.encoded import encode_split
+from hf_mlmt.data.batching.subword_sampling import SubwordSampler
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.training.stream import Feed, batch_stream
 

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from transformers import Seq2SeqTrainer, TrainerCallback
 
 from hf_mlmt import MlmtConfig, MlmtForConditionalGeneration, MlmtTrainer, MlmtTrainingArguments, load_corpus
-from hf_mlmt.data.encoded import Example
+from hf_mlmt.data.batching.encoded import Example
 from hf_mlmt.training import budget
 from hf_mlmt.training.prior import start_from_frequencies
 from tests.toy import SHAPE

@@ -9,10 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from hf_mlmt.model.modules import PieceTable
+from hf_mlmt.model.network.modules import PieceTable
 from hf_mlmt.model.transformer import TransformerBase
-from hf_mlmt.training.adafactor import SMALLEST_SIZE, Adafactor, root_mean_square
-from hf_mlmt.training.optimizer import per_group_weights
+from hf_mlmt.training.optim.adafactor import SMALLEST_SIZE, Adafactor, root_mean_square
+from hf_mlmt.training.optim.muon import per_group_weights
 
 SCALED = ("scaled_adamw", "adafactor")
 NEW_PIECE_FACTOR = 20  # the vector of a piece that was just added has all to learn

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
-from .errors import UserError, unknown
+from ..errors import UserError, unknown
 
 SELF = tuple(f"self_attention.{projection}" for projection in ("q", "k", "v", "out"))
 CROSS = tuple(f"cross_attention.{projection}" for projection in ("q", "k", "v", "out"))

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .config import MlmtConfig
-from .routed import Routed
+from ..config import MlmtConfig
+from ..sharing.routed import Routed
 
 ROUND_ROWS, FEWEST_ONEDNN_PRODUCTS = 16, 4_000_000
 _HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")

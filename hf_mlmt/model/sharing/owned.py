@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .packing import Layout, upload
-from .sharing import SharingPlan
+from .plan import SharingPlan
 
 ROUND_RANK = 16  # a CPU compiles its bfloat16 products for each new shape
 

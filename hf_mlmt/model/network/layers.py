@@ -13,13 +13,13 @@ from transformers import Cache
 from transformers.activations import ACT2FN
 from transformers.modeling_layers import GradientCheckpointingLayer
 
-from .config import MlmtConfig
+from ..config import MlmtConfig
+from ..sharing.owned import Differences, LearnedMask
+from ..sharing.packing import Layout
+from ..sharing.routed import Routed, join
 from .dropout import dropout
 from .modules import Projection, ResidualProjection, norms
-from .owned import Differences, LearnedMask
-from .packing import Layout
 from .positions import rotate
-from .routed import Routed, join
 
 
 @dataclass(frozen=True)

@@ -10,14 +10,14 @@ from torch import Tensor, nn
 from transformers import Cache, EncoderDecoderCache
 from transformers.modeling_outputs import BaseModelOutput
 
-from .config import MlmtConfig
+from ..config import MlmtConfig
+from ..errors import UserError
+from ..sharing.packing import Layout, lay_out
+from ..sharing.routed import SHARED, Routed
 from .dropout import dropout
-from .errors import UserError
 from .layers import DecoderLayer, EncoderLayer, Keys
 from .modules import OutputBias, norms, piece_tables
-from .packing import Layout, lay_out
 from .positions import LEARNED_OFFSET, fairseq_sinusoids, relative_buckets, rotations, sinusoids
-from .routed import SHARED, Routed
 from .routing import groups_by_source, marks_in
 
 HeadMask = Tensor | tuple[Tensor, ...] | None

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .packing import upload
+from ..sharing.packing import upload
 from .sampled_softmax import chances_of, sample_pieces
 
 # On a CPU a chunk's logits should stay in the cache; on a GPU, launches cost more than memory.

@@ -11,12 +11,12 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import LogitsProcessor, LogitsProcessorList
 
-from .config import MlmtConfig
-from .errors import UserError
-from .packing import IGNORE
-from .routing import groups_of
+from ..config import MlmtConfig
+from ..errors import UserError
+from ..network.routing import groups_of
+from ..sharing.packing import IGNORE
+from ..threads import MOST_THREADS, WIDEST_PARALLEL_MODEL, worker_pool
 from .search import BeamSearch, Hypothesis, can_search, only_ending
-from .threads import MOST_THREADS, WIDEST_PARALLEL_MODEL, worker_pool
 from .tuned_search import TUNED_SEARCH, tuned_settings, without_loops
 
 DEFAULT_BEAMS = 5

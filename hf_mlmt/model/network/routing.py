@@ -2,8 +2,8 @@
 
 from torch import Tensor
 
-from .config import MlmtConfig
-from .errors import UserError
+from ..config import MlmtConfig
+from ..errors import UserError
 
 
 def named_targets(config: MlmtConfig, ids: Tensor) -> Tensor:

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from hf_mlmt.model.owned import LearnedMask, Owned
-from hf_mlmt.model.routed import Routed
+from hf_mlmt.model.sharing.owned import LearnedMask, Owned
+from hf_mlmt.model.sharing.routed import Routed
 
 MOMENTUM = 0.88
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)

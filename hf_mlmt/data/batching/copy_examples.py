@@ -10,8 +10,8 @@ import numpy as np
 from scipy import sparse
 from transformers import PreTrainedTokenizerBase
 
-from hf_mlmt.data.batches import BatchPlan
-from hf_mlmt.data.encoded import EncodedBitext, Example
+from hf_mlmt.data.batching.batches import BatchPlan
+from hf_mlmt.data.batching.encoded import EncodedBitext, Example
 from hf_mlmt.data.sampling import spread
 from hf_mlmt.model.text.masking import STAND_IN
 

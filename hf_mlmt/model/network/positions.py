@@ -6,7 +6,6 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
-POSITION_KINDS = ("rotary", "sinusoids", "fairseq_sinusoids", "learned", "relative")
 LEARNED_OFFSET = 2  # BART leaves the first rows of its table unused
 ROTARY_BASE = 1000.0  # sentences are short, and so are heads
 

@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 from transformers import Cache
 
-from .layers import Keys
-from .packing import Layout, lay_out
-from .stacks import HeadMask
+from ..network.layers import Keys
+from ..network.stacks import HeadMask
+from ..sharing.packing import Layout, lay_out
 
 TIE_BREAK = 1e-3
 

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow.compute as pc
 
 from hf_mlmt.data.cache import remembered
+from hf_mlmt.data.filters.slippage import Slip, find_slips
 from hf_mlmt.data.sentences import Sentences
-from hf_mlmt.data.slippage import Slip, find_slips
 from hf_mlmt.data.split import Bitext, Split
 from hf_mlmt.errors import UserError
 from hf_mlmt.settings.pairs import Pair

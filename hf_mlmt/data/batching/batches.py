@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hf_mlmt.data.encoded import EncodedBitext, Example
+from hf_mlmt.data.batching.encoded import EncodedBitext, Example
 from hf_mlmt.data.sampling import Passes, apportion, favouring, shares
 from hf_mlmt.settings.pairs import Pair
 

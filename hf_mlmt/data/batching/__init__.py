@@ -1,0 +1,1 @@
+"""Sentences as token ids, and the series of training batches."""

@@ -1,0 +1,1 @@
+"""Beam search, from source ids to target ids."""

@@ -1,0 +1,1 @@
+"""The layers and stacks of the Transformer, and its loss."""
