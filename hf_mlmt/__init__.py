@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from hf_mlmt.model.hooks import HOOKS
+
 if TYPE_CHECKING:
     from hf_mlmt.analysis.importance import head_importance
     from hf_mlmt.checkpoints.specialize import specialize
@@ -50,3 +52,12 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return [*__all__, "__version__"]
+
+
+def _push_model(*args: Any, **options: Any) -> Any:
+    from hf_mlmt.publish.hub import push_model  # imported late, because it loads torch
+
+    return push_model(*args, **options)
+
+
+HOOKS.push_model = _push_model

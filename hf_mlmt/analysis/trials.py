@@ -17,7 +17,7 @@ from transformers import PreTrainedTokenizerBase, set_seed
 from hf_mlmt.analysis.helpers import Mix
 from hf_mlmt.checkpoints.building import new_model
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
-from hf_mlmt.checkpoints.opening import open_model
+from hf_mlmt.checkpoints.opening import open_transformer
 from hf_mlmt.checkpoints.transfer import freeze_part, from_parent
 from hf_mlmt.data.corpus import Corpus
 from hf_mlmt.data.sampling import spread
@@ -122,7 +122,7 @@ class Miniature:
 
     @cached_property
     def _parent(self) -> Checkpoint | None:
-        return open_model(name) if (name := self.request.training.init_from) else None
+        return open_transformer(name) if (name := self.request.training.init_from) else None
 
     @cached_property
     def _tokenizer(self) -> PreTrainedTokenizerBase:
@@ -153,7 +153,7 @@ class Miniature:
         recipe = recipe.updated(training={"max_steps": None, "batch_tokens": self._batch_tokens} | quiet | budget)
         settings = recipe.training
         if settings.init_from:
-            model, tokenizer = from_parent(open_model(settings.init_from), recipe, self.corpus)
+            model, tokenizer = from_parent(open_transformer(settings.init_from), recipe, self.corpus)
             freeze_part(model, settings.freeze, settings.frozen_precision or "float32")
         else:
             tokenizer = self._tokenizer

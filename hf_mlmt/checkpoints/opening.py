@@ -41,18 +41,21 @@ def register_auto_classes() -> None:
     AutoModel.register(MlmtConfig, MlmtModel, exist_ok=True)
 
 
-def open_model(
-    name: str | PathLike[str], gnmt: bool = False, dtype: torch.dtype | str | None = None, **hub: Any
-) -> Checkpoint:
+def open_transformer(name: str | PathLike[str]) -> Checkpoint:
+    """Open a model in order to change, analyse or export it. None of that works on the GNMT baseline."""
+    if _stored_config(name, {})["model_type"] == GnmtConfig.model_type:
+        raise UserError(f"{name} is the GNMT baseline, which can only be scored and translated with.")
+    return open_model(name)
+
+
+def open_model(name: str | PathLike[str], *, dtype: torch.dtype | str | None = None, **hub: Any) -> Checkpoint:
     """Open a folder or a Hub id of any known family, in float32 unless `dtype` says otherwise.
 
     Args:
-        gnmt: Whether the GNMT baseline will do.
         hub: `token` and `revision`.
     """
     config = _stored_config(name, hub)
-    if (kind := config["model_type"]) == GnmtConfig.model_type and not gnmt:
-        raise UserError(f"{name} is the GNMT baseline, which can only be scored and translated with.")
+    kind = config["model_type"]
     if not kind.startswith(MlmtConfig.model_type):
         family_of(kind, fspath(name))  # before any weights are fetched
         own_code = original(fspath(name), "tokenization_small100.py") if kind == "m2m_100" else None
@@ -95,7 +98,7 @@ def is_stored_as_ours(name: str | PathLike[str]) -> bool:
 def is_whole(folder: Path) -> bool:
     """Return whether a folder has a model, with all that it takes to load it."""
     try:
-        open_model(folder, gnmt=True)
+        open_model(folder)
     except UserError:
         return False
     return True

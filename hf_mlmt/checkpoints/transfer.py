@@ -10,7 +10,7 @@ from hf_mlmt.checkpoints.checkpoint import Checkpoint
 from hf_mlmt.checkpoints.copying import copy_weights, rebuilt
 from hf_mlmt.checkpoints.languages import own_codes, with_pairs
 from hf_mlmt.checkpoints.new_language import add_language, train_only_newest
-from hf_mlmt.checkpoints.opening import open_model
+from hf_mlmt.checkpoints.opening import open_model, open_transformer
 from hf_mlmt.checkpoints.plans import spelled_out
 from hf_mlmt.checkpoints.specialize import specialize
 from hf_mlmt.checkpoints.vocabulary.growing import grown
@@ -34,7 +34,7 @@ def load_model(name: str | PathLike[str], corpus: Corpus | None = None) -> Check
     Args:
         corpus: What the model is to be trained on. It then gains the languages and the pieces that it lacks.
     """
-    return open_model(name, gnmt=True) if corpus is None else ready_for(open_model(name), corpus)
+    return open_model(name) if corpus is None else ready_for(open_transformer(name), corpus)
 
 
 def ready_for(checkpoint: Checkpoint, corpus: Corpus) -> Checkpoint:

@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from hf_mlmt.checkpoints.opening import open_model
+from hf_mlmt.checkpoints.opening import open_transformer
 from hf_mlmt.commands.evaluate import evaluate
 from hf_mlmt.commands.train import train
 from hf_mlmt.data.corpus import Corpus
@@ -23,7 +23,7 @@ def add_language(recipe: Recipe, out: Path) -> tuple[dict[str, Any], dict[str, d
     if recipe.training.freeze == "old":
         return summary, {}
     parent = str(recipe.training.init_from)
-    config = open_model(parent)[0].config
+    config = open_transformer(parent)[0].config
     sources = config.source_languages or [pair.src for pair in Corpus(recipe.data).pairs]
     pairs = [f"{src}:{tgt}" for src in sources for tgt in config.offered_targets() if src != tgt]
     found = [pair for pair in dict.fromkeys(pairs) if _has_dev(recipe, pair)]

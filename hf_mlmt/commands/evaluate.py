@@ -135,7 +135,7 @@ def add_to_card(model: str, data: DataSettings, split: str, scores: dict[str, di
     if not processes().is_main_process:
         return
     if not Path(model, CARD).exists():
-        write_card(Path(model), open_model(model, gnmt=True)[0], Provenance.stored(model))
+        write_card(Path(model), open_model(model)[0], Provenance.stored(model))
     record_scores(Path(model), public_names([recorded_source(source) for source in data.source]), split, scores)
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
-from hf_mlmt.checkpoints.opening import open_model
+from hf_mlmt.checkpoints.opening import open_transformer
 from hf_mlmt.checkpoints.recipes import stored_recipe
 from hf_mlmt.checkpoints.saving import save_once
 from hf_mlmt.checkpoints.stock_form import write_stock
@@ -24,7 +24,7 @@ def export(
         raise unknown("format", to, FORMATS, "in --to")
     if (quantization if to == "transformers" else language) is not None:
         raise UserError("--quantization is for --to ctranslate2, and --language for --to transformers.")
-    checkpoint = open_model(name)
+    checkpoint = open_transformer(name)
     if out is None and not Path(name).is_dir():
         raise UserError("For a model on the Hub, name the folder to write with --out.")
     if to == "transformers":

@@ -9,7 +9,7 @@ from hf_mlmt.analysis import trials
 from hf_mlmt.analysis.advice import HelperAdvice
 from hf_mlmt.analysis.helpers import Helper, Mix, mix_of, rank
 from hf_mlmt.analysis.report.helpers import as_markdown, evidence
-from hf_mlmt.checkpoints.opening import fingerprint_of, open_model
+from hf_mlmt.checkpoints.opening import fingerprint_of, open_transformer
 from hf_mlmt.data.cache import cache_path
 from hf_mlmt.data.corpus import Corpus
 from hf_mlmt.errors import UserError
@@ -40,7 +40,7 @@ def helpers(request: Recipe, focus: Pair, minutes: float | None, out: Path | Non
         raise UserError(f"--for names {focus}, and training.focus names {request.training.focus}. Leave that out.")
     check_recipe(Mix(()).applied_to(request, focus))
     if parent := request.training.init_from:
-        open_model(parent)  # a wrong name fails before any text is read
+        open_transformer(parent)  # a wrong name fails before any text is read
         request = request.model_copy(update={"data": read_like(request.data, trained_with(parent))})
     candidates = request.data.pairs or f"{ALL}:{focus.tgt},{focus.src}:{ALL}"
     corpus = Corpus(request.updated(data={"pairs": f"{focus},{candidates}"}).data)
@@ -91,7 +91,7 @@ def _trials(request: Recipe, focus: Pair, ranking: list[Helper], minutes: float)
     miniature = trials.Miniature(request, corpus, focus, cache_path("trials").parent)
     # With the defaults filled in, because trials under other defaults say nothing about this run.
     settings = {key: value for key, value in miniature.real[0].flat().items() if key not in NOT_COMPARED}
-    weights = parent and fingerprint_of(parent, open_model(parent).model).current
+    weights = parent and fingerprint_of(parent, open_transformer(parent).model).current
     file = cache_path(f"trials-{digest(settings, sentences, weights, minutes)}.json")
     kept = read_json(file) if file.exists() else {}
     processes().wait_for_everyone()

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from hf_mlmt.checkpoints.languages import with_only, with_pairs
-from hf_mlmt.checkpoints.opening import is_stored_as_ours, open_model
+from hf_mlmt.checkpoints.opening import is_stored_as_ours, open_transformer
 from hf_mlmt.checkpoints.recipes import stored_recipe
 from hf_mlmt.checkpoints.vocabulary.growing import grown
 from hf_mlmt.checkpoints.vocabulary.losses import without_losses
@@ -28,7 +28,7 @@ def import_model(name: str, out: Path, languages: list[str], data: DataSettings)
     if len(languages) == 1:
         raise UserError(f"--languages names the source languages too, as in en,{languages[0]}.")
     corpus = _corpus(read_like(data, trained_with(name)), languages) if data.source else None
-    checkpoint = open_model(name)
+    checkpoint = open_transformer(name)
     if corpus and data.pairs:
         checkpoint = with_pairs(checkpoint, corpus.pairs)
     # What trimming leaves of any other language would be of no use.

@@ -5,7 +5,7 @@ from typing import Any
 
 from hf_mlmt.analysis.folder import AnalysisFolder
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
-from hf_mlmt.checkpoints.opening import open_model
+from hf_mlmt.checkpoints.opening import open_transformer
 from hf_mlmt.checkpoints.plans import uniform_plan
 from hf_mlmt.checkpoints.recipes import stored_recipe
 from hf_mlmt.checkpoints.specialize import specialize as split_model
@@ -34,7 +34,7 @@ def specialize(recipe: Recipe, out: Path, analysis: Path | None) -> dict[str, An
     if recipe.data.model_fields_set or recipe.training.model_fields_set != {"init_from"}:
         raise UserError("Pairs and settings are for fine-tuning, which needs --data.")
     check_split(settings := recipe.model)
-    model, tokenizer = open_model(parent := str(recipe.training.init_from))
+    model, tokenizer = open_transformer(parent := str(recipe.training.init_from))
     plan = settings.plan
     if settings.budget:  # with no text to measure on
         plan = uniform_plan(model.config, model.config.offered_targets(), settings.budget)

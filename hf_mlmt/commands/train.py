@@ -12,7 +12,7 @@ from hf_mlmt.analysis.interference import measure_interference, obstacle_to_prob
 from hf_mlmt.analysis.run_summary import summarize
 from hf_mlmt.checkpoints.building import new_model
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
-from hf_mlmt.checkpoints.opening import fingerprint_of, open_model
+from hf_mlmt.checkpoints.opening import fingerprint_of, open_model, open_transformer
 from hf_mlmt.checkpoints.specialize import refuse_if_nothing_is_split, specialize
 from hf_mlmt.checkpoints.transfer import SIDES, freeze_part, from_parent, ready_for
 from hf_mlmt.data.corpus import Corpus
@@ -68,7 +68,7 @@ def _train(request: Recipe, out: Path, may_extend: bool = False) -> dict[str, An
     if (name := request.training.init_from) is None and folder.begun_with() is None:
         _check_sharing(request, corpus)
     elif name is not None:
-        parent = open_model(name)
+        parent = open_transformer(name)
         inputs[PARENT] = fingerprint_of(name, parent.model).as_recorded(folder.inputs().get(PARENT))
     scale = Scale.of(corpus["train"], request.training, state.device, state.num_processes)
 
@@ -179,7 +179,7 @@ def _with_measured_plan(recipe: Recipe, parent: Checkpoint, corpus: Corpus) -> R
 def _starting_model(recipe: Recipe, corpus: Corpus, parent: Checkpoint | None, out: Path) -> Checkpoint:
     """A resumed run keeps its own model and vocabulary, whatever would be made of the recipe today."""
     if resumed := resume_points.latest(out / "checkpoints", quiet=True):
-        return open_model(resumed, gnmt=True)
+        return open_model(resumed)
     if parent is not None:
         return from_parent(parent, recipe, corpus)
     size, temperature = recipe.model.vocab_size or 0, recipe.data.temperature

@@ -2,8 +2,6 @@
 
 import shutil
 from contextlib import suppress
-from importlib import import_module
-from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
 from traceback import walk_stack
@@ -17,6 +15,7 @@ from transformers.dynamic_module_utils import get_class_from_dynamic_module
 from .config import MlmtConfig
 from .decoding.tuned_search import TUNED_SEARCH
 from .errors import UserError
+from .hooks import HOOKS
 from .remote import CODE, write_remote_code
 from .sharing.packing import IGNORE
 from .visibility import open_repository
@@ -78,8 +77,8 @@ class MlmtPreTrainedModel(PreTrainedModel):
                 )
             except (OSError, ValueError):
                 raise UserError("This model was not loaded from beside a tokenizer. Pass tokenizer= too.") from None
-        if find_spec("hf_mlmt"):  # not an import statement, which a checkpoint's copy of this code could not satisfy
-            return import_module("hf_mlmt.publish.hub").push_model(self, tokenizer, repo_id, **options)
+        if HOOKS.push_model is not None:
+            return HOOKS.push_model(self, tokenizer, repo_id, **options)
         repo_id = open_repository(repo_id, options.pop("private", None), options.get("token"))
         tokenizer.push_to_hub(repo_id, **options)
         return super().push_to_hub(repo_id, **options)

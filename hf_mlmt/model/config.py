@@ -57,6 +57,7 @@ class MlmtConfig(LanguageSettings, PreTrainedConfig):
 
     model_type = "mlmt"
     requirement = TRANSFORMERS
+    is_recurrent = False  # A recurrent model has LSTMs in place of attention heads.
     keys_to_ignore_at_inference = ["cache"]
     attribute_map = {
         "num_attention_heads": "encoder_attention_heads",

@@ -246,7 +246,7 @@ class Engine:
 
 def attention_of(model: Any) -> Attend | None:
     """Return how to get a torch model's attention. The GNMT baseline does not give its own."""
-    return partial(cross_attention, model) if model.config.model_type == MlmtConfig.model_type else None
+    return None if model.config.is_recurrent else partial(cross_attention, model)
 
 
 def _letters(parts: Sequence[Part]) -> list[str]:

@@ -33,6 +33,7 @@ class GnmtConfig(MlmtConfig):
     """Uses the width, the depths, the dropout and the languages. `sharing` is `none` or `full`."""
 
     model_type = "mlmt_gnmt"
+    is_recurrent = True
 
     def _check(self) -> None:
         if self.sharing not in ("none", "full"):

@@ -11,7 +11,6 @@ from jinja2 import Environment, StrictUndefined
 from hf_mlmt.checkpoints.files import CARD
 from hf_mlmt.data.readers.hub import TED
 from hf_mlmt.model.base import MlmtPreTrainedModel
-from hf_mlmt.model.gnmt import GnmtConfig
 from hf_mlmt.model.sharing.plan import PARTS
 from hf_mlmt.publish.card_scores import record_losses
 from hf_mlmt.publish.example import example_for
@@ -76,7 +75,7 @@ def write_card(folder: Path, model: MlmtPreTrainedModel, provenance: Provenance)
         name=UNNAMED,
         config=config,
         example=example_for(config),
-        is_gnmt=isinstance(config, GnmtConfig),
+        is_gnmt=config.is_recurrent,
         parameters=model.num_parameters(),
         sources=sources,
         targets=targets,

@@ -44,7 +44,7 @@ def destination_of(recipe: Recipe, out: Path) -> Destination | None:
 def push_folder(name: str | Path, to: Destination) -> CommitInfo:
     """Upload a folder, or a model on the Hub. Its card goes as it is, with whatever its owner added."""
     check_upload(to.repo_id, to.token)
-    checkpoint, recipe, is_ours = open_model(name, gnmt=True), stored_recipe(str(name)), is_stored_as_ours(name)
+    checkpoint, recipe, is_ours = open_model(name), stored_recipe(str(name)), is_stored_as_ours(name)
     with TemporaryDirectory() as staging:
         write_model(checkpoint, folder := Path(staging))
         if recipe:

@@ -13,7 +13,7 @@ from hf_mlmt.analysis.clusters import FEWEST_LANGUAGES
 from hf_mlmt.analysis.findings import Findings, Selection
 from hf_mlmt.analysis.helpers import Mix
 from hf_mlmt.analysis.report.helpers import verdict
-from hf_mlmt.checkpoints.opening import open_model
+from hf_mlmt.checkpoints.opening import open_transformer
 from hf_mlmt.checkpoints.plans import uniform_plan
 from hf_mlmt.commands.helpers import helpers
 from hf_mlmt.data.corpus import Corpus
@@ -135,7 +135,7 @@ class StudyRunner(Study):
 
     def plan(self, parent: Run, kind: str, seed: int) -> Plan:
         folder, budget = self._stored(parent).folder, self.settings.budget or DEFAULT_BUDGET
-        config = open_model(folder).config
+        config = open_transformer(folder).config
         languages = [str(config.resolve_target(name)) for name in self.languages()]
         if kind == "measured":
             return store.probed(folder, self._data(parent.pairs), self.settings.sentences).plan(config, budget)
@@ -144,7 +144,7 @@ class StudyRunner(Study):
         return controls.random_plan(config, languages, budget, seed)
 
     def wider_shape(self, parent: Run) -> dict[str, Any]:
-        config = open_model(self._stored(parent).folder).config
+        config = open_transformer(self._stored(parent).folder).config
         return controls.wider_shape(config, self.settings.budget or DEFAULT_BUDGET) | {"vocab_size": config.vocab_size}
 
     def helpers(self, focus: Pair, candidates: str) -> Mix:

@@ -8,7 +8,7 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-from hf_mlmt.checkpoints.opening import open_model
+from hf_mlmt.checkpoints.opening import open_transformer
 from hf_mlmt.checkpoints.pieces import has_model_per_side
 from hf_mlmt.data.corpus import Corpus
 from hf_mlmt.data.monolingual import first_sentences, monolingual_files, monolingual_sample
@@ -122,7 +122,7 @@ class BackTranslation:
             return False
         if begun := RunFolder(self.folder / "model").begun_with():
             return begun.training.init_from is None
-        checkpoint = open_model(parent)
+        checkpoint = open_transformer(parent)
         backwards = [Pair(pair.tgt, pair.src) for pair in self.corpus.pairs]
         is_one_way = any(_goes_another_way(checkpoint.config, pair) for pair in backwards)
         # One that names no language at all is for a single direction.

@@ -21,7 +21,6 @@ from hf_mlmt.data.split import Split
 from hf_mlmt.errors import UserError, unknown
 from hf_mlmt.hardware import has_fast_bfloat16
 from hf_mlmt.model.decoding.batches import DEFAULT_BEAMS, length_limit
-from hf_mlmt.model.gnmt import GnmtForConditionalGeneration
 from hf_mlmt.model.tokenizer_check import check_tokenizer
 from hf_mlmt.settings.pairs import Pair, focused
 from hf_mlmt.training import budget, shards
@@ -331,13 +330,13 @@ class BatchTrainer(Seq2SeqTrainer):
         yield
 
 
-def _check_arguments(network: object, args: object, others: dict[str, Any], computes_metrics: bool) -> None:
+def _check_arguments(network: Any, args: object, others: dict[str, Any], computes_metrics: bool) -> None:
     if not isinstance(args, MlmtTrainingArguments):
         raise UserError("MlmtTrainer needs MlmtTrainingArguments.")
     if not hasattr(network, "packed_inputs"):
         raise UserError(f"MlmtTrainer cannot train a {type(network).__name__}. Open it with hf_mlmt.load_model.")
     is_emulated = args.bf16 and args.use_cpu and not has_fast_bfloat16(args.device)
-    if is_emulated and isinstance(network, GnmtForConditionalGeneration):
+    if is_emulated and network.config.is_recurrent:
         raise UserError("GNMT's LSTMs need a CPU that has bfloat16 natively. Set training.precision=float32.")
     for name in others.keys() - (known := {"optimizers", "optimizer_cls_and_kwargs", "preprocess_logits_for_metrics"}):
         raise unknown("argument", name, sorted(known), "of MlmtTrainer, which makes its own batches and loss")

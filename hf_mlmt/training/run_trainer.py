@@ -169,7 +169,7 @@ class RunTrainer(BatchTrainer):
         )
         self.args.keep_noisy = True
         if checkpoint := resume_points.latest(run / "checkpoints", quiet=True):
-            self.processing_class = open_model(checkpoint, gnmt=True).tokenizer
+            self.processing_class = open_model(checkpoint).tokenizer
         self._load_data()
 
     def _load_as_version_2(self, recorded: str | None) -> None:

@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
-from hf_mlmt.checkpoints.opening import open_model
+from hf_mlmt.checkpoints.opening import open_transformer
 from hf_mlmt.data.cache import cache_path
 from hf_mlmt.errors import UserError, unknown
 from hf_mlmt.model.config import MlmtConfig
@@ -51,7 +51,7 @@ def find_export(name: str, quantization: str | None, source: str | None = None, 
         if quantization not in (None, stored := exported.facts["quantization"]):
             raise UserError(f"{name} was exported in {stored}. For {quantization}, name the checkpoint instead.")
         return exported
-    checkpoint, beside = open_model(name), Path(name, FORMAT)
+    checkpoint, beside = open_transformer(name), Path(name, FORMAT)
     name_pair_if_none(checkpoint, source, target)
     fingerprint = _fingerprint(checkpoint)
     if (beside / MARKER).exists():

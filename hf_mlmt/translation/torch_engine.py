@@ -32,7 +32,7 @@ def pipeline(
         raise UserError('Call it as pipeline("translation", model=FOLDER_OR_HUB_ID).')
     options.pop("trust_remote_code", None)
     if isinstance(model, str | PathLike):
-        opened = open_model(model, True, **{name: options.pop(name) for name in LOADING if name in options})
+        opened = open_model(model, **{name: options.pop(name) for name in LOADING if name in options})
         checkpoint = opened if tokenizer is None else opened._replace(tokenizer=tokenizer)
     elif tokenizer is None:
         raise UserError("A model that is already loaded needs its tokenizer too.")

@@ -16,7 +16,6 @@ from hf_mlmt.data.batching.encoded import Example
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.decoding.batches import Source, decode
 from hf_mlmt.model.engine import Engine, attention_of
-from hf_mlmt.model.gnmt import GnmtConfig
 from hf_mlmt.model.modeling import HEAD_MASKS
 from hf_mlmt.model.text.faults import Place
 from hf_mlmt.model.text.ids import encode_texts
@@ -63,13 +62,14 @@ class Translator:
     @staticmethod
     def load(name: str, device: torch.device, prefix: str | None = None) -> "Translator":
         """Open a folder or a Hub id on a device."""
-        checkpoint = open_model(name, gnmt=True)
+        checkpoint = open_model(name)
         checkpoint.model.to(device)
         return Translator(checkpoint, prefix)
 
     def head_shapes(self) -> dict[str, tuple[int, int]]:
         """Return the numbers of layers and of heads, for each kind of attention."""
-        if isinstance(config := self.checkpoint.config, GnmtConfig):
+        config = self.checkpoint.config
+        if config.is_recurrent:
             raise UserError("The GNMT baseline has no attention heads to analyse.")
         decoder = config.decoder_layers, config.decoder_attention_heads
         return dict(
