@@ -24,6 +24,7 @@ from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.settings.recipe import DataSettings
 from hf_mlmt.settings.sources import SPLITS, Source, as_source, parse_split
 from hf_mlmt.storage.digests import digest
+from hf_mlmt.storage.reading_rules import reading_rules
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
@@ -39,6 +40,7 @@ class Corpus:
     def __init__(self, settings: DataSettings) -> None:
         self.settings, self.inventory = settings, Inventory.of(settings)
         self.pairs = self.inventory.pairs
+        self._rules = reading_rules(settings.reader_version)
         self._read: dict[str, list[Bitext]] = {}
         self._splits: dict[str, Split] = {}
 
@@ -70,7 +72,7 @@ class Corpus:
         """Return a split, with whichever pairs it has."""
         if (name := parse_split(name)) not in self._splits:
             bitexts = sorted(self._bitexts(name), key=lambda bitext: self.pairs.index(bitext.pair))
-            if not (self.settings.keep_slipped or self.settings.reader_version == 1):
+            if self._rules.drops_slipped_rows and not self.settings.keep_slipped:
                 bitexts = [without_slipped(bitext) for bitext in bitexts]
             self._splits[name] = Split(name, tuple(bitexts), lambda version: self.in_version(version)[name])
         return self._splits[name]
@@ -97,7 +99,7 @@ class Corpus:
 
     def in_version(self, version: int) -> "Corpus":
         """Return the same sources as an earlier format version read them."""
-        held_out_by = "row" if version == 1 else self.settings.held_out_by
+        held_out_by = reading_rules(version).held_out_by or self.settings.held_out_by
         return Corpus(self.settings.model_copy(update={"reader_version": version, "held_out_by": held_out_by}))
 
     def _bitexts(self, split: str) -> list[Bitext]:
@@ -112,7 +114,7 @@ class Corpus:
                 log.warning(
                     f"{pair} has a source with no dev split, so {count} of its training sentences are held out."
                 )
-        if self.settings.reader_version == 1:
+        if not self._rules.drops_overlap_with_held_out:
             return train
         given = list(self.from_files("dev"))
         with suppress(UserError):  # training needs no test split
@@ -133,7 +135,7 @@ class Corpus:
             if not (with_dev if self.settings.held_out_by == "row" else with_dev - with_train):
                 givers = with_train - with_dev
                 unmarked = {source for source in givers if as_source(self.settings.source[source]).split != "train"}
-                if (with_dev or unmarked) and not self.settings.reader_version:
+                if (with_dev or unmarked) and self._rules.keeps_explicit_train_whole:
                     givers = unmarked
                 lacking |= {(source, pair) for source in givers}
         return lacking
@@ -164,10 +166,10 @@ class Corpus:
                 raise no_other_side(table)
             if pairs := self.inventory.served(table):
                 languages = sorted({language for pair in pairs for language in pair})
-                sentences = prepare(table, languages, settings.detokenize, settings.reader_version)
+                sentences = prepare(table, languages, settings.detokenize, self._rules)
                 weight = settings.weights[source] if settings.weights else 1.0
                 bitexts += [_bitext(pair, sentences, source, weight) for pair in pairs]
-        if settings.reader_version != 1:
+        if self._rules.refuses_repeated_text:
             refuse_copies(bitexts)
         if settings.detokenize == "auto":
             _report_tokenized(split, list(dict.fromkeys(bitext.sentences for bitext in bitexts)))

@@ -9,6 +9,7 @@ from hf_mlmt.errors import UserError, unknown
 from hf_mlmt.settings.pairs import ALL, Pair, parse_pairs
 from hf_mlmt.settings.recipe import DataSettings
 from hf_mlmt.settings.sources import Source, as_source
+from hf_mlmt.storage.reading_rules import reading_rules
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +37,7 @@ class Inventory:
             encoding=settings.encoding,
             columns=tuple(settings.columns) if settings.columns else None,
             spelled_out=files_of(one for one in settings.source if isinstance(one, Source)),
-            reader_version=settings.reader_version,
+            rules=reading_rules(settings.reader_version),
         )
         found = [open_source(source, options) for source in sources]
         tables = [(position, table) for position, one in enumerate(found) for table in one.tables]

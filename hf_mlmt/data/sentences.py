@@ -10,7 +10,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from datasets import Dataset, Features, Value
 
-from hf_mlmt.data import version_1
 from hf_mlmt.data.cache import BATCH_ROWS, cached, remembered
 from hf_mlmt.data.lines import MAX_LINE
 from hf_mlmt.data.readers.table import Row, Table
@@ -19,6 +18,7 @@ from hf_mlmt.data.tokenization import from_tokens, style_of, to_natural
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.text.cleaning import clean
 from hf_mlmt.storage.digests import digest
+from hf_mlmt.storage.reading_rules import CURRENT_RULES, ReadingRules
 
 Detokenize = Literal["auto"] | bool
 _SAMPLE, _BATCH_CHARACTERS = 2000, 20_000_000
@@ -34,7 +34,7 @@ class Sentences:
     dataset: Dataset  # a missing sentence is None
     detokenized: tuple[str, ...]
     numbers: pa.ChunkedArray
-    reader_version: int | None
+    rules: ReadingRules
 
     @property
     def name(self) -> str:
@@ -65,7 +65,7 @@ class Sentences:
         return _take(self.dataset.data.column(language), rows)
 
 
-def prepare(table: Table, languages: Sequence[str], mode: Detokenize, reader_version: int | None = None) -> Sentences:
+def prepare(table: Table, languages: Sequence[str], mode: Detokenize, rules: ReadingRules = CURRENT_RULES) -> Sentences:
     """Read these languages of a table into the cache, unless they are there."""
     features = Features({language: Value("string") for language in languages} | {_NUMBER: Value("int64")})
     fingerprint = table.fingerprint(languages)
@@ -83,16 +83,15 @@ def prepare(table: Table, languages: Sequence[str], mode: Detokenize, reader_ver
         for batch in dataset.iter(BATCH_ROWS):
             yield batch | {name: [cell and undo[name](cell) for cell in batch[name]] for name in undo}
 
-    is_version_1 = reader_version == 1
     identity = digest(fingerprint, languages, table.encoding)
-    key = digest(identity, reader_version)
+    key = digest(identity, rules.reader_version)
     dataset = cached(key, features, cleaned)
-    undo = {name: way for name in languages if (way := _detokenizer(dataset, key, name, mode, is_version_1))}
+    undo = {name: way for name in languages if (way := _detokenizer(dataset, key, name, mode, rules))}
     if undo:
         identity = digest(identity, list(undo))
-        dataset = cached(key := digest(identity, mode, reader_version), features, natural)
+        dataset = cached(key := digest(identity, mode, rules.reader_version), features, natural)
     texts = Dataset(dataset.data.remove_column(dataset.column_names.index(_NUMBER)), fingerprint=key)
-    return Sentences(table, identity, key, texts, tuple(undo), dataset.data.column(_NUMBER), reader_version)
+    return Sentences(table, identity, key, texts, tuple(undo), dataset.data.column(_NUMBER), rules)
 
 
 def _batches(table: Table, languages: Sequence[str]) -> Iterator[tuple[list[int], list[Row]]]:
@@ -115,7 +114,7 @@ def _batches(table: Table, languages: Sequence[str]) -> Iterator[tuple[list[int]
 
 
 def _detokenizer(
-    dataset: Dataset, key: str, language: str, mode: Detokenize, is_version_1: bool
+    dataset: Dataset, key: str, language: str, mode: Detokenize, rules: ReadingRules
 ) -> Callable[[str], str] | None:
     """What turns a line of this column into natural text, or None if it stays as it is."""
 
@@ -125,9 +124,11 @@ def _detokenizer(
         return _take(column, rows[:: len(rows) // _SAMPLE + 1])
 
     if mode != "auto":
-        return partial(detokenize if is_version_1 else from_tokens, language=language) if mode else None
-    if is_version_1:
-        return partial(detokenize, language=language) if version_1.is_tokenized(sample()) else None
+        return (
+            partial(from_tokens if rules.undoes_penn_tokenization else detokenize, language=language) if mode else None
+        )
+    if rules.is_tokenized:
+        return partial(detokenize, language=language) if rules.is_tokenized(sample()) else None
     style = remembered([key, language, "style"], lambda: {"style": style_of(sample())})["style"]
     return None if style == "natural" else partial(to_natural, language=language, style=style)
 

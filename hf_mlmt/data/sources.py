@@ -6,7 +6,6 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from hf_mlmt.data import version_1
 from hf_mlmt.data.discovery.folder import Findings, discover
 from hf_mlmt.data.discovery.proposals import ROLES
 from hf_mlmt.data.discovery.regions import with_codes_asked_for
@@ -56,9 +55,9 @@ def open_source(source: Source, options: ReadOptions) -> Findings:
         found = Findings([replace(table, labels=(table.split,)) for table in read_phrasebook()])
     else:
         found = Findings(read_hub(source, options)) if is_on_hub(source) else _on_disk(source, options)
-    if options.reader_version:
-        found.tables = [table for table in found.tables if not table.is_new_kind]
-    elif source.columns or options.columns:
+    if not options.rules.reads_smol_rows:
+        found.tables = [table for table in found.tables if not table.is_smol]
+    if options.rules.refuses_columns_of_codes and (source.columns or options.columns):
         _refuse_keys(found.tables, options)
     tables, unread = _with_splits(found.tables, source, options)
     tables, other_varieties = with_codes_asked_for(tables, options, ", ".join(source.paths()))
@@ -85,7 +84,7 @@ def _on_disk(source: Source, options: ReadOptions) -> Findings:
             found = discover(paths[0], replace(own, forces_columns=True))
         if not _has_pairs(found) and not any(file.is_relative_to(paths[0].resolve()) for file in own.spelled_out):
             _refuse_if_empty(found, source, options.pairs)
-    outer = () if options.is_version_1 else outer_label(typed[0])
+    outer = outer_label(typed[0]) if options.rules.takes_split_from_outer_folder else ()
     return Findings([replace(table, labels=(*outer, *table.labels)) for table in found.tables], found.unread)
 
 
@@ -145,8 +144,8 @@ def _filled_in(proposal: Source, pair: Pair, source: Source | None) -> Source:
 
 
 def _with_splits(tables: list[Table], source: Source, options: ReadOptions) -> tuple[list[Table], list[Unread]]:
-    if options.is_version_1:
-        names = [version_1.split_of(table.labels[archive.is_archive(Path(source.paths()[0])) :]) for table in tables]
+    if split_of := options.rules.split_from_labels:
+        names = [split_of(table.labels[archive.is_archive(Path(source.paths()[0])) :]) for table in tables]
         guesses = [Guess(name or "train", is_named=bool(name)) for name in names]
     else:
         has_train = any(guess_split(table.labels) == Guess("train") for table in tables)

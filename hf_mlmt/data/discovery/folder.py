@@ -8,10 +8,9 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 
-from hf_mlmt.data import version_1
 from hf_mlmt.data.discovery.proposals import ROLES, unread_table
 from hf_mlmt.data.discovery.side_names import parse_side, role_of, without_roles
-from hf_mlmt.data.files import file_lines
+from hf_mlmt.data.files import file_lines, plain_name
 from hf_mlmt.data.readers import archive
 from hf_mlmt.data.readers.aligned import Sides
 from hf_mlmt.data.readers.columns import holds_keys
@@ -93,7 +92,7 @@ def _read(root: Path, files: Sequence[Path], options: ReadOptions) -> Findings:
         side = parse_side(file, options)
         if file in taken and (side is None or archive.is_archive(file) or _holds_all_sides(file, options)):
             continue
-        if options.is_version_1 and not version_1.reads(file):
+        if options.rules.skips_file and options.rules.skips_file(plain_name(file)):
             found.unread.append(Unread(str(file), "was not read when this run began"))
         elif archive.is_archive(file) or _add_tables(found, root, file, side is not None, options):
             continue
@@ -118,7 +117,7 @@ def _read(root: Path, files: Sequence[Path], options: ReadOptions) -> Findings:
             found.tables.append(replace(_aligned(group, options), labels=labels))
     found.unread += _nameless(nameless, options)
     for file in files:
-        if archive.is_archive(file) and file not in taken and not options.is_version_1:
+        if archive.is_archive(file) and file not in taken and options.rules.reads_archives_in_folders:
             _add_archive(found, root, file, options)
     return found
 

@@ -2,7 +2,6 @@
 
 import logging
 
-from hf_mlmt.data import version_1
 from hf_mlmt.data.readers.table import ReadOptions, Table, Unread
 from hf_mlmt.settings.pairs import ALL
 from hf_mlmt.settings.varieties import closest_in_corpus, differs_only_in_region, has_usual_region
@@ -14,9 +13,9 @@ def with_codes_asked_for(tables: list[Table], options: ReadOptions, source: str)
     """Return the tables, renamed; and those that are left out only because they have another variety of a language."""
     asked = {language for pair in options.pairs for language in pair} - {ALL}
     present = {language for table in tables for language in table.languages}
-    closest = version_1.regional if options.is_version_1 else closest_in_corpus
+    closest = options.rules.closest_language or closest_in_corpus
     names = {code: name for name in sorted(asked) if (code := closest(name, present)) and code not in asked}
-    if not options.is_version_1:  # one file may say de, and the next de-DE
+    if options.rules.drops_usual_regions:  # one file may say de, and the next de-DE
         bare = {code: code.partition("-")[0] for code in sorted(present - asked) if has_usual_region(code)}
         names = {code: name for code, name in bare.items() if name in present | asked} | names
     renamed: list[Table] = []
@@ -24,7 +23,7 @@ def with_codes_asked_for(tables: list[Table], options: ReadOptions, source: str)
     for table in tables:
         own = {code: names[code] for code in table.languages if code in names and names[code] not in table.languages}
         fallbacks = {}
-        for name in () if options.reader_version else sorted(asked - set(table.languages)):
+        for name in sorted(asked - set(table.languages)) if options.rules.falls_back_on_other_regions else ():
             # A translation memory may have en-GB in some of its units, and en-US in the others.
             varieties = [code for code in table.languages if code not in asked and differs_only_in_region(code, name)]
             if varieties and name not in own.values():

@@ -30,7 +30,7 @@ class SideName(NamedTuple):
 def parse_side(path: Path, options: ReadOptions) -> SideName | None:
     """Return the language in a file's name, if any. An ending such as `.bin` is one only if it was asked for."""
     name = plain_name(path)
-    if (bible := _BIBLE.fullmatch(name)) and not options.reader_version:
+    if (bible := _BIBLE.fullmatch(name)) and options.rules.reads_bible_names:
         return SideName("bible", str(language_code(bible[1])))
     is_markup = name.lower().endswith(SUFFIXES)
     words = (name.rpartition(".")[0] if is_markup else _FORMAT.sub("", name)).split(".")

@@ -7,12 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from hf_mlmt.data import version_1
 from hf_mlmt.data.cache import remembered
 from hf_mlmt.data.content_keys import column_keys, side_keys
 from hf_mlmt.data.sentences import prepare
 from hf_mlmt.data.split import Bitext, Split
 from hf_mlmt.errors import UserError
+from hf_mlmt.storage.reading_rules import held_out_by_row
 
 SHARE, MOST = 0.05, 1000
 MOST_REPEATS = 10  # a stock phrase that comes more often stays in train, where it is needed
@@ -39,7 +39,7 @@ def hold_out_by_content(bitext: Bitext) -> tuple[Bitext, Bitext]:
 
 def hold_out_by_row(bitext: Bitext) -> tuple[Bitext, Bitext]:
     """Return train and dev as format version 1 chose them."""
-    held = version_1.held_out_rows(bitext.rows, len(bitext.sentences.dataset))
+    held = held_out_by_row(bitext.rows, len(bitext.sentences.dataset))
     return replace(bitext, rows=bitext.rows[~held]), _as_dev(replace(bitext, rows=bitext.rows[held]))
 
 

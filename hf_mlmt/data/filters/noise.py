@@ -119,7 +119,7 @@ def _other_scripts(bitext: Bitext) -> np.ndarray:
 
 
 def _is_dictionary(bitext: Bitext) -> bool:
-    return not bitext.sentences.reader_version and bitext.sentences.has_headwords(bitext.pair, bitext.rows)
+    return bitext.sentences.rules.spares_dictionaries and bitext.sentences.has_headwords(bitext.pair, bitext.rows)
 
 
 def _odd_lengths(bitext: Bitext) -> np.ndarray:

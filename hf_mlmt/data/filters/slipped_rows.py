@@ -25,7 +25,7 @@ def slips_in(sentences: Sentences, pair: Pair) -> list[Slip]:
         lengths = np.stack([pc.utf8_length(column).fill_null(0).to_numpy() for column in columns])
         rows = np.flatnonzero(lengths.min(0) > 0)
         slips = find_slips(*lengths[:, rows])
-        if not sentences.reader_version and sentences.has_headwords(pair, rows):
+        if sentences.rules.spares_dictionaries and sentences.has_headwords(pair, rows):
             slips = [slip for slip in slips if slip.shift]
         return {"slips": [astuple(Slip(int(rows[one.first]), int(rows[one.last]), one.shift)) for one in slips]}
 

@@ -29,7 +29,7 @@ def read_aligned(files: Sides, options: ReadOptions) -> Table:
         _check_lengths(paths, counts, filled)
 
     return sides_table(
-        files, rows if options.reader_version else lambda languages: _with_verses_joined(rows(languages))
+        files, (lambda languages: _with_verses_joined(rows(languages))) if options.rules.joins_merged_verses else rows
     )
 
 

@@ -64,7 +64,7 @@ def read_directed(
             unread=unread if pair == pairs[0] else (),
             # A dump of both directions has each sentence pair twice.
             direction=pair if fields == DUMP_FIELDS and pair[::-1] in pairs else None,
-            is_new_kind=fields[0].lower() == "sl",
+            is_smol=fields[0].lower() == "sl",
         )
         for pair in pairs
     ]

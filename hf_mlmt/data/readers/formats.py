@@ -32,7 +32,7 @@ def _read_xml(path: Path, options: ReadOptions) -> list[Table]:
         root = root_name(path, options.encoding)
     except UserError as error:
         raise NotParallel(str(path), f"cannot be read as XML ({str(error).rstrip('.')})") from None
-    if root not in _BY_ROOT or (options.is_version_1 and root != "tmx"):
+    if root not in _BY_ROOT or (root != "tmx" and not options.rules.reads_xliff_and_wmt_xml):
         raise NotParallel(str(path), "is XML, but not TMX, XLIFF or a WMT test set")
     return _BY_ROOT[root](path, options)
 
@@ -70,7 +70,12 @@ def read_file(path: Path, options: ReadOptions) -> list[Table]:
 def is_numbered_side(path: Path, options: ReadOptions) -> bool:
     """Return whether a file has sentences with an `id`, by which they are joined with those of other languages."""
     is_records = format_of(path) in (".jsonl", ".ndjson", ".parquet")
-    return is_records and not (options.reader_version or options.named) and has_id_and_text(_records_in(path, options))
+    return (
+        is_records
+        and options.rules.joins_records_by_id
+        and not options.named
+        and has_id_and_text(_records_in(path, options))
+    )
 
 
 def _records_in(path: Path, options: ReadOptions) -> Records:

@@ -113,7 +113,7 @@ def _discovered(top: list[list[str]], options: ReadOptions, place: str) -> _Layo
     if not given or (min(widths) > len(names) and not options.forces_columns):
         raise _without_languages([cells for cells in top[first:] if _filled(cells)], place)
     names += [""] * (max(widths) - len(names) if min(widths) > len(names) else 0)
-    if _has_labels(top[first], given) and not options.is_version_1:
+    if _has_labels(top[first], given) and options.rules.takes_labels_for_header:
         return _Layout(first, top[first], given)
     return _Layout(-1, names, given)
 

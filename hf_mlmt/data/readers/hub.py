@@ -110,7 +110,7 @@ def _chosen(name: str, configs: list[str], options: ReadOptions) -> list[str]:
         sides = [code for side in config.split("-")[-2:] if (code := language_code(side))]
         if len(sides) == 2 and any(_serves(sides, pair) for pair in options.pairs):
             # iwslt2017 and FLORES have a config for each direction, with the same sentences.
-            key = config if options.is_version_1 else (*config.split("-")[:-2], frozenset(sides))
+            key = (*config.split("-")[:-2], frozenset(sides)) if options.rules.reads_one_hub_config_per_pair else config
             by_languages.setdefault(key, config)
     if not by_languages and "all" not in configs:
         raise UserError(f"Name one of the configs of {name}, as in {name}:{configs[0]}. It has: {', '.join(configs)}.")

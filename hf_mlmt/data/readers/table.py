@@ -8,6 +8,7 @@ from hf_mlmt.errors import UserError
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.settings.sources import Source
 from hf_mlmt.storage.digests import file_digest
+from hf_mlmt.storage.reading_rules import CURRENT_RULES, ReadingRules
 
 Row = Sequence[str | None]  # None is a language that the row does not have
 Rows = Iterator[tuple[int, Row]]  # each with its number in the file
@@ -56,7 +57,7 @@ class Table:
     entry: Source | None = None  # the table as it would be spelled out
     labels: tuple[str, ...] = ()  # the names that may give its split, from the outermost folder to the sheet
     encoding: str | None = None
-    is_new_kind: bool = False  # whether format version 2 left such files unread, as its runs must still do
+    is_smol: bool = False  # whether its rows name their languages in `sl` and `tl`
 
     @property
     def languages(self) -> tuple[str, ...]:
@@ -108,11 +109,7 @@ class ReadOptions:
     header: bool | None = None
     sheet: str | None = None
     spelled_out: frozenset[Path] = frozenset()  # files that another entry names, and discovery passes over
-    reader_version: int | None = None  # of a stored run, which keeps the sentences that it had
-
-    @property
-    def is_version_1(self) -> bool:
-        return self.reader_version == 1
+    rules: ReadingRules = CURRENT_RULES  # of a stored run, which keeps the sentences that it had
 
     @property
     def takes_roles(self) -> bool:
