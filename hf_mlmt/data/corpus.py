@@ -12,8 +12,8 @@ import numpy as np
 from datasets import Dataset, DatasetDict
 
 from hf_mlmt.data import in_memory
-from hf_mlmt.data.discovery.copies import refuse_copies
 from hf_mlmt.data.filters import held_out
+from hf_mlmt.data.filters.repeated_text import refuse_copies
 from hf_mlmt.data.filters.slipped_rows import refuse_if_mostly_slipped, without_slipped
 from hf_mlmt.data.inventory import Inventory, no_other_side
 from hf_mlmt.data.sentences import Detokenize, Sentences, prepare

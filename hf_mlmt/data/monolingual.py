@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
+from hf_mlmt.data.detokenization import is_missing
 from hf_mlmt.data.files import file_lines, plain_name
 from hf_mlmt.data.readers.archive import is_archive
 from hf_mlmt.data.readers.formats import has_reader, read_file
 from hf_mlmt.data.readers.table import NotParallel, ReadOptions, Table
-from hf_mlmt.data.text import is_missing
 from hf_mlmt.data.tokenization import looks_tokenized, to_natural
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.text.cleaning import clean

@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 from datasets import Dataset, Features, Value
 
 from hf_mlmt.data.cache import BATCH_ROWS, cached, remembered
+from hf_mlmt.data.detokenization import detokenize, is_missing
 from hf_mlmt.data.lines import MAX_LINE
 from hf_mlmt.data.readers.table import Row, Table
-from hf_mlmt.data.text import detokenize, is_missing
 from hf_mlmt.data.tokenization import from_tokens, style_of, to_natural
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.text.cleaning import clean

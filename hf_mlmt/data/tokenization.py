@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Literal
 
-from hf_mlmt.data.text import detokenize
+from hf_mlmt.data.detokenization import detokenize
 
 Style = Literal["natural", "mixed", "tokenized"]
 LEAST_TOKENIZED, MOST_NATURAL = 0.2, 0.03  # shares of the lines that have punctuation

@@ -1,7 +1,7 @@
 import pytest
 
 from hf_mlmt import load_corpus
-from hf_mlmt.data.text import detokenize
+from hf_mlmt.data.detokenization import detokenize
 from hf_mlmt.data.tokenization import looks_tokenized
 from hf_mlmt.model.text.cleaning import clean
 

@@ -12,10 +12,10 @@ from hf_mlmt.data.discovery.proposals import ROLES, unread_table
 from hf_mlmt.data.discovery.side_names import parse_side, role_of, without_roles
 from hf_mlmt.data.files import file_lines, plain_name
 from hf_mlmt.data.readers import archive
-from hf_mlmt.data.readers.aligned import Sides
 from hf_mlmt.data.readers.columns import holds_keys
 from hf_mlmt.data.readers.formats import format_of, has_reader, is_numbered_side, read_file, read_sides
-from hf_mlmt.data.readers.iwslt import TAGGED
+from hf_mlmt.data.readers.sides.aligned import Sides
+from hf_mlmt.data.readers.sides.iwslt import TAGGED
 from hf_mlmt.data.readers.table import NotParallel, ReadOptions, Table, Unread
 from hf_mlmt.errors import UserError
 from hf_mlmt.settings.pairs import ALL

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from hf_mlmt.data.discovery.split_names import split_word
 from hf_mlmt.data.files import plain_name
 from hf_mlmt.data.readers.columns import SOURCE_WORDS, TARGET_WORDS, is_role
-from hf_mlmt.data.readers.segments import SUFFIXES
+from hf_mlmt.data.readers.sides.segments import SUFFIXES
 from hf_mlmt.data.readers.table import ReadOptions
 from hf_mlmt.settings.languages import is_known, language_code
 

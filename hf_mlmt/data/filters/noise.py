@@ -9,9 +9,9 @@ from functools import cache, partial
 import numpy as np
 import pyarrow.compute as pc
 
-from hf_mlmt.data.batching.word_links import Judge, stems
 from hf_mlmt.data.cache import remembered
 from hf_mlmt.data.content_keys import side_keys
+from hf_mlmt.data.filters.word_links import Judge, stems
 from hf_mlmt.data.sampling import spread
 from hf_mlmt.data.split import Bitext, Split
 from hf_mlmt.settings.pairs import Pair

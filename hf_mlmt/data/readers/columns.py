@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
+from hf_mlmt.data.detokenization import is_missing
 from hf_mlmt.data.readers.table import Row
-from hf_mlmt.data.text import is_missing
 from hf_mlmt.errors import UserError
 from hf_mlmt.settings.languages import is_known, language_code
 

@@ -6,21 +6,21 @@ from functools import partial
 from pathlib import Path
 
 from hf_mlmt.data.files import plain_name
-from hf_mlmt.data.readers import segments
-from hf_mlmt.data.readers.aligned import Sides, read_aligned, sides_table
-from hf_mlmt.data.readers.arrow_files import parquet_rows, read_arrow, read_parquet
-from hf_mlmt.data.readers.by_id import has_id_and_text, rows_by_id
-from hf_mlmt.data.readers.cells import Records
-from hf_mlmt.data.readers.delimited import read_csv, read_tsv
-from hf_mlmt.data.readers.gettext_po import read_gettext
-from hf_mlmt.data.readers.iwslt import TAGGED, read_tagged
-from hf_mlmt.data.readers.json_files import json_lines, read_json, read_jsonl
-from hf_mlmt.data.readers.markup import root_name
+from hf_mlmt.data.readers.grids.delimited import read_csv, read_tsv
+from hf_mlmt.data.readers.grids.xlsx import read_xlsx
+from hf_mlmt.data.readers.records.arrow_files import parquet_rows, read_arrow, read_parquet
+from hf_mlmt.data.readers.records.by_id import has_id_and_text, rows_by_id
+from hf_mlmt.data.readers.records.fields import Records
+from hf_mlmt.data.readers.records.gettext_po import read_gettext
+from hf_mlmt.data.readers.records.json_files import json_lines, read_json, read_jsonl
+from hf_mlmt.data.readers.sides import segments
+from hf_mlmt.data.readers.sides.aligned import Sides, read_aligned, sides_table
+from hf_mlmt.data.readers.sides.iwslt import TAGGED, read_tagged
 from hf_mlmt.data.readers.table import NotParallel, ReadOptions, Table
-from hf_mlmt.data.readers.tmx import read_tmx
-from hf_mlmt.data.readers.wmt_xml import read_wmt_xml
-from hf_mlmt.data.readers.xliff import read_xliff
-from hf_mlmt.data.readers.xlsx import read_xlsx
+from hf_mlmt.data.readers.xml_formats.parsing import root_name
+from hf_mlmt.data.readers.xml_formats.tmx import read_tmx
+from hf_mlmt.data.readers.xml_formats.wmt import read_wmt_xml
+from hf_mlmt.data.readers.xml_formats.xliff import read_xliff
 from hf_mlmt.errors import UserError
 
 Reader = Callable[[Path, ReadOptions], list[Table]]

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import datasets
 
 from hf_mlmt.data.cache import remembered
-from hf_mlmt.data.readers.by_id import rows_by_id
-from hf_mlmt.data.readers.cells import Records
-from hf_mlmt.data.readers.records import read_records
+from hf_mlmt.data.readers.records.by_id import rows_by_id
+from hf_mlmt.data.readers.records.fields import Records
+from hf_mlmt.data.readers.records.tables import read_records
 from hf_mlmt.data.readers.table import ReadOptions, Table
 from hf_mlmt.errors import UserError
 from hf_mlmt.settings.languages import language_code

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from hf_mlmt.data.files import plain
 from hf_mlmt.data.readers.archive import open_zip
-from hf_mlmt.data.readers.grid import Grid, find_header, read_grid, top_of
+from hf_mlmt.data.readers.grids.grid import Grid, find_header, read_grid, top_of
 from hf_mlmt.data.readers.table import NotParallel, ReadOptions, Table, Unread
 from hf_mlmt.errors import UserError, unknown
 

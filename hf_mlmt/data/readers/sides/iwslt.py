@@ -6,7 +6,7 @@ from itertools import zip_longest
 from pathlib import Path
 
 from hf_mlmt.data.files import file_lines
-from hf_mlmt.data.readers.aligned import Sides, sides_table
+from hf_mlmt.data.readers.sides.aligned import Sides, sides_table
 from hf_mlmt.data.readers.table import ReadOptions, Rows, Table
 from hf_mlmt.errors import UserError
 

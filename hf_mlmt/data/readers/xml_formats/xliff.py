@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from hf_mlmt.data.readers.markup import Element, children, elements, text_of
-from hf_mlmt.data.readers.records import read_records
+from hf_mlmt.data.readers.records.tables import read_records
 from hf_mlmt.data.readers.table import NotParallel, ReadOptions, Table, whole_file
+from hf_mlmt.data.readers.xml_formats.parsing import Element, children, elements, text_of
 
 _LANGUAGES = {"source": ("source-language", "srcLang"), "target": ("target-language", "trgLang")}
 _NOT_TRANSLATED = ("new", "needs-translation")  # such a target is only a placeholder

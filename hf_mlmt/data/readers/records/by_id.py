@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from hf_mlmt.data.readers.cells import Records, cell_text
 from hf_mlmt.data.readers.columns import column_language, is_label
+from hf_mlmt.data.readers.records.fields import Records, cell_text
 from hf_mlmt.data.readers.table import Rows
 from hf_mlmt.errors import UserError
 from hf_mlmt.settings.languages import is_known

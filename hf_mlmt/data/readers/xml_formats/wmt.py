@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from hf_mlmt.data.readers.markup import children, elements, text_of
-from hf_mlmt.data.readers.records import read_records
+from hf_mlmt.data.readers.records.tables import read_records
 from hf_mlmt.data.readers.table import ReadOptions, Table, Unread, whole_file
+from hf_mlmt.data.readers.xml_formats.parsing import children, elements, text_of
 
 
 def read_wmt_xml(path: Path, options: ReadOptions) -> list[Table]:

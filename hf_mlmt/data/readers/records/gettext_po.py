@@ -8,7 +8,7 @@ from babel.messages import Catalog
 from babel.messages.pofile import PoFileError, read_po
 
 from hf_mlmt.data.files import file_lines
-from hf_mlmt.data.readers.records import read_records
+from hf_mlmt.data.readers.records.tables import read_records
 from hf_mlmt.data.readers.table import NotParallel, ReadOptions, Table, whole_file
 from hf_mlmt.errors import UserError
 from hf_mlmt.settings.languages import is_known, language_code

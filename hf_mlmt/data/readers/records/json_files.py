@@ -10,7 +10,7 @@ from pathlib import Path
 import ijson
 
 from hf_mlmt.data.files import file_lines, file_text
-from hf_mlmt.data.readers.records import read_records
+from hf_mlmt.data.readers.records.tables import read_records
 from hf_mlmt.data.readers.table import NotParallel, ReadOptions, Table, whole_file
 from hf_mlmt.errors import UserError
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hf_mlmt.data.files import Allowance, plain
-from hf_mlmt.data.readers.records import read_records
+from hf_mlmt.data.readers.records.tables import read_records
 from hf_mlmt.data.readers.table import ReadOptions, Table, whole_file
 from hf_mlmt.errors import UserError
 

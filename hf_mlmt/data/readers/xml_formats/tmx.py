@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from hf_mlmt.data.readers.markup import Element, children, elements, text_of
-from hf_mlmt.data.readers.records import read_records
+from hf_mlmt.data.readers.records.tables import read_records
 from hf_mlmt.data.readers.table import ReadOptions, Table, whole_file
+from hf_mlmt.data.readers.xml_formats.parsing import Element, children, elements, text_of
 from hf_mlmt.errors import UserError
 from hf_mlmt.settings.languages import language_code
 

@@ -15,7 +15,7 @@ from hf_mlmt.data.readers.columns import (
     language_columns,
     position_of,
 )
-from hf_mlmt.data.readers.directed import directed_fields, read_directed
+from hf_mlmt.data.readers.records.directed import directed_fields, read_directed
 from hf_mlmt.data.readers.table import NotParallel, ReadOptions, Rows, Table, Unread, whole_file
 from hf_mlmt.errors import UserError
 from hf_mlmt.settings.languages import is_known

@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from hf_mlmt.data.files import file_lines
-from hf_mlmt.data.readers.grid import HEADER_SEARCH, find_header, read_grid
+from hf_mlmt.data.readers.grids.grid import HEADER_SEARCH, find_header, read_grid
 from hf_mlmt.data.readers.table import ReadOptions, Table
 from hf_mlmt.errors import UserError
 

@@ -6,7 +6,6 @@ from itertools import islice
 from typing import Any
 
 from hf_mlmt.data.cache import remembered
-from hf_mlmt.data.readers.cells import CHAT_ROLES, Records, cell_text, fields_of, translations_of
 from hf_mlmt.data.readers.columns import (
     NO_LANGUAGE,
     doubtful_columns,
@@ -15,7 +14,8 @@ from hf_mlmt.data.readers.columns import (
     language_columns,
     position_of,
 )
-from hf_mlmt.data.readers.directed import directed_fields, read_directed
+from hf_mlmt.data.readers.records.directed import directed_fields, read_directed
+from hf_mlmt.data.readers.records.fields import CHAT_ROLES, Records, cell_text, fields_of, translations_of
 from hf_mlmt.data.readers.table import NotParallel, ReadOptions, Rows, Table, Unread
 from hf_mlmt.errors import UserError
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from hf_mlmt.data.cache import cache_path
-from hf_mlmt.data.readers.cells import Records, cell_text
+from hf_mlmt.data.readers.records.fields import Records, cell_text
 from hf_mlmt.data.readers.table import NotParallel, Rows, Table, Unread
 from hf_mlmt.errors import UserError
 from hf_mlmt.settings.languages import language_code

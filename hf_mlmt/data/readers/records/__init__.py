@@ -1,0 +1,1 @@
+"""Formats that hold records with named fields: JSON, Parquet, Arrow and gettext catalogues."""
