@@ -14,9 +14,9 @@ from benchmarks.measuring import DEVICE, Options, rates, ratio, spread
 from benchmarks.stock import marian_like, translate_sorted
 from benchmarks.workload import ROMANCE, SCORED, Workload
 from hf_mlmt import MlmtTrainer, MlmtTrainingArguments, load_corpus, pipeline
-from hf_mlmt.checkpoints.conversion import from_stock
 from hf_mlmt.checkpoints.opening import open_model
-from hf_mlmt.checkpoints.stock_form import write_stock
+from hf_mlmt.checkpoints.stock.conversion import from_stock
+from hf_mlmt.checkpoints.stock.export import write_stock
 from hf_mlmt.commands.translate import Translating, translate
 from hf_mlmt.evaluation.metric import score
 from hf_mlmt.settings.pairs import Pair

@@ -12,7 +12,7 @@ import torch
 from tqdm.auto import tqdm
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from hf_mlmt.checkpoints.conversion import as_checkpoint
+from hf_mlmt.checkpoints.stock.conversion import as_checkpoint
 from hf_mlmt.data.batching.batches import by_length
 from hf_mlmt.data.batching.encoded import Example, collate
 from hf_mlmt.errors import UserError

@@ -17,12 +17,12 @@ from transformers import (
 
 from hf_mlmt.checkpoints.building import ARCHITECTURES
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
-from hf_mlmt.checkpoints.conversion import as_checkpoint, logit_gap
 from hf_mlmt.checkpoints.families import family_of
 from hf_mlmt.checkpoints.families.m2m_100 import refuse_small100
 from hf_mlmt.checkpoints.files import CARD, is_local, original
 from hf_mlmt.checkpoints.hub_errors import hub_error
-from hf_mlmt.checkpoints.stock_tokenizers import refuse_if_empty
+from hf_mlmt.checkpoints.stock.conversion import as_checkpoint, logit_gap
+from hf_mlmt.checkpoints.stock.tokenizers import refuse_if_empty
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.gnmt import GnmtConfig

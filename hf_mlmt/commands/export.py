@@ -6,7 +6,7 @@ from hf_mlmt.checkpoints.checkpoint import Checkpoint
 from hf_mlmt.checkpoints.opening import open_transformer
 from hf_mlmt.checkpoints.recipes import stored_recipe
 from hf_mlmt.checkpoints.saving import save_once
-from hf_mlmt.checkpoints.stock_form import write_stock
+from hf_mlmt.checkpoints.stock.export import write_stock
 from hf_mlmt.errors import UserError, unknown
 from hf_mlmt.publish.provenance import Provenance
 from hf_mlmt.publish.stock_card import write_stock_card

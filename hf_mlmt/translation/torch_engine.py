@@ -6,9 +6,9 @@ from typing import Any
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
-from hf_mlmt.checkpoints.conversion import as_checkpoint
 from hf_mlmt.checkpoints.languages import add_prefixes
 from hf_mlmt.checkpoints.opening import open_model
+from hf_mlmt.checkpoints.stock.conversion import as_checkpoint
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.pipeline import TranslationPipeline
 from hf_mlmt.settings.pairs import Pair, parse_language

@@ -2,7 +2,7 @@ import pytest
 import torch
 from transformers import ByT5Tokenizer, MarianConfig, MarianMTModel
 
-from hf_mlmt.checkpoints.conversion import from_stock
+from hf_mlmt.checkpoints.stock.conversion import from_stock
 from tests.toy import SHAPE, random_batch
 
 

@@ -11,7 +11,7 @@ from hf_mlmt.checkpoints.building import empty_model
 from hf_mlmt.checkpoints.checkpoint import Checkpoint, complete_config
 from hf_mlmt.checkpoints.families import family_of
 from hf_mlmt.checkpoints.families.m2m_100 import refuse_small100
-from hf_mlmt.checkpoints.stock_tokenizers import with_own_unknown_id
+from hf_mlmt.checkpoints.stock.tokenizers import with_own_unknown_id
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.decoding.batches import DEFAULT_BEAMS

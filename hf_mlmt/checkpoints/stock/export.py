@@ -11,11 +11,11 @@ from transformers import AutoConfig, AutoModelForSeq2SeqLM
 from transformers.models.auto.modeling_auto import MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
 
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
-from hf_mlmt.checkpoints.conversion import logit_gap
 from hf_mlmt.checkpoints.families import FAMILIES
 from hf_mlmt.checkpoints.families.family import Family
 from hf_mlmt.checkpoints.files import WEIGHTS
 from hf_mlmt.checkpoints.folding import folded
+from hf_mlmt.checkpoints.stock.conversion import logit_gap
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.modeling import MlmtForConditionalGeneration

@@ -1,0 +1,1 @@
+"""Turning a stock Transformers checkpoint into one of ours, and back."""
