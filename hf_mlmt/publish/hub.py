@@ -23,7 +23,7 @@ from hf_mlmt.publish.provenance import Provenance, public_recipe
 from hf_mlmt.publish.uploading import Destination, upload
 from hf_mlmt.settings.loading import dump_recipe
 from hf_mlmt.settings.recipe import RECIPE, Recipe
-from hf_mlmt.storage.run_folder import RunFolder
+from hf_mlmt.storage.old_uploads import may_have_unrecorded_upload
 from hf_mlmt.storage.versions import read_json, write_json
 from hf_mlmt.training.recipes import passed_through
 
@@ -78,7 +78,7 @@ def push_once(run: Path, to: Destination) -> None:
     """Upload a finished run, unless it was sent there before: the repository may have been changed or deleted since."""
     place = [to.repo_id, to.revision]
     sent = read_json(run / UPLOADS)["sent"] if (run / UPLOADS).exists() else []
-    if place in sent or (not sent and (RunFolder(run).summary() or {}).get("uploads_unrecorded") and _exists(to)):
+    if place in sent or (not sent and may_have_unrecorded_upload(run) and _exists(to)):
         log.info(f"It was uploaded to {to.repo_id} already. To upload it again: {_command(run, to)}")
         return
     log.info(f"Uploaded to {push_folder(run, to).repo_url}")

@@ -10,6 +10,7 @@ from hf_mlmt.checkpoints.files import CARD
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.remote import CODE
 from hf_mlmt.model.visibility import open_repository
+from hf_mlmt.storage.old_uploads import OBSOLETE_CODE_FILES
 
 UNNAMED = "FOLDER_OR_HUB_ID"  # stands for the model in its card, until it has an id
 _FILES = (
@@ -24,15 +25,12 @@ _FILES = (
     ),
     *("tokenizer.json", "tokenizer_config.json", "added_tokens.json", "vocab.json", "*.spm", "*piece*.model"),
 )
-# The loose files of remote code that format version 1 had.
-_OLD_CODE = "base config decoding dropout errors gnmt layers loss modeling packing positions remote routed sentences"
-_OLD_CODE += " sharing stacks translation uploading"
 # What another model may have left in the repository, where it could be loaded in place of ours.
 _STALE = (
     *_FILES,
     *("pytorch_model*.bin*", "tf_model*.h5*", "flax_model*.msgpack*", "adapter_config.json", "adapter_model.*"),
     *("training_args.bin", "special_tokens_map.json", "merges.txt", "vocab.txt", "tokenizer.model"),
-    *(f"{name}.py" for name in _OLD_CODE.split()),
+    *OBSOLETE_CODE_FILES,
 )
 
 
