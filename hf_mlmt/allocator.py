@@ -3,11 +3,19 @@
 import ctypes
 import sys
 
-_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # from malloc.h
+# These are the numbers of two options in malloc.h.
+_TRIM_THRESHOLD = -1
+_MMAP_THRESHOLD = -3
 
 
 def keep_freed_memory() -> None:
-    """glibc gives large blocks back to the system at once, so that every step would fault their pages in again."""
-    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        mallopt(_MMAP_THRESHOLD, 32 << 20)  # its maximum
+    """Tell glibc to keep freed memory for reuse.
+
+    By default it returns large blocks to the system at once, and every training step faults their pages in again.
+    """
+    if sys.platform != "linux":
+        return
+    mallopt = getattr(ctypes.CDLL(None), "mallopt", None)
+    if mallopt is not None:
+        mallopt(_MMAP_THRESHOLD, 32 << 20)  # glibc allows no more.
         mallopt(_TRIM_THRESHOLD, 1 << 30)

@@ -1,4 +1,4 @@
-"""What the machine can do, and who else is running."""
+"""What the machine can do, and which processes share the work."""
 
 import os
 from contextlib import AbstractContextManager, nullcontext
@@ -11,11 +11,13 @@ from accelerate import PartialState
 
 from hf_mlmt.storage.locks import claim
 
-WAITING_SECONDS = 6 * 3600  # the others wait while the first process reads a corpus and learns its vocabulary
+# The other processes wait this long while the first one reads a corpus and learns its vocabulary.
+WAITING_SECONDS = 6 * 3600
+_CONTAINER_MEMORY_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def has_accelerator() -> bool:
-    """Return whether there is a GPU or the like, and it may be used."""
+    """Return whether there is a GPU or another accelerator that this process may use."""
     return torch.accelerator.is_available() and os.environ.get("ACCELERATE_USE_CPU", "").lower() not in ("1", "true")
 
 
@@ -26,12 +28,12 @@ def processes(cpu: bool = False, timeout: int = WAITING_SECONDS) -> PartialState
 
 
 def claim_for_all(folder: Path, marker: str) -> AbstractContextManager[None]:
-    """Have the first process hold the folder. It is the one to write what all share."""
+    """Lock a folder on behalf of all processes. The first process holds the lock, since it writes the shared files."""
     return claim(folder, marker) if processes().is_main_process else nullcontext()
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:
-    """Return whether a device has bfloat16 natively. Emulated, it is slower than float32."""
+    """Return whether a device has native bfloat16. Emulated bfloat16 is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     capabilities = torch.cpu.get_capabilities() if device.type == "cpu" else {}
@@ -39,23 +41,24 @@ def has_fast_bfloat16(device: torch.device) -> bool:
 
 
 def quickest_precision(device: torch.device) -> str:
-    """Return the precision to train in. NVIDIA's cards have quick float16 from compute capability 7 on."""
+    """Return the fastest precision to train in. NVIDIA's cards have fast float16 from compute capability 7 on."""
     if has_fast_bfloat16(device):
         return "bfloat16"
-    return "float16" if device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 7 else "float32"
+    if device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 7:
+        return "float16"
+    return "float32"
 
 
 def free_memory(device: torch.device) -> int:
     """Return the bytes that this process can still take on a device, within the limit of its container."""
     if device.type == "cuda":
-        return (
-            torch.cuda.mem_get_info(device)[0]
-            + torch.cuda.memory_reserved(device)
-            - torch.cuda.memory_allocated(device)
-        )
-    free, limit = psutil.virtual_memory().available, Path("/sys/fs/cgroup/memory.max")
-    if limit.exists() and (text := limit.read_text().strip()).isdigit():
-        free = min(free, int(text) - psutil.Process().memory_info().rss)
+        unreserved, _ = torch.cuda.mem_get_info(device)
+        reserved_but_unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return unreserved + reserved_but_unused
+    free = psutil.virtual_memory().available
+    limit = _CONTAINER_MEMORY_LIMIT.read_text().strip() if _CONTAINER_MEMORY_LIMIT.exists() else ""
+    if limit.isdigit():
+        free = min(free, int(limit) - psutil.Process().memory_info().rss)
     return free
 
 

@@ -12,12 +12,12 @@ from hf_mlmt.errors import UserError
 
 PARTIAL = ".mlmt-partial"
 NO_ROOM = "the disk is full, or a quota is reached. What was saved before is whole. Make room and run it again."
-# safetensors, tokenizers, Arrow and torch each report it in an error of their own.
+# safetensors, tokenizers, Arrow and torch each report a full disk with a different error.
 _FULL = re.compile(r"(?i)no space left|quota exceeded|file too large|failed writing file|unexpected pos|iostream")
 
 
 class DiskFull(OSError):
-    pass
+    """A write failed because the disk is full or a quota is reached."""
 
 
 def remove(path: Path) -> None:
@@ -29,14 +29,25 @@ def remove(path: Path) -> None:
 
 
 def flush(path: Path) -> None:
-    """Put a file, or a folder's files, on the disk, with the usual permissions: a rename must not get there first."""
-    os.umask(umask := os.umask(0o077))
-    for file in [path] if path.is_file() else filter(Path.is_file, path.rglob("*")):
-        if file.suffix == ".safetensors" or file.name.startswith(PARTIAL):  # safetensors writes for the owner alone
-            with suppress(PermissionError):  # some file systems have no permissions
-                file.chmod(0o666 & ~umask)
+    """Force a file, or a folder's files, onto the disk, so that a later rename cannot reach the disk before them.
+
+    The files also get the usual permissions, because safetensors makes its files readable by their owner alone.
+    """
+    permissions = 0o666 & ~_current_umask()
+    files = [path] if path.is_file() else filter(Path.is_file, path.rglob("*"))
+    for file in files:
+        if file.suffix == ".safetensors" or file.name.startswith(PARTIAL):
+            with suppress(PermissionError):  # Some file systems have no permissions.
+                file.chmod(permissions)
         with file.open("rb+") as handle:
             os.fsync(handle.fileno())
+
+
+def _current_umask() -> int:
+    """Return the umask, which can only be read by setting it."""
+    umask = os.umask(0o077)
+    os.umask(umask)
+    return umask
 
 
 @contextmanager
@@ -54,12 +65,13 @@ def needing_room(path: Path) -> Iterator[None]:
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a temporary name for a file or a new folder, which becomes `path` only if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{PARTIAL}-{uuid.uuid4().hex}")
+    partial = path.with_name(_temporary_name())
     try:
         with needing_room(path):
             yield partial
             flush(partial)
-        if not (partial.is_dir() and path.is_dir() and any(path.iterdir())):  # else another process got there first
+        another_process_was_first = partial.is_dir() and path.is_dir() and any(path.iterdir())
+        if not another_process_was_first:
             partial.replace(path)
     finally:
         remove(partial)
@@ -68,7 +80,7 @@ def atomic(path: Path) -> Iterator[Path]:
 @contextmanager
 def atomic_files(folder: Path, last: str) -> Iterator[Path]:
     """Yield a temporary folder whose files then replace those in `folder`, with the one named `last` at the end."""
-    partial = folder / f"{PARTIAL}-{uuid.uuid4().hex}"
+    partial = folder / _temporary_name()
     try:
         with needing_room(folder):
             partial.mkdir(parents=True)
@@ -84,3 +96,7 @@ def write_text(path: Path, text: str | bytes) -> None:
     """Write a file whole or not at all."""
     with atomic(path) as partial:
         partial.write_bytes(text.encode() if isinstance(text, str) else text)
+
+
+def _temporary_name() -> str:
+    return f"{PARTIAL}-{uuid.uuid4().hex}"

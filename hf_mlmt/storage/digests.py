@@ -11,11 +11,11 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def bytes_digest(values: bytes | memoryview) -> str:
-    """Return a hash of bytes."""
-    return hashlib.sha256(values).hexdigest()[:32]
+def bytes_digest(content: bytes | memoryview) -> str:
+    """Return the first half of the SHA-256 of some bytes."""
+    return hashlib.sha256(content).hexdigest()[:32]
 
 
 def digest(*values: object) -> str:
     """Return a hash of values that JSON can write."""
-    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:32]
+    return bytes_digest(json.dumps(values, sort_keys=True).encode())

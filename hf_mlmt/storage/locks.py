@@ -1,4 +1,4 @@
-"""Claiming a folder to write into, or a file."""
+"""Claiming a folder or a file, so that no two commands write to it at once."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,7 +15,10 @@ _LOCK = ".mlmt-lock"
 
 @contextmanager
 def claim(folder: Path, marker: str) -> Iterator[None]:
-    """Hold a folder that is new, empty, or shown by the file `marker` to be this command's own."""
+    """Lock a folder for writing, and delete the unfinished files that a killed command left in it.
+
+    The folder must be new or empty, or have the file `marker`, which shows that the same command wrote it.
+    """
     if folder.exists() and not folder.is_dir():
         raise UserError(f"{folder} is a file; the output needs a folder.")
     folder.mkdir(parents=True, exist_ok=True)
@@ -30,21 +33,24 @@ def claim(folder: Path, marker: str) -> Iterator[None]:
 
 
 def _holds_anything(path: Path) -> bool:
-    """A kill may leave a subfolder that was made for a file which is not there yet."""
-    return not path.name.startswith((PARTIAL, _LOCK)) and (
-        not path.is_dir() or any(map(_holds_anything, path.iterdir()))
-    )
+    """Return whether a path is a finished file, or a folder with one in it."""
+    if path.name.startswith((PARTIAL, _LOCK)):
+        return False
+    if path.is_dir():
+        # A killed command may have made a subfolder for a file that it never wrote.
+        return any(_holds_anything(child) for child in path.iterdir())
+    return True
 
 
 @contextmanager
 def claim_file(file: Path) -> Iterator[None]:
-    """Hold the name of a file, and leave nothing beside it afterwards."""
+    """Lock the name of a file for writing, and leave no lock file behind."""
     lock = file.with_name(f"{_LOCK}-{file.name}")
     with _locked(lock, f"{file} is being written by another mlmt command. Wait for it, or use another name."):
         try:
             yield
         finally:
-            with suppress(OSError):  # Windows deletes it when it is released
+            with suppress(OSError):  # Windows deletes the lock file when the lock is released.
                 lock.unlink()
 
 
