@@ -1,70 +1,60 @@
-"""Text to text, around whatever turns source ids into target ids."""
+"""Translating text to text, around any search that turns source ids into target ids."""
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
 from itertools import islice
-from typing import Any, NamedTuple
 
-import regex
 from torch import Tensor
-from transformers import PreTrainedTokenizerBase
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from .config import MlmtConfig
 from .decoding.batches import Source, check_length, cross_attention
 from .decoding.search import Hypothesis
 from .errors import UserError
-from .text.alignment import word_pieces
-from .text.capitals import in_capitals, in_usual_case, is_in_capitals
-from .text.cleaning import clean
+from .text.alignment import words_to_tokens
+from .text.attempts import Attempt, Protection
+from .text.capitals import in_capitals
 from .text.coverage import Coverage
 from .text.faults import Fault, TranslationWarning, warn_of_faults
-from .text.ids import decode_texts, encode_texts
-from .text.masking import Masked, masked
-from .text.parts import Kind, Part, parse
-from .text.placement import by_position, needs_alignment
-from .text.restoring import restored, with_whole_stand_ins
+from .text.ids import decode_texts, encode_texts, subword_counter
+from .text.placement import align_by_position, needs_alignment
+from .text.restoring import restore, with_whole_stand_ins
 from .text.segments import Segment, Translation, base_language
-from .text.values import ProtectionLevel
 
-WINDOW = 2048  # inputs of a stream that are sorted by length together
-LONGEST_NAME = 12  # letters that a tokenizer cannot read; any more are a text in another script
-Attend = Callable[[list[Source], list[list[int]]], list[Tensor]]  # gives each label's attention to its source
+# This many segments of a stream are read, and sorted by length, together.
+WINDOW = 2048
 
-_WORD_LETTER = regex.compile(r"(?<!\w)(?![A-Za-z_]++[0-9]\w*+)\w*?\p{L}")  # which a code such as A17 has not
-
-
-class _Input(NamedTuple):
-    """One attempt at a segment."""
-
-    number: int  # in its window
-    original: Segment  # with its parts
-    level: ProtectionLevel
-    masked: Masked
-    was_in_capitals: bool
-    loses_text: bool  # whether the tokenizer cannot carry all of the original
-
-    @property
-    def segment(self) -> Segment:
-        """The segment with the text that the model sees."""
-        return Segment(self.masked.text, self.original.language, self.original.place, self.original.source)
+# Given sources and their labels, such a function returns the attention `[labels, source tokens]` of each.
+Attend = Callable[[list[Source], list[list[int]]], list[Tensor]]
 
 
 @dataclass(frozen=True)
 class Engine:
+    """Translates segments. The torch engine and CTranslate2 differ only in `search` and `attend`.
+
+    Attributes:
+        config: The model's config.
+        tokenizer: The model's tokenizer.
+        search: Returns each source's hypotheses, the best first.
+        attend: Returns the model's attention. Without it, markup is placed by its position in the sentence.
+        protects: Whether what must not be translated is kept from the model.
+        window: The number of segments to read at once, if not `WINDOW`. With fewer, the first results come sooner.
+    """
+
     config: MlmtConfig
     tokenizer: PreTrainedTokenizerBase
     search: Callable[[list[Source]], list[list[Hypothesis]]]
     attend: Attend | None
-    protects: bool = True  # whether what must not be translated is kept from the model
-    window: int | None = None  # a smaller one than `WINDOW` gives its first results sooner
+    protects: bool = True
+    window: int | None = None
     _pairs_seen: set[tuple[str | None, str | None]] = field(default_factory=set, init=False)
 
     def translate(self, segments: Iterable[Segment]) -> Iterator[list[Translation]]:
         """Yield each segment's translations, the best first, and warn of their faults. A blank stays blank.
 
-        If a segment cannot be read or translated, those before it are still given.
+        If a segment cannot be read or translated, the segments before it are yielded before the error is raised.
         """
         segments = iter(segments)
         size = self.window or WINDOW
@@ -73,7 +63,7 @@ class Engine:
             failure = None
             try:
                 window.extend(islice(segments, size))
-            except ValueError as error:  # ours, or a file's UnicodeDecodeError
+            except ValueError as error:  # This is a UserError, or a file's UnicodeDecodeError.
                 failure = error
             yield from self._translate_window(window)
             if failure:
@@ -83,171 +73,180 @@ class Engine:
 
     def sources(self, segments: Sequence[Segment]) -> list[Source]:
         """Return segments as the encoder takes them."""
-        return self._with_marks(segments, self._encoded([segment.text for segment in segments]))
+        return self._with_marks(segments, self._encode([segment.text for segment in segments]))
 
     def _with_marks(self, segments: Sequence[Segment], rows: Sequence[list[int]]) -> list[Source]:
+        """Add to each segment's ids the marks that name its languages."""
         marks_of = cache(self.config.marks)
-        marks = (marks_of(segment.source, segment.language) for segment in segments)
-        return [Source(mark.source(ids), mark.language_id) for mark, ids in zip(marks, rows, strict=True)]
+        sources = []
+        for segment, ids in zip(segments, rows, strict=True):
+            marks = marks_of(segment.source, segment.language)
+            sources.append(Source(marks.source(ids), marks.language_id))
+        return sources
 
-    def _encoded(self, texts: Sequence[str], are_targets: bool = False) -> list[list[int]]:
+    def _encode(self, texts: Sequence[str], are_targets: bool = False) -> list[list[int]]:
         return encode_texts(self.tokenizer, self.config, texts, are_targets)
 
     @cached_property
     def _coverage(self) -> Coverage:
         return Coverage(self.tokenizer, self.config)
 
+    @cached_property
+    def _protection(self) -> Protection:
+        return Protection(self._coverage, self.protects)
+
     def _translate_window(self, window: list[Segment]) -> Iterator[list[Translation]]:
-        self._warn_of_untrained(window)
-        inputs, rows = self._first_inputs(window)
-        # What has no words is copied.
+        self._warn_of_untrained_pairs(window)
+        first_attempts, rows = self._first_attempts(window)
+        # A segment without words is never sent to the model, and so keeps this copy of itself.
         results = [[Translation(segment.text if segment.text.strip() else "")] for segment in window]
-        waiting = [attempt for attempt in inputs if self._has_words(attempt)]
+
+        waiting = [attempt for attempt in first_attempts if self._protection.has_words(attempt)]
         segments = [attempt.segment for attempt in waiting]
         sources = self._with_marks(segments, [rows[attempt.number] for attempt in waiting])
         failure = None
         while waiting:
-            for attempt, source in zip(waiting, sources, strict=True):
+            for index, attempt in enumerate(waiting):
                 try:
-                    check_length(self.config, source.ids, str(attempt.original.place))
+                    check_length(self.config, sources[index].ids, str(attempt.original.place))
                 except UserError as error:
+                    # The window ends before a segment that is too long.
                     failure = error
                     del results[attempt.number :]
+                    del waiting[index:]
+                    del sources[index:]
                     break
-            waiting = [attempt for attempt in waiting if attempt.number < len(results)]
-            searched = zip(waiting, self.search(sources[: len(waiting)]) if waiting else [], strict=True)
-            candidates = [(attempt, self._intact(attempt, hypotheses)) for attempt, hypotheses in searched]
-            for number, translations in self._restored([(attempt, found) for attempt, found in candidates if found]):
+            translated, waiting = self._translate_once(waiting, sources)
+            for number, translations in translated.items():
                 results[number] = translations
-            again = [self._more_protected(attempt) for attempt, found in candidates if not found]
-            waiting = [attempt for attempt in again if self._has_words(attempt)]
             sources = self.sources([attempt.segment for attempt in waiting])
-        for attempt, ids in zip(inputs[: len(results)], rows, strict=False):
-            if self._is_unreadable(attempt, ids):
-                found = results[attempt.number]
-                results[attempt.number] = [one._replace(faults=(*one.faults, Fault.UNREADABLE)) for one in found]
-        best = zip(window, (translations[0] for translations in results), strict=False)
-        warn_of_faults((segment.place, fault) for segment, translation in best for fault in translation.faults)
+
+        faults = []
+        for number, translations in enumerate(results):
+            if self._protection.is_unreadable(first_attempts[number], rows[number]):
+                results[number] = [_with_fault(translation, Fault.UNREADABLE) for translation in translations]
+            for fault in results[number][0].faults:
+                faults.append((window[number].place, fault))
+        warn_of_faults(faults)
         yield from results
         if failure:
             raise failure
 
-    def _warn_of_untrained(self, window: list[Segment]) -> None:
-        pairs = {(segment.source, segment.language) for segment in window} - self._pairs_seen
-        self._pairs_seen.update(pairs)
-        for source, target in pairs:
+    def _warn_of_untrained_pairs(self, window: list[Segment]) -> None:
+        new_pairs = {(segment.source, segment.language) for segment in window} - self._pairs_seen
+        self._pairs_seen.update(new_pairs)
+        for source, target in new_pairs:
             if not self.config.was_trained_on(source, target):
                 message = f"This model was never trained on {source}:{target}, so its output may be no translation."
                 warnings.warn(message, TranslationWarning, stacklevel=2)
 
-    def _first_inputs(self, window: list[Segment]) -> tuple[list[_Input], list[list[int]]]:
-        """Return the segments as the model first gets them, and their ids."""
-        inputs = [self._input(number, segment, ProtectionLevel.STAND_INS) for number, segment in enumerate(window)]
-        rows = self._encoded([attempt.masked.text for attempt in inputs])
-        for number, attempt in enumerate(inputs):
+    def _first_attempts(self, window: list[Segment]) -> tuple[list[Attempt], list[list[int]]]:
+        """Return the first attempt at each segment, and its ids. What the tokenizer would lose is masked too."""
+        attempts = [self._protection.attempt(number, segment) for number, segment in enumerate(window)]
+        rows = self._encode([attempt.masked.text for attempt in attempts])
+        for number, attempt in enumerate(attempts):
             if self.protects and not self._coverage.has_read(attempt.masked.text, rows[number]):
-                inputs[number] = self._input(number, attempt.original, attempt.level, loses_text=True)
-                [rows[number]] = self._encoded([inputs[number].masked.text])
-        return inputs, rows
+                attempts[number] = self._protection.attempt(number, attempt.original, loses_text=True)
+                [rows[number]] = self._encode([attempts[number].masked.text])
+        return attempts, rows
 
-    def _input(self, number: int, segment: Segment, level: ProtectionLevel, loses_text: bool = False) -> _Input:
-        if not self.protects:
-            return _Input(number, segment, level, Masked(clean(segment.text)), False, False)
-        parts = parse(segment.text) if segment.parts is None else segment.parts
-        shown = masked(parts, level, self._coverage.reads if loses_text else None)
-        if was_in_capitals := is_in_capitals(shown.words):
-            text = in_usual_case(shown.text, base_language(segment.source), self._count_pieces)
-            shown = replace(shown, text=text)
-        return _Input(number, segment._replace(parts=parts), level, shown, was_in_capitals, loses_text)
+    def _translate_once(
+        self, attempts: list[Attempt], sources: list[Source]
+    ) -> tuple[dict[int, list[Translation]], list[Attempt]]:
+        """Return the finished translations by their segments' numbers, and the next attempts at the other segments."""
+        if not attempts:
+            return {}, []
+        succeeded = []
+        next_attempts = []
+        for attempt, hypotheses in zip(attempts, self.search(sources), strict=True):
+            translations = self._intact_translations(attempt, hypotheses)
+            if translations:
+                succeeded.append((attempt, translations))
+                continue
+            next_attempt = self._protection.next_attempt(attempt)
+            if self._protection.has_words(next_attempt):
+                next_attempts.append(next_attempt)
+        return self._restore(succeeded), next_attempts
 
-    def _has_words(self, attempt: _Input) -> bool:
-        return bool(_WORD_LETTER.search(attempt.masked.words) if self.protects else attempt.masked.text)
-
-    def _more_protected(self, attempt: _Input) -> _Input:
-        level = ProtectionLevel(attempt.level + 1)
-        again = self._input(attempt.number, attempt.original, level, attempt.loses_text)
-        is_the_same = again.masked.text == attempt.masked.text and level < ProtectionLevel.REMOVED
-        return self._more_protected(again) if is_the_same else again
-
-    def _is_unreadable(self, attempt: _Input, ids: list[int]) -> bool:
-        """Return whether the model got an unknown piece, or most of the text had to be kept from it."""
-        if self._coverage.unknown in ids:
-            return self._has_words(attempt)
-        if not attempt.loses_text:
-            return False
-        letters = _letters(attempt.original.parts or ())
-        lost = sum(not self._coverage.reads(letter) for letter in letters)
-        return lost > max(LONGEST_NAME, len(letters) / 2)
-
-    def _intact(self, attempt: _Input, hypotheses: list[Hypothesis]) -> list[Translation]:
+    def _intact_translations(self, attempt: Attempt, hypotheses: list[Hypothesis]) -> list[Translation]:
         """Return the best distinct translations that have kept what they must, and no more than were asked for."""
-        takes_any = not self.protects or attempt.level == ProtectionLevel.REMOVED
+        accepts_any = self._protection.is_last(attempt)
         wanted = sum(not hypothesis.is_spare for hypothesis in hypotheses)
-        intact: dict[str, Translation] = {}  # by their text, which other pieces may spell too
+        by_text: dict[str, Translation] = {}  # Different subwords may spell the same text.
         for hypothesis in hypotheses:
             [text] = decode_texts(self.tokenizer, self.config, [hypothesis.ids])
-            if takes_any or attempt.masked.is_intact_in(text):
+            if accepts_any or attempt.masked.is_intact_in(text):
                 text = with_whole_stand_ins(attempt.masked, text)
-                intact.setdefault(text, Translation(text, hypothesis.score, self._faults(attempt, hypothesis, text)))
-            if len(intact) == wanted:
+                by_text.setdefault(text, Translation(text, hypothesis.score, self._faults(attempt, hypothesis, text)))
+            if len(by_text) == wanted:
                 break
-        return list(intact.values())
+        return list(by_text.values())
 
-    def _faults(self, attempt: _Input, hypothesis: Hypothesis, text: str) -> tuple[Fault, ...]:
+    def _faults(self, attempt: Attempt, hypothesis: Hypothesis, text: str) -> tuple[Fault, ...]:
         faults = []
         if hypothesis.was_stopped:
             faults.append(Fault.STOPPED)
         # Bytes that make no character are decoded as U+FFFD.
-        if self._coverage.unknown in hypothesis.ids or ("\ufffd" in text and "\ufffd" not in attempt.masked.text):
+        has_broken_bytes = "\ufffd" in text and "\ufffd" not in attempt.masked.text
+        if self._coverage.unknown_id in hypothesis.ids or has_broken_bytes:
             faults.append(Fault.UNWRITABLE)
         elif not text:
             faults.append(Fault.EMPTY)
         return tuple(faults)
 
-    def _restored(self, candidates: list[tuple[_Input, list[Translation]]]) -> Iterator[tuple[int, list[Translation]]]:
-        """Put back what was taken out of each input."""
-        aligned = [(attempt, found) for attempt, found in candidates if needs_alignment(attempt.masked)]
-        alignments = iter(
-            self._alignments([(attempt.segment, one.text) for attempt, found in aligned for one in found])
-        )
-        for attempt, found in candidates:
-            language = base_language(attempt.original.language)
-            recase = partial(in_capitals, language=language) if attempt.was_in_capitals else str
-            translations = []
-            for text, score, faults in found:
+    def _restore(self, succeeded: list[tuple[Attempt, list[Translation]]]) -> dict[int, list[Translation]]:
+        """Put back what was taken out of each segment, and return the translations by their segments' numbers."""
+        # All alignments are computed in one batch, and then used in the same order.
+        to_align = []
+        for attempt, translations in succeeded:
+            if needs_alignment(attempt.masked):
+                to_align += [(attempt.segment, translation.text) for translation in translations]
+        alignments = iter(self._alignments(to_align))
+
+        restored: dict[int, list[Translation]] = {}
+        for attempt, translations in succeeded:
+            recase: Callable[[str], str] = str
+            if attempt.was_in_capitals:
+                recase = partial(in_capitals, language=base_language(attempt.original.language))
+            restored[attempt.number] = []
+            for text, score, faults in translations:
                 alignment = next(alignments) if needs_alignment(attempt.masked) else None
-                translations.append(Translation(restored(attempt.masked, text, alignment, recase), score, faults))
-            yield attempt.number, translations
+                text = restore(attempt.masked, text, alignment, recase)
+                restored[attempt.number].append(Translation(text, score, faults))
+        return restored
 
-    def _count_pieces(self, texts: Sequence[str], are_targets: bool = False) -> list[int]:
-        return [len(ids) - 1 for ids in self._encoded(texts, are_targets)]
+    def _alignments(self, translated: list[tuple[Segment, str]]) -> list[Tensor]:
+        """Return an alignment `[translation's words, source's words]` for each segment and its translation."""
+        if self.attend is None or not translated:
+            return [align_by_position(segment.text, translation) for segment, translation in translated]
+        all_marks = [self.config.marks(segment.source, segment.language) for segment, _ in translated]
+        sources = self.sources([segment for segment, _ in translated])
+        targets = self._encode([translation for _, translation in translated], are_targets=True)
+        longest = self.config.max_position_embeddings
+        labels = [marks.target(ids)[:longest] for marks, ids in zip(all_marks, targets, strict=True)]
+        attentions = self.attend(sources, labels)
 
-    def _alignments(self, pairs: list[tuple[Segment, str]]) -> list[Tensor]:
-        """Return, for each word of each translation, its shares in the words of the source."""
-        if self.attend is None or not pairs:
-            return [by_position(segment.text, text) for segment, text in pairs]
-        marks = [self.config.marks(segment.source, segment.language) for segment, _ in pairs]
-        targets = self._encoded([text for _, text in pairs], are_targets=True)
-        most = self.config.max_position_embeddings
-        labels = [mark.target(ids)[:most] for mark, ids in zip(marks, targets, strict=True)]
-        sources = self.sources([segment for segment, _ in pairs])
-        count_target_pieces = partial(self._count_pieces, are_targets=True)
+        count_in_source = subword_counter(self.tokenizer, self.config)
+        count_in_target = subword_counter(self.tokenizer, self.config, are_targets=True)
         alignments = []
-        for (segment, text), mark, source, weights in zip(
-            pairs, marks, sources, self.attend(sources, labels), strict=True
+        for (segment, translation), marks, source, attention in zip(
+            translated, all_marks, sources, attentions, strict=True
         ):
-            first = len(source.ids) - len(mark.after_source) - 1 - self._count_pieces([segment.text])[0]
-            columns = word_pieces(segment.text, self._count_pieces, first, weights.shape[1])
-            rows = word_pieces(text, count_target_pieces, len(mark.before_target), len(weights))
-            by_word = rows @ weights @ columns.T
-            alignments.append(by_word / by_word.sum(1, True).clamp(min=1e-9))
+            target_tokens, source_tokens = attention.shape
+            # The start of the text is counted from the end of the source, since a prefix may have any length.
+            text_end = len(source.ids) - len(marks.after_source) - 1
+            text_start = text_end - count_in_source([segment.text])[0]
+            source_words = words_to_tokens(segment.text, count_in_source, text_start, source_tokens)
+            target_words = words_to_tokens(translation, count_in_target, len(marks.before_target), target_tokens)
+            by_word = target_words @ attention @ source_words.T
+            alignments.append(by_word / by_word.sum(1, keepdim=True).clamp(min=1e-9))
         return alignments
 
 
-def attention_of(model: Any) -> Attend | None:
-    """Return how to get a torch model's attention. The GNMT baseline does not give its own."""
+def attention_of(model: PreTrainedModel) -> Attend | None:
+    """Return the function that gives a torch model's attention. The GNMT baseline has none."""
     return None if model.config.is_recurrent else partial(cross_attention, model)
 
 
-def _letters(parts: Sequence[Part]) -> list[str]:
-    return [letter for part in parts if part.kind == Kind.WORDS for letter in part.read_as if letter.isalpha()]
+def _with_fault(translation: Translation, fault: Fault) -> Translation:
+    return translation._replace(faults=(*translation.faults, fault))

@@ -42,7 +42,7 @@ class _WithPrefix(Engine):
 
     def _with_marks(self, segments: Sequence[Segment], rows: Sequence[list[int]]) -> list[Source]:
         texts = [prefix_text(self.template, Pair(str(one.source), str(one.language))) + one.text for one in segments]
-        sources = super()._with_marks(segments, self._encoded(texts))
+        sources = super()._with_marks(segments, self._encode(texts))
         if self.config.names_target_in_decoder or not texts:
             return sources
         # The text takes the place of the model's own tag or prefix.

@@ -1,1 +1,1 @@
-"""The way of a text to the model and back. It is parsed once, into typed parts, and all else works on those."""
+"""The path of a text to the model and back. A text is parsed once into typed parts, and every later step uses those."""

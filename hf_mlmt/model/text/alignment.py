@@ -1,35 +1,37 @@
-"""Which words of a translation come from which words of its source, by the model's attention."""
+"""Which words of a translation come from which words of its source, according to the model's attention."""
 
-from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
 
 import torch
 from torch import Tensor
 
+from .ids import CountSubwords
 from .placement import word_spans
 
-CountPieces = Callable[[Sequence[str]], list[int]]
 
-
-def word_pieces(text: str, count_pieces: CountPieces, first: int, tokens: int) -> Tensor:
-    """Return `[words, tokens]`, with ones at each word's tokens. The text begins at the token `first`."""
-    ends = _word_ends(text, count_pieces)
+def words_to_tokens(text: str, count_subwords: CountSubwords, first_token: int, tokens: int) -> Tensor:
+    """Return a matrix `[words, tokens]` with ones at the tokens of each word. The text begins at `first_token`."""
+    ends = _word_ends(text, count_subwords)
     matrix = torch.zeros(len(ends), tokens)
     for word, (start, end) in enumerate(pairwise([0, *ends])):
-        matrix[word, first + min(start, end - 1) : first + end] = 1  # two words may share a piece
+        start = min(start, end - 1)  # Two words may share a subword.
+        matrix[word, first_token + start : first_token + end] = 1
     return matrix
 
 
-def _word_ends(text: str, count_pieces: CountPieces) -> list[int]:
-    """Return the number of pieces up to the end of each word.
+def _word_ends(text: str, count_subwords: CountSubwords) -> list[int]:
+    """Return the number of subwords up to the end of each word.
 
-    Not every tokenizer gives offsets. So a word's pieces are those that it adds to the text since the space before the
-    previous word.
+    Not every tokenizer gives offsets. So a short stretch of text, from the space before the previous word, is encoded
+    with and without the word, and the difference is the word's number of subwords.
     """
-    without_word, with_word = [], []
-    for previous_end, end in pairwise([0, *(end for _, end in word_spans(text))]):
+    without_word = []
+    with_word = []
+    previous_end = 0
+    for _, end in word_spans(text):
         start = text.rfind(" ", 0, previous_end) + 1
         without_word.append(text[start:previous_end])
         with_word.append(text[start:end])
-    counts = zip(count_pieces(with_word), count_pieces(without_word), strict=True)
-    return list(accumulate(after - before for after, before in counts))
+        previous_end = end
+    counts = zip(count_subwords(with_word), count_subwords(without_word), strict=True)
+    return list(accumulate(longer - shorter for longer, shorter in counts))

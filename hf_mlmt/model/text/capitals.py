@@ -1,11 +1,15 @@
-"""Text in capitals, which a model has hardly seen, as ordinary text and back."""
+"""Changing text in capitals, which a model has hardly seen, into ordinary text and back."""
 
 import re
-from collections.abc import Callable, Sequence
 
-_DOTTED_I = ("tr", "az", "crh")  # languages in which i and I are different letters
-_LETTERS = re.compile(r"(?<![^\W\d_]['’])[^\W\d_]+(?!\w)")  # not the end of a contraction, and not a stand-in
+from .ids import CountSubwords
+
+# In these languages, i and I are different letters.
+_DOTTED_I = ("tr", "az", "crh")
+# This matches a word, but neither the end of a contraction nor a stand-in.
+_LETTERS = re.compile(r"(?<![^\W\d_]['’])[^\W\d_]+(?!\w)")
 _SENTENCE_START = re.compile(r"(?:^|[.!?] )\W*$")
+_LOWERCASED_STAND_IN = re.compile(r"x(?=\d)")
 
 
 def is_in_capitals(text: str) -> bool:
@@ -16,20 +20,38 @@ def is_in_capitals(text: str) -> bool:
 
 def in_capitals(text: str, language: str) -> str:
     """Return a text in capitals."""
-    return (text.replace("i", "İ") if language in _DOTTED_I else text).upper()
+    if language in _DOTTED_I:
+        text = text.replace("i", "İ")
+    return text.upper()
 
 
-def in_usual_case(text: str, language: str, count_pieces: Callable[[Sequence[str]], list[int]]) -> str:
-    """Return a text of the same length, with each word in the case that the vocabulary has the fewest pieces for.
+def in_usual_case(text: str, language: str, count_subwords: CountSubwords) -> str:
+    """Return a text of the same length, with each word in the case that takes the fewest subwords.
 
-    That gives names, abbreviations and German nouns their capitals, with no list of them.
+    That gives names, abbreviations and German nouns their capitals without a list of them.
     """
-    lower = (text.replace("I", "ı") if language in _DOTTED_I else text).replace("İ", "i").lower()
-    words = [found.span() for found in _LETTERS.finditer(text)]
-    forms = [(lower[start:end], text[start] + lower[start + 1 : end], text[start:end]) for start, end in words]
-    distinct = list({form for choices in forms for form in choices})
-    pieces, characters = dict(zip(distinct, count_pieces(distinct), strict=True)), list(lower)
-    for (start, end), choices in zip(words, forms, strict=True):
-        needs_capital = _SENTENCE_START.search(text[:start]) or (language, choices[0]) == ("en", "i")
-        characters[start:end] = min(choices[1:] if needs_capital else choices, key=pieces.__getitem__)
-    return re.sub(r"x(?=\d)", "X", "".join(characters))  # the stand-ins
+    lowercase = _in_lowercase(text, language)
+    spans = [match.span() for match in _LETTERS.finditer(text)]
+    # Each word may be written in lowercase, with a capital, or in capitals.
+    spellings = [
+        (lowercase[start:end], text[start] + lowercase[start + 1 : end], text[start:end]) for start, end in spans
+    ]
+    distinct = list(set().union(*spellings))
+    subword_counts = dict(zip(distinct, count_subwords(distinct), strict=True))
+
+    characters = list(lowercase)
+    previous_start = 0
+    for (start, end), choices in zip(spans, spellings, strict=True):
+        starts_sentence = _SENTENCE_START.search(text, previous_start, start)
+        is_english_i = language == "en" and choices[0] == "i"
+        allowed = choices[1:] if starts_sentence or is_english_i else choices
+        characters[start:end] = min(allowed, key=subword_counts.__getitem__)
+        previous_start = start
+    return _LOWERCASED_STAND_IN.sub("X", "".join(characters))
+
+
+def _in_lowercase(text: str, language: str) -> str:
+    if language in _DOTTED_I:
+        text = text.replace("I", "ı")
+    # `lower` would turn İ into two characters.
+    return text.replace("İ", "i").lower()

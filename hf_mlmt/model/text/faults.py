@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Iterable
 from enum import Enum
-from itertools import groupby
 from typing import NamedTuple
 
 
@@ -12,6 +11,8 @@ class TranslationWarning(UserWarning):
 
 
 class Fault(Enum):
+    """A kind of fault. Its value is the text of the warning."""
+
     STOPPED = "the translation did not end by itself, and was stopped at the length limit"
     UNWRITABLE = "the translation lacks a character that the model's vocabulary cannot write"
     UNREADABLE = "the model's vocabulary cannot read some of the text, which is therefore not translated"
@@ -28,22 +29,30 @@ class Place(NamedTuple):
         return f"{self.unit} {self.number}"
 
 
-def warn_of_faults(found: Iterable[tuple[Place, Fault]]) -> None:
+def warn_of_faults(faults: Iterable[tuple[Place, Fault]]) -> None:
     """Give one warning for each kind of fault, which names all of its places."""
-    numbers: dict[tuple[str, Fault], set[int]] = {}
-    for place, fault in found:
-        numbers.setdefault((place.unit, fault), set()).add(place.number)
-    for (unit, fault), own in numbers.items():
-        plural = "s" if len(own) > 1 else ""
-        message = f"{unit}{plural} {_as_ranges(own)}: {fault.value}."
+    numbers_by_fault: dict[tuple[str, Fault], set[int]] = {}
+    for place, fault in faults:
+        numbers_by_fault.setdefault((place.unit, fault), set()).add(place.number)
+    for (unit, fault), numbers in numbers_by_fault.items():
+        plural = "s" if len(numbers) > 1 else ""
+        message = f"{unit}{plural} {_as_ranges(numbers)}: {fault.value}."
         # `warnings.warn` would keep silent when a later call has the same fault in the same line.
         warnings.warn_explicit(message, TranslationWarning, "translation", 0)
 
 
 def _as_ranges(numbers: set[int]) -> str:
     """Write numbers as in `2, 5-9`."""
-    ranges = []
-    for _, run in groupby(enumerate(sorted(numbers)), key=lambda ranked: ranked[1] - ranked[0]):
-        members = [number for _, number in run]
-        ranges.append(f"{members[0]}-{members[-1]}" if len(members) > 2 else ", ".join(map(str, members)))
-    return ", ".join(ranges)
+    runs: list[list[int]] = []
+    for number in sorted(numbers):
+        if runs and runs[-1][-1] == number - 1:
+            runs[-1].append(number)
+        else:
+            runs.append([number])
+    written = []
+    for run in runs:
+        if len(run) > 2:
+            written.append(f"{run[0]}-{run[-1]}")
+        else:
+            written.extend(map(str, run))
+    return ", ".join(written)

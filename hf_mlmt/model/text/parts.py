@@ -10,25 +10,36 @@ import regex
 
 from .punctuation import nearest_plain
 
-UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # kana and Chinese characters
-OBJECT = "\ufffc"  # Unicode's character for a thing that is no text
+UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # These are kana and Chinese characters.
+OBJECT = "\ufffc"  # Unicode has this character for an object that is not text.
 
 
 class Kind(Enum):
-    WORDS = auto()  # the model's to translate
+    """The type of a part, which decides what the model gets for it."""
+
+    WORDS = auto()  # The model translates these.
     SPACE = auto()
-    VALUE = auto()  # stands for a word, so the model gets a stand-in
-    MARKUP = auto()  # stands between words, so the model never sees it
-    BREAK = auto()  # markup that also ends a sentence
-    OPENING = auto()
+    VALUE = auto()  # A value stands for a word, so the model gets a stand-in.
+    MARKUP = auto()  # Markup stands between words, so the model never sees it.
+    BREAK = auto()  # A break is markup that also ends a sentence.
+    OPENING = auto()  # An opening and its closing are markup around some words.
     CLOSING = auto()
 
 
 class Part(NamedTuple):
+    """A stretch of a line that is all of one kind.
+
+    Attributes:
+        kind: Its type.
+        typed: Its text, exactly as it was typed.
+        name: What an opening and its closing have in common, such as `<b` or `link`.
+        character: The character that it stands for, if it is an entity among the words.
+    """
+
     kind: Kind
     typed: str
-    name: str = ""  # which an opening and its closing have in common
-    character: str = ""  # which an entity among the words stands for
+    name: str = ""
+    character: str = ""
 
     @property
     def is_markup(self) -> bool:
@@ -39,15 +50,20 @@ class Part(NamedTuple):
         """The text that a reader sees, in which a value is one character."""
         if self.kind == Kind.VALUE:
             return OBJECT
-        return "" if self.is_markup else self.character or self.typed
+        if self.is_markup:
+            return ""
+        return self.character or self.typed
 
 
-SCRIPT = "script"  # the name of a subscript or an exponent, which belongs to the word before it
+# A subscript or an exponent has this name. It belongs to the word before it.
+SCRIPT = "script"
 _BLOCKS = "p li ul ol div table tr td th dl dt dd h1 h2 h3 h4 h5 h6 title option button blockquote caption"
-_OTHER_TAGS = "a b i u s q c v em wbr sup sub del ins pre nav span font mark ruby html head body form main small strong"
-_OTHER_TAGS += " label center tbody thead header footer section article"
+_OTHER_TAGS = (
+    "a b i u s q c v em wbr sup sub del ins pre nav span font mark ruby html head body form main small strong "
+    "label center tbody thead header footer section article"
+)
 BLOCK_TAGS = frozenset(f"<{name}" for name in _BLOCKS.split())
-# Of HTML and of subtitles. Any other tag that is never closed is a word, as in `Press <Enter>`.
+# These are the tags of HTML and of subtitles. Any other tag that is never closed is a word, as in `Press <Enter>`.
 _KNOWN_TAGS = BLOCK_TAGS | {f"<{name}" for name in _OTHER_TAGS.split()}
 
 _IN_URL = f'[^\\s<>"`()\\\\\u3000-\u303f\uff00-\uffef{UNSPACED}]'
@@ -56,7 +72,7 @@ _FILE_NAME = r"[\w$~%-]++(?:\.[\w$~%-]++)*+"
 _PICTURE = "\U0001f000-\U0001faff\u2194-\u21d1\u2300-\u23ff\u25a0-\u27bf\u2934\u2935\u2b00-\u2bff\u3297\u3299©®™‼⁉"
 _ATTRIBUTES = r"""(?:=\s*+"[^"]{0,2000}+"|=\s*+'[^']{0,2000}+'|[^<>])*+"""
 
-# Where several begin at one character, the first in this list is taken.
+# Where several patterns match at the same character, the first in this list is taken.
 _PATTERNS = {
     "code": r"^\s*+(?:```++|~~~++)[\w+#.-]*+\s*+$|(?<!`)(?P<ticks>`++)[^`\n]{1,2000}+(?P=ticks)|``++"
     r"|<(?P<element>code|kbd|samp|var|script|style)\b[^<>]*+>.{0,2000}?</(?P=element)>",
@@ -73,9 +89,9 @@ _PATTERNS = {
     "footnote": r"<sup>[^<>\p{L}]{1,20}+</sup>",
     "tag": rf"<(?P<slash>/?)(?P<tag_name>[a-zA-Z][\w:-]*+|\d{{1,2}})(?:[\s./](?:{_ATTRIBUTES}|[^<>]*+))?>",
     "entity": r"&(?:[a-zA-Z][a-zA-Z0-9]{1,30}+|#\d{1,7}+|#[xX][0-9a-fA-F]{1,6}+);",
-    "style_open": r"\{\\[ibus]1\}",  # of a subtitle
+    "style_open": r"\{\\[ibus]1\}",  # Subtitles have such styles.
     "style_close": r"\{\\[ibus]0\}",
-    "comment": r"<!--.{0,2000}?-->|<[\d:.]{9,}+>|\{\\[^{}]*+\}",  # with a subtitle's time or style
+    "comment": r"<!--.{0,2000}?-->|<[\d:.]{9,}+>|\{\\[^{}]*+\}",  # A subtitle's time or style is one too.
     "link_open": r"!?\[(?=[^\[\]]{0,500}+\]\()",
     "link_close": r"\]\((?:[^()\n]|\([^()\s]*+\)){0,2000}+\)",
     "bold_open": r"(?<![\w*])\*\*(?=[^\s*][^*]{0,500}+\*\*)",
@@ -91,7 +107,7 @@ _KINDS = {
     "break": Kind.BREAK,
 }
 _SPECIAL = regex.compile("|".join(f"(?P<{name}>{pattern})" for name, pattern in _PATTERNS.items()))
-# Each of those has one of these. Most lines have none, and this is many times faster to search for.
+# Every match of `_SPECIAL` has one of these signs. Most lines have none, and this search is many times faster.
 _SIGN_OF_SPECIAL = regex.compile(f"[`~<:@/\\\\{{$%&\\]*\t{OBJECT}\u20e3{_PICTURE}]|\\.\\S")
 # A number with a dot is no list marker where a month and a year follow it.
 _LINE_START = regex.compile(
@@ -105,51 +121,31 @@ def parse(line: str) -> list[Part]:
     if not _SIGN_OF_SPECIAL.search(line):
         return [Part(Kind.WORDS, line)]
     # Tokenised text writes its apostrophes and quotation marks as entities, and so its model has learned them.
-    learned = ("&apos;", "&quot;") if _TOKENISED.search(line) else ()
+    learned_entities = ("&apos;", "&quot;") if _TOKENISED.search(line) else ()
     parts = []
     done = 0
-    for found in _SPECIAL.finditer(line, len(line_start(line))):
-        if found[0] in learned:
+    for match in _SPECIAL.finditer(line, len(line_start(line))):
+        if match[0] in learned_entities:
             continue
-        if found.start() > done:
-            parts.append(Part(Kind.WORDS, line[done : found.start()]))
-        parts.append(_special_part(found))
-        done = found.end()
+        if match.start() > done:
+            parts.append(Part(Kind.WORDS, line[done : match.start()]))
+        parts.append(_special_part(match))
+        done = match.end()
     if done < len(line):
         parts.append(Part(Kind.WORDS, line[done:]))
-    closed = {part.name for part in parts if part.kind == Kind.CLOSING}
-    return [Part(Kind.VALUE, part.typed) if _is_word_in_brackets(part, closed) else part for part in parts]
+    closed_names = {part.name for part in parts if part.kind == Kind.CLOSING}
+    return [Part(Kind.VALUE, part.typed) if _is_word_in_brackets(part, closed_names) else part for part in parts]
 
 
 def line_start(text: str) -> str:
     """Return the indentation and the list markers that a text begins with."""
-    return found[0] if (found := _LINE_START.match(text)) else ""
+    match = _LINE_START.match(text)
+    return match[0] if match else ""
 
 
 def as_typed(parts: Iterable[Part]) -> str:
     """Return the text that parts were parsed from."""
     return "".join(part.typed for part in parts)
-
-
-def _special_part(found: "regex.Match[str]") -> Part:
-    name = str(found.lastgroup)
-    if name == "entity":
-        return _entity_part(found[0])
-    if name != "tag":
-        return Part(_KINDS[name], found[0], name.partition("_")[0])
-    if found[0].endswith("/>") or found["tag_name"].lower() in ("br", "hr", "img"):
-        return Part(Kind.MARKUP, found[0])
-    return Part(Kind.CLOSING if found["slash"] else Kind.OPENING, found[0], f"<{found['tag_name'].lower()}")
-
-
-def _entity_part(typed: str) -> Part:
-    character = html.unescape(typed)
-    if len(character) != 1 or character == OBJECT:  # such as a name that a DTD defines
-        return Part(Kind.VALUE, typed)
-    is_direction_mark = unicodedata.category(character) == "Cf" and character not in "\u00ad\u200c\u200d"
-    if character.isspace() or is_direction_mark or unicodedata.category(character) == "Cc":
-        return Part(Kind.MARKUP, typed)
-    return Part(Kind.WORDS, typed, character=character)
 
 
 def is_part_of_writing(character: str) -> bool:
@@ -159,7 +155,40 @@ def is_part_of_writing(character: str) -> bool:
     return unicodedata.category(character)[0] in "LMC" or character.isdecimal() or nearest_plain(character).isascii()
 
 
-def _is_word_in_brackets(part: Part, closed: set[str]) -> bool:
-    if part.kind != Kind.OPENING or not part.name.startswith("<") or part.name in closed:
+def _special_part(match: "regex.Match[str]") -> Part:
+    pattern_name = str(match.lastgroup)
+    if pattern_name == "entity":
+        return _entity_part(match[0])
+    if pattern_name == "tag":
+        return _tag_part(match)
+    # `link_open` and `link_close` both get the name `link`.
+    return Part(_KINDS[pattern_name], match[0], pattern_name.partition("_")[0])
+
+
+def _tag_part(match: "regex.Match[str]") -> Part:
+    typed = match[0]
+    tag_name = match["tag_name"].lower()
+    if typed.endswith("/>") or tag_name in ("br", "hr", "img"):
+        return Part(Kind.MARKUP, typed)
+    kind = Kind.CLOSING if match["slash"] else Kind.OPENING
+    return Part(kind, typed, f"<{tag_name}")
+
+
+def _entity_part(typed: str) -> Part:
+    character = html.unescape(typed)
+    if len(character) != 1 or character == OBJECT:  # It may be a name that a DTD defines.
+        return Part(Kind.VALUE, typed)
+    category = unicodedata.category(character)
+    is_direction_mark = category == "Cf" and character not in "\u00ad\u200c\u200d"
+    if character.isspace() or is_direction_mark or category == "Cc":
+        return Part(Kind.MARKUP, typed)
+    return Part(Kind.WORDS, typed, character=character)
+
+
+def _is_word_in_brackets(part: Part, closed_names: set[str]) -> bool:
+    """Return whether a part only looks like an opening tag, as `<Enter>` does."""
+    if part.kind != Kind.OPENING or not part.name.startswith("<") or part.name in closed_names:
         return False
-    return part.name not in _KNOWN_TAGS and "=" not in part.typed and not part.name[1].isdigit()
+    has_attributes = "=" in part.typed
+    is_numbered = part.name[1].isdigit()
+    return not (part.name in _KNOWN_TAGS or has_attributes or is_numbered)

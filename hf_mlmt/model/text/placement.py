@@ -1,200 +1,261 @@
-"""Putting markup into a translation, at the words that translate those it stood at."""
+"""Putting markup into a translation, at the words that translate the words where it stood."""
 
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from .masking import Mark, Masked
+from .masking import Markup, Masked
 from .parts import UNSPACED, Kind
 
-# Not \w, which would cut a word at each vowel sign of an Indic script.
+# `\w` would cut a word at each vowel sign of an Indic script.
 _IN_WORD = f"[^\\s!-/:-@\\[-`{{-~¡«»¿،؛؟।\u2010-\u2027\u3000-\u303f\uff01-\uff1f{UNSPACED}]"
 _WORD = re.compile(rf"{_IN_WORD}+(?:[-'’.,](?<=\d.)\d+|[-'’]{_IN_WORD}+)*|\S")
-LEAST_ATTENTION = 0.4  # the share of a word's attention that makes it part of an element
+# A word belongs inside a pair of tags if this share of its attention goes to the words that they enclosed.
+LEAST_ATTENTION = 0.4
 
-Range = tuple[int, int]  # its first member, and the one after its last
+
+class _Span(NamedTuple):
+    """A run of words or of markup, by their indices. As in a slice, `stop` is not included."""
+
+    start: int
+    stop: int
 
 
 @dataclass
 class Gap:
-    """The markup between two words of a translation. Each text has a rank, which orders it among the others."""
+    """The markup between two words of a translation. Each text comes with a rank, which orders it on its side.
 
-    on_left: list[tuple[float, str]] = field(default_factory=list)  # holds on to the word before
+    Attributes:
+        on_left: The markup that is attached to the word before.
+        on_right: The markup that is attached to the word after.
+        is_tight: Whether the markup takes the place of the space.
+    """
+
+    on_left: list[tuple[float, str]] = field(default_factory=list)
     on_right: list[tuple[float, str]] = field(default_factory=list)
-    is_tight: bool = False  # whether the markup takes the place of the space
+    is_tight: bool = False
 
 
 @dataclass(frozen=True)
 class _Element:
-    """A pair of tags around some words, or else a run of markup that moves as one thing."""
+    """A pair of tags around some words, or else a run of markup that moves as a whole."""
 
-    marks: Range
+    markup: _Span
     is_pair: bool
 
 
 @dataclass(frozen=True)
 class _Level:
-    """What is inside one pair of tags."""
+    """The markup and the words inside one pair of tags, or those of the whole sentence at depth 0."""
 
-    marks: Range
-    source: Range  # of words
-    translation: Range
+    markup: _Span
+    source: _Span
+    translation: _Span
     depth: int
 
 
-def word_spans(text: str) -> list[Range]:
+def word_spans(text: str) -> list[tuple[int, int]]:
     """Return the start and the end of each word and each punctuation mark."""
-    return [found.span() for found in _WORD.finditer(text)]
+    return [match.span() for match in _WORD.finditer(text)]
 
 
-def by_position(source: str, translation: str) -> Tensor:
-    """Return an alignment, `[translation's words, source's words]`, for a translation that keeps the order."""
-    rows, columns = ((torch.arange(n) + 0.5) / n for n in (len(word_spans(translation)), len(word_spans(source))))
-    return (-4 * len(columns) * (rows[:, None] - columns).abs()).softmax(1)
+def align_by_position(source: str, translation: str) -> Tensor:
+    """Return an alignment, `[translation's words, source's words]`, which assumes that the word order is kept."""
+    rows = _relative_positions(translation)
+    columns = _relative_positions(source)
+    distances = (rows[:, None] - columns).abs()
+    return (-4 * len(columns) * distances).softmax(1)
+
+
+def _relative_positions(text: str) -> Tensor:
+    """Return the middle of each word on a scale from 0 to 1."""
+    words = len(word_spans(text))
+    return (torch.arange(words) + 0.5) / words
 
 
 def needs_alignment(masked: Masked) -> bool:
-    """Return whether the place of some markup depends on which words belong together."""
-    return any(0 < mark.position < len(masked.text) for mark in masked.marks)
+    """Return whether some markup is inside the sentence, so that its place depends on which words belong together."""
+    return any(0 < markup.position < len(masked.text) for markup in masked.markup)
 
 
-class Placement:
-    """`alignment` has, for each word of the translation, its shares in the words of the source."""
+def place_markup(masked: Masked, translation: str, alignment: Tensor) -> list[Gap]:
+    """Return the gap before each word of a translation, and the gap after the last. Pairs stay properly nested.
+
+    `alignment` is `[translation's words, source's words]`, and each of its rows sums to 1.
+    """
+    return _Placement(masked, translation, alignment).fill_gaps()
+
+
+class _Placement:
+    """Fills the gaps of one translation, from the outermost markup inwards. Gap n lies before word n."""
 
     def __init__(self, masked: Masked, translation: str, alignment: Tensor) -> None:
-        self.marks = masked.marks
-        self.closings = _closings(masked.marks)
+        self.markup = masked.markup
+        self.closings = _closings(masked.markup)
+
         source_words = word_spans(masked.text)
         self.source_starts = [start for start, _ in source_words]
         self.source_ends = [end for _, end in source_words]
-        self.begins_word = [masked.text[start].isalnum() for start in self.source_starts] + [False]
-        words = word_spans(translation)
-        self.has_space = [False, *(end < start for (_, end), (start, _) in pairwise(words)), False]
-        # Row n has each word's share in the first n words of the source.
-        self.shares_before = torch.cat([alignment.new_zeros(len(words), 1), alignment.cumsum(1)], dim=1).T
-        self.gaps = [Gap() for _ in range(len(words) + 1)]
+        self.is_alphanumeric = [masked.text[start].isalnum() for start in self.source_starts] + [False]
 
-    def placed(self) -> list[Gap]:
-        """Return the gap before each word, and the one after the last. Pairs stay properly nested."""
-        levels = [_Level((0, len(self.marks)), (0, len(self.source_starts)), (0, len(self.gaps) - 1), 0)]
-        while levels:  # without recursion, since tags may be nested to any depth
+        words = word_spans(translation)
+        self.gaps = [Gap() for _ in range(len(words) + 1)]
+        self.has_space = [False, *(end < start for (_, end), (start, _) in pairwise(words)), False]
+        # Row n has, for each word of the translation, the share that comes from the first n words of the source.
+        self.shares_before = torch.cat([alignment.new_zeros(len(words), 1), alignment.cumsum(1)], dim=1).T
+
+    def fill_gaps(self) -> list[Gap]:
+        whole = _Level(
+            markup=_Span(0, len(self.markup)),
+            source=_Span(0, len(self.source_starts)),
+            translation=_Span(0, len(self.gaps) - 1),
+            depth=0,
+        )
+        # Tags may be nested to any depth, so this is a loop and not a recursion.
+        levels = [whole]
+        while levels:
             levels += self._place_level(levels.pop())
         return self.gaps
 
     def _place_level(self, level: _Level) -> list[_Level]:
         """Place the outermost markup of a level, and return the levels inside it."""
-        first, last = level.translation
-        inner = []
+        inner_levels = []
         singles = []
-        taken: list[Range] = []
-        for element in self._elements(level.marks):
-            opening, end = element.marks
+        taken: list[_Span] = []
+        for element in self._elements(level.markup):
             source = self._source_words(element)
             words = self._words_for(source, level, taken) if element.is_pair else None
             if words is None:
                 singles.append(element)
                 continue
             taken.append(words)
-            self.gaps[words[0]].on_right.append((level.depth + 0.5, self.marks[opening].part.typed))
-            self.gaps[words[1]].on_left.append((-level.depth - 0.5, self.marks[end - 1].part.typed))
-            inner.append(_Level((opening + 1, end - 1), source, words, level.depth + 1))
+            opening = element.markup.start
+            closing = element.markup.stop - 1
+            self.gaps[words.start].on_right.append((level.depth + 0.5, self.markup[opening].part.typed))
+            self.gaps[words.stop].on_left.append((-level.depth - 0.5, self.markup[closing].part.typed))
+            inner_levels.append(_Level(_Span(opening + 1, closing), source, words, level.depth + 1))
         if singles:
-            inside = {gap for start, stop in taken for gap in range(start + 1, stop)}
-            free = [gap for gap in range(first, last + 1) if gap not in inside]
-            # These keep their order, since a tag may be closed or opened in another sentence.
-            for element in singles:
-                gap = self._gap_for(element, level, free)
-                # Of two things that each stood for a space, the second goes to a later space if there is one.
-                later = free[free.index(gap) :]
-                free = later[1:] if self.marks[element.marks[0]].separates and later[1:] else later
-                self._put_single(element, gap, level)
-        return inner
+            self._place_singles(singles, level, taken)
+        return inner_levels
 
-    def _elements(self, marks: Range) -> list[_Element]:
+    def _place_singles(self, singles: Sequence[_Element], level: _Level, taken: Sequence[_Span]) -> None:
+        """Place the elements that enclose no words, outside the pairs of this level.
+
+        They keep their order, since a tag may be closed or opened in another sentence.
+        """
+        inside_pairs: set[int] = set()
+        for words in taken:
+            inside_pairs.update(range(words.start + 1, words.stop))
+        free = [gap for gap in range(level.translation.start, level.translation.stop + 1) if gap not in inside_pairs]
+        for element in singles:
+            gap = self._gap_for(element, level, free)
+            self._put_single(element, gap, level)
+            free = free[free.index(gap) :]
+            # Of two elements that each stood for a space, the second goes to a later space if there is one.
+            if self.markup[element.markup.start].separates and len(free) > 1:
+                free = free[1:]
+
+    def _elements(self, markup: _Span) -> list[_Element]:
+        """Divide a level's markup into its outermost elements."""
         elements: list[_Element] = []
-        start = marks[0]
-        while start < marks[1]:
-            end = self.closings.get(start, start) + 1
-            position = self.marks[start].position
-            is_pair = self.marks[end - 1].position > position
-            previous = elements[-1] if elements else None
-            if previous and not (is_pair or previous.is_pair) and self.marks[start - 1].position == position:
-                start = elements.pop().marks[0]
-            elements.append(_Element((start, end), is_pair))
-            start = end
+        start = markup.start
+        while start < markup.stop:
+            stop = self.closings.get(start, start) + 1
+            position = self.markup[start].position
+            is_pair = self.markup[stop - 1].position > position
+            follows_single = bool(elements) and not elements[-1].is_pair
+            if follows_single and not is_pair and self.markup[start - 1].position == position:
+                start = elements.pop().markup.start
+            elements.append(_Element(_Span(start, stop), is_pair))
+            start = stop
         return elements
 
-    def _source_words(self, element: _Element) -> Range:
-        opening, end = element.marks
-        first = bisect_right(self.source_ends, self.marks[opening].position)
-        return first, bisect_left(self.source_starts, self.marks[end - 1].position)
+    def _source_words(self, element: _Element) -> _Span:
+        """Return the words of the source that an element encloses. The span of a single starts at the next word."""
+        start = bisect_right(self.source_ends, self.markup[element.markup.start].position)
+        stop = bisect_left(self.source_starts, self.markup[element.markup.stop - 1].position)
+        return _Span(start, stop)
 
-    def _words_for(self, source: Range, level: _Level, taken: Sequence[Range]) -> Range | None:
-        """Return the run of free words that comes most from what a pair of tags encloses."""
-        first, last = level.translation
-        if source == level.source and first < last and not taken:
+    def _words_for(self, source: _Span, level: _Level, taken: Sequence[_Span]) -> _Span | None:
+        """Return the run of free words of the translation that comes most from these words of the source."""
+        if source == level.source and level.translation.start < level.translation.stop and not taken:
             return level.translation
-        shares = (self.shares_before[source[1]] - self.shares_before[source[0]]).tolist()
+        shares = (self.shares_before[source.stop] - self.shares_before[source.start]).tolist()
+        edges = [level.translation.start]
+        for words in sorted(taken):
+            edges += words
+        edges.append(level.translation.stop)
+
+        # This is Kadane's search for the run with the largest sum, within each stretch of free words.
         best = None
-        most = -1.0
-        edges = [first, *(edge for words in sorted(taken) for edge in words), last]
-        for free_start, free_end in zip(edges[::2], edges[1::2], strict=True):
+        best_total = -1.0
+        for free_start, free_stop in zip(edges[::2], edges[1::2], strict=True):
             total = 0.0
-            for word in range(free_start, free_end):
+            for word in range(free_start, free_stop):
                 if total <= 0:
                     start = word
                     total = 0.0
                 total += shares[word] - LEAST_ATTENTION
-                if total > most:
+                if total > best_total:
                     best = (start, word + 1)
-                    most = total
-        return best
+                    best_total = total
+        return None if best is None else _Span(*best)
 
     def _gap_for(self, element: _Element, level: _Level, free: list[int]) -> int:
-        """Return the gap that best divides what comes from before a thing from what comes from after it."""
-        words_before = self._source_words(element)[0]
-        if words_before <= level.source[0]:
+        """Return the gap that best divides the words that come from before an element from those that come after."""
+        words_before = self._source_words(element).start
+        if words_before <= level.source.start:
             return free[0]
-        if words_before >= level.source[1]:
+        if words_before >= level.source.stop:
             return free[-1]
-        if self.marks[element.marks[0]].separates:
+        if self.markup[element.markup.start].separates:
             free = [gap for gap in free if self.has_space[gap]] or free
-        leads = [0.0, *accumulate((2 * self.shares_before[words_before] - 1).tolist())]
-        return max(free, key=leads.__getitem__)
+        # Each word votes between +1, if it comes from before the element, and -1, if it comes from after it.
+        votes = 2 * self.shares_before[words_before] - 1
+        votes_before_gap = [0.0, *accumulate(votes.tolist())]
+        return max(free, key=votes_before_gap.__getitem__)
 
     def _put_single(self, element: _Element, gap: int, level: _Level) -> None:
-        marks = self.marks[slice(*element.marks)]
-        text = marks[0].part.typed + "".join(mark.space_before + mark.part.typed for mark in marks[1:])
-        before, after = marks[0].space_before, marks[-1].space_after
-        first, last = level.translation
-        leads_word = before and not after and self.begins_word[self._source_words(element)[0]]
-        if gap < last and (gap == first or leads_word):
-            self.gaps[gap].on_right.append((level.depth, text + after))
+        """Attach an element to the word before a gap or to the word after it, with the spaces that it had."""
+        run = self.markup[element.markup.start : element.markup.stop]
+        text = run[0].part.typed + "".join(markup.space_before + markup.part.typed for markup in run[1:])
+        space_before = run[0].space_before
+        space_after = run[-1].space_after
+        stood_before_word = self.is_alphanumeric[self._source_words(element).start]
+        has_next_word = gap < level.translation.stop
+
+        led_word = stood_before_word and space_before and not space_after
+        if has_next_word and (gap == level.translation.start or led_word):
+            self.gaps[gap].on_right.append((level.depth, text + space_after))
             return
-        runs_into_word = gap < last and not self.has_space[gap] and self.begins_word[self._source_words(element)[0]]
-        self.gaps[gap].on_left.append((-level.depth, before + text + (after if runs_into_word else "")))
-        self.gaps[gap].is_tight |= marks[0].separates
+        would_run_into_word = has_next_word and stood_before_word and not self.has_space[gap]
+        if would_run_into_word:
+            text += space_after
+        self.gaps[gap].on_left.append((-level.depth, space_before + text))
+        self.gaps[gap].is_tight |= run[0].separates
 
 
-def _closings(marks: Sequence[Mark]) -> dict[int, int]:
-    """Map each opening to its closing. Of two pairs that cross, the inner is left as two single things."""
+def _closings(all_markup: Sequence[Markup]) -> dict[int, int]:
+    """Map the index of each opening to that of its closing. Of two pairs that cross, the inner becomes two singles."""
     closings = {}
     still_open: list[int] = []
     open_by_name: dict[str, int] = {}
-    for index, mark in enumerate(marks):
-        name = mark.part.name
-        if mark.part.kind == Kind.OPENING:
+    for index, markup in enumerate(all_markup):
+        name = markup.part.name
+        if markup.part.kind == Kind.OPENING:
             still_open.append(index)
             open_by_name[name] = open_by_name.get(name, 0) + 1
-        while mark.part.kind == Kind.CLOSING and open_by_name.get(name):
+        while markup.part.kind == Kind.CLOSING and open_by_name.get(name):
             opening = still_open.pop()
-            open_by_name[marks[opening].part.name] -= 1
-            if marks[opening].part.name == name:
+            opening_name = all_markup[opening].part.name
+            open_by_name[opening_name] -= 1
+            if opening_name == name:
                 closings[opening] = index
                 break
     return closings

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import regex
 
-FEWEST_DIGITS = 4  # shorter numbers are often written out in a translation
+FEWEST_DIGITS = 4  # A translation often writes a shorter number out in words.
 
 _MINUS = "-−–"
 _UNIT = (
@@ -21,7 +21,7 @@ _SIGN = rf"(?<![^\s(\[=:<>~≈\"“„«])[{_MINUS}+](?=\p{{Sc}}?\d)|(?<=\p{{Sc}
 _QUANTITY = regex.compile(
     rf"(?P<sign>{_SIGN})?(?:\p{{Sc}}(?P<sign>[{_MINUS}])?)?(?P<number>{_NUMBER})(?:\s?(?P<unit>{_UNIT}))?"
 )
-# All that belongs together, which is more than one number in a date, a time or a range.
+# This matches all that belongs together, which may be several numbers, as in a date or a time.
 WHOLE_QUANTITY = (
     rf"(?:{_SIGN})?(?:\p{{Sc}}[{_MINUS}]?)?\d++(?:[.,:/'’\u00a0\u202f\u066b\u066c]\d++|(?<!\d{{4}}) \d{{3}}(?!\d))*+"
     rf"(?:\s?(?:{_UNIT}|[%‰°]|\p{{Sc}}(?!\d)))?"
@@ -45,25 +45,37 @@ _SYMBOL_NAMES = {
 
 
 class Quantity(NamedTuple):
-    digits: str  # in ASCII, with a point before any fraction
-    sign: str = ""  # `-` or `+`
+    """A number as it stands in a text.
+
+    Attributes:
+        digits: Its digits in ASCII, with a point before any fraction.
+        sign: `-`, `+` or nothing.
+        unit: The symbol of its unit, if it has one.
+        next_letter: The first letter after it, which may begin the name of a unit.
+    """
+
+    digits: str
+    sign: str = ""
     unit: str = ""
-    next_letter: str = ""  # which may begin the name of a unit
+    next_letter: str = ""
 
     @property
     def is_checked(self) -> bool:
-        """Whether a translation must have it in digits."""
+        """Whether a translation must have this quantity in digits."""
         return len(self.digits) >= FEWEST_DIGITS or "." in self.digits or bool(self.sign or self.unit)
 
     def is_kept_in(self, other: "Quantity") -> bool:
-        """Return whether another quantity of the same digits says the same."""
+        """Return whether another quantity of the same digits has the same sign and unit."""
         if (self.sign == "-") != (other.sign == "-"):
             return False
-        if other.unit or not self.unit:
-            return not self.unit or other.unit == self.unit
-        # The unit may be written out, or in another script.
+        if not self.unit:
+            return True
+        if other.unit:
+            return other.unit == self.unit
+        # The unit may be in another script, or written out as "grams" or "Grad" are.
         is_latin = other.next_letter < "\u0250"
-        return not is_latin or other.next_letter.lower() == self.unit.replace("°", "g")[0].lower()
+        initial = self.unit.replace("°", "g")[0].lower()
+        return not is_latin or other.next_letter.lower() == initial
 
 
 def quantities(text: str) -> list[Quantity]:
@@ -71,15 +83,22 @@ def quantities(text: str) -> list[Quantity]:
     if not _DIGIT.search(text):
         return []
     listed = []
-    for found in _QUANTITY.finditer(text):
-        digits = _ascii_digits(found["whole"] or found["number"])
-        if found["fraction"]:
-            digits += "." + _ascii_digits(found["fraction"])
-        sign = found["sign"] or ("-" if _MINUS_IN_WORDS.search(text[max(0, found.start() - 6) : found.start()]) else "")
-        letter = _NEXT_LETTER.match(text, found.end())
-        sign = "-" if sign and sign in _MINUS else sign
-        listed.append(Quantity(digits, sign, found["unit"] or "", letter[1] if letter else ""))
+    for match in _QUANTITY.finditer(text):
+        digits = _ascii_digits(match["whole"] or match["number"])
+        if match["fraction"]:
+            digits += "." + _ascii_digits(match["fraction"])
+        letter = _NEXT_LETTER.match(text, match.end())
+        next_letter = letter[1] if letter else ""
+        listed.append(Quantity(digits, _sign_of(match, text), match["unit"] or "", next_letter))
     return listed
+
+
+def _sign_of(quantity: "regex.Match[str]", text: str) -> str:
+    sign = quantity["sign"]
+    if sign:
+        return "-" if sign in _MINUS else sign
+    text_before = text[max(0, quantity.start() - len("minus ")) : quantity.start()]
+    return "-" if _MINUS_IN_WORDS.search(text_before) else ""
 
 
 def is_checked(text: str) -> bool:
@@ -89,37 +108,42 @@ def is_checked(text: str) -> bool:
 
 def keeps_quantities(source: str, translation: str) -> bool:
     """Return whether a translation has each checked number as often as its source, with its sign and its unit."""
-    given = quantities(source)
-    checked = [quantity for quantity in given if quantity.is_checked]
+    in_source = quantities(source)
+    checked = [quantity for quantity in in_source if quantity.is_checked]
     if not checked:
         return True
-    written = quantities(translation)
+    in_translation = quantities(translation)
     for quantity in checked:
-        same = [other for other in written if other.digits == quantity.digits]
-        is_long = len(quantity.digits) >= FEWEST_DIGITS
-        if is_long and len(same) != sum(other.digits == quantity.digits for other in given):
-            return False
-        if not any(map(quantity.is_kept_in, same)):
+        counterparts = [other for other in in_translation if other.digits == quantity.digits]
+        if len(quantity.digits) >= FEWEST_DIGITS:
+            times_in_source = sum(other.digits == quantity.digits for other in in_source)
+            if len(counterparts) != times_in_source:
+                return False
+        if not any(map(quantity.is_kept_in, counterparts)):
             return False
     return True
 
 
 def keeps_symbols(source: str, translation: str) -> bool:
     """Return whether a translation has each symbol as often as its source, or has written it out."""
-    given = _symbols(source)
-    if not given:
+    in_source = _count_symbols(source)
+    if not in_source:
         return True
-    written = _symbols(translation)
-    for symbol, times in given.items():
-        names = _SYMBOL_NAMES.get(symbol)
-        is_written_out = names is not None and written[symbol] < times and names.search(translation)
-        if written[symbol] != times and not is_written_out:
+    in_translation = _count_symbols(translation)
+    for symbol, times in in_source.items():
+        if in_translation[symbol] > times:
+            return False
+        if in_translation[symbol] < times and not _is_written_out(symbol, translation):
             return False
     return True
 
 
-def _symbols(text: str) -> Counter[str]:
-    """A full-width symbol is the same as its narrow form."""
+def _is_written_out(symbol: str, text: str) -> bool:
+    return symbol in _SYMBOL_NAMES and bool(_SYMBOL_NAMES[symbol].search(text))
+
+
+def _count_symbols(text: str) -> Counter[str]:
+    """Count the symbols of a text. A full-width symbol counts as its narrow form."""
     symbols = _SYMBOL.findall(text.replace("％", "%"))
     return Counter(unicodedata.normalize("NFKC", symbol) if symbol > "\uff00" else symbol for symbol in symbols)
 

@@ -8,20 +8,33 @@ from .parts import Part
 
 
 class Segment(NamedTuple):
+    """A text to translate.
+
+    Attributes:
+        text: The text as it was typed.
+        language: The target language.
+        place: Where the text is, for messages.
+        source: The source language.
+        parts: The parts of the text, if it has been parsed already.
+    """
+
     text: str
-    language: str | None  # to translate into
+    language: str | None
     place: Place
-    source: str | None = None  # the language of the text
-    parts: Sequence[Part] | None = None  # of the text, if it is parsed already
+    source: str | None = None
+    parts: Sequence[Part] | None = None
 
 
 class Translation(NamedTuple):
+    """One translation of a segment. It has no score if it was copied, and not written by the model."""
+
     text: str
-    score: float | None = None  # the model's, if it wrote the text
+    score: float | None = None
     faults: tuple[Fault, ...] = ()
 
 
-Translate = Callable[[Iterable[Segment]], Iterator[list[Translation]]]  # each segment's translations, in order
+# Such a function yields a list of translations for each segment, in the order of the segments.
+Translate = Callable[[Iterable[Segment]], Iterator[list[Translation]]]
 
 
 def base_language(code: str | None) -> str:

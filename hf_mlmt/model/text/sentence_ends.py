@@ -6,9 +6,13 @@ from itertools import pairwise
 
 import regex
 
-LONGEST_ASIDE = 100  # characters; a shorter quotation or bracket in the middle of a sentence is not split
-SHORTEST_THAI_SENTENCE = 20  # characters; a space also stands around names and numbers, and between clauses
+# A quotation or a bracket in the middle of a sentence is not split if it has fewer characters than this.
+LONGEST_ASIDE = 100
+# Thai ends a sentence with a space. But a space also stands around names and numbers, and between clauses, so it only
+# counts between two runs of this many characters.
+SHORTEST_THAI_SENTENCE = 20
 
+# Each opening mark is mapped to the marks that may close it.
 _CLOSING_MARKS = {
     **dict(zip("([{（「『", ")]}）」』", strict=True)),
     "“": "”“",
@@ -23,7 +27,7 @@ _CLOSING_MARKS = {
     "'": "'",
 }
 _OPENING_MARKS = {
-    closing: [opening for opening, own in _CLOSING_MARKS.items() if closing in own]
+    closing: [opening for opening, closings in _CLOSING_MARKS.items() if closing in closings]
     for closing in "".join(_CLOSING_MARKS.values())
 }
 # An apostrophe inside a word is no quotation mark.
@@ -46,60 +50,72 @@ def paired_marks(text: str) -> dict[int, int]:
     """Map the position of each opening quotation mark or bracket to that of its closing one."""
     pairs = {}
     still_open: dict[str, list[int]] = {mark: [] for mark in _CLOSING_MARKS}
-    for found in _PAIRED_MARK.finditer(text):
-        mark, position = found[0], found.start()
-        candidates = [still_open[opening] for opening in _OPENING_MARKS.get(mark, ()) if still_open[opening]]
-        if candidates:
-            pairs[max(candidates, key=lambda positions: positions[-1]).pop()] = position
-        elif mark in still_open and not (mark in "'\"" and text[position - 1 : position].isalnum()):
-            still_open[mark].append(position)
+    for match in _PAIRED_MARK.finditer(text):
+        mark = match[0]
+        position = match.start()
+        closable = [still_open[opening] for opening in _OPENING_MARKS.get(mark, ()) if still_open[opening]]
+        if closable:
+            # A mark that could close several kinds of opening closes the latest.
+            latest = max(closable, key=lambda positions: positions[-1])
+            pairs[latest.pop()] = position
+        elif mark in still_open:
+            # A straight quote at the end of a word opens nothing.
+            ends_word = mark in "'\"" and text[position - 1 : position].isalnum()
+            if not ends_word:
+                still_open[mark].append(position)
     return pairs
 
 
 def sentence_ends(text: str, language: str) -> list[int]:
-    """List the positions after each sentence, with its closing marks."""
+    """List the position after each sentence. A sentence includes the quotation marks and brackets that close it."""
     pairs = paired_marks(text)
-    # The splitter would not look inside a pair.
+    closings = set(pairs.values())
+    # The splitter does not look inside a pair of marks, so it gets spaces in their place.
     characters = list(text)
-    for position in [*pairs, *pairs.values()]:
+    for position in [*pairs, *closings]:
         characters[position] = " "
     in_asides: set[int] = set()
     for opening, closing in pairs.items():
         if closing - opening < LONGEST_ASIDE and _GOES_ON.match(text, closing + 1):
             in_asides.update(range(opening, closing + 2))
-    closings = set(pairs.values())
 
     ends = []
-    for end in _possible_ends("".join(characters), language):
-        closed = end
-        while closed in closings or (closed + 1 in closings and text[closed].isspace()):
-            closed += 1
-        if closed not in in_asides and not (closed > end and _GOES_ON.match(text, closed)):
-            ends.append(closed)
+    for bare_end in _possible_ends("".join(characters), language):
+        end = bare_end
+        while end in closings or (end + 1 in closings and text[end].isspace()):
+            end += 1
+        goes_on_after_marks = end > bare_end and _GOES_ON.match(text, end)
+        if end not in in_asides and not goes_on_after_marks:
+            ends.append(end)
     return ends
 
 
 def _possible_ends(text: str, language: str) -> list[int]:
-    """Only the ends are taken from the splitter, so nothing of the text can get lost in it."""
+    """List the ends that the splitter and our rules find. No text is taken from the splitter, so none can get lost."""
     ends = set()
     end = 0
     for sentence in _splitter()(language, text):
         sentence = sentence.strip()
-        if not sentence or (start := text.find(sentence, end)) < 0:
+        start = text.find(sentence, end)
+        if not sentence or start < 0:
             continue
         end = start + len(sentence)
-        is_ordinal = _WITH_DOTTED_ORDINALS.fullmatch(language) and _ORDINAL.search(sentence[-5:])
-        if not (is_ordinal or sentence.endswith((*_BURMESE_PARTICLES, "។"))):
+        ends_in_ordinal = _WITH_DOTTED_ORDINALS.fullmatch(language) and _ORDINAL.search(sentence[-5:])
+        # A Burmese particle ends no sentence, and Khmer's full stop is left to `_END_IN_SCRIPT`.
+        if not (ends_in_ordinal or sentence.endswith((*_BURMESE_PARTICLES, "។"))):
             ends.add(end)
     if not text.isascii():
-        ends.update(found.end() for found in _END_IN_SCRIPT.finditer(text))
-        ends.update(found.start() for found in _THAI_SPACE.finditer(text))
+        ends.update(match.end() for match in _END_IN_SCRIPT.finditer(text))
+        ends.update(match.start() for match in _THAI_SPACE.finditer(text))
     return sorted(ends)
 
 
 @cache
 def _splitter() -> Callable[[str, str], Iterable[str]]:
-    """sentencex knows each language's abbreviations. But a checkpoint must run with only torch and transformers."""
+    """Return sentencex's splitter, which knows each language's abbreviations, or a simple one if it is not installed.
+
+    A checkpoint must run with only torch and transformers.
+    """
     try:
         import sentencex
     except ImportError:
@@ -107,10 +123,12 @@ def _splitter() -> Callable[[str, str], Iterable[str]]:
     return sentencex.segment
 
 
-def _at_punctuation(_: str, line: str) -> Iterator[str]:
+def _at_punctuation(_language: str, line: str) -> Iterator[str]:
+    """Split a line after its full stops and the like, except after an abbreviation or before a lowercase letter."""
     ends = [0]
-    for found in _END.finditer(line):
-        end = found.end()
-        if not line[end : end + 1].islower() and not _ABBREVIATION.search(line[max(ends[-1], end - 12) : end]):
+    for match in _END.finditer(line):
+        end = match.end()
+        last_characters = line[max(ends[-1], end - 12) : end]
+        if not line[end : end + 1].islower() and not _ABBREVIATION.search(last_characters):
             ends.append(end)
     return (line[start:end] for start, end in pairwise(ends))

@@ -8,11 +8,12 @@ from itertools import groupby, pairwise
 import regex
 
 from .cleaning import clean
-from .parts import OBJECT, SCRIPT, UNSPACED, Kind, Part, is_part_of_writing
+from .parts import OBJECT, SCRIPT, UNSPACED, Kind, Part, as_typed, is_part_of_writing
 from .punctuation import nearest_plain
 from .quantities import WHOLE_QUANTITY, is_checked
 
-Reads = Callable[[str], bool]  # whether the tokenizer carries a text
+# Such a function tells whether the tokenizer can carry a text.
+Reads = Callable[[str], bool]
 
 WITHOUT_SPACES = rf"{UNSPACED}\p{{Thai}}\p{{Lao}}\p{{Khmer}}\p{{Myanmar}}\p{{Tibetan}}"
 _TOKEN = regex.compile(
@@ -21,22 +22,25 @@ _TOKEN = regex.compile(
     r"|(?P<SYMBOL>[\p{S}\p{N}\\]\p{M}*)|(?P<PUNCTUATION>.)",
     regex.DOTALL,
 )
-_JOINING = frozenset("-/:._")  # as in {day}/{month}, which a model would take apart
+# These join two values into one, as in {day}/{month}, which a model would take apart.
+_JOINING = frozenset("-/:._")
 
 
 class ProtectionLevel(IntEnum):
-    """How much is kept from the model. A sentence that it damages is translated again at the next level."""
+    """How much is kept from the model. A sentence that the model damages is translated again at the next level."""
 
-    STAND_INS = 0  # for placeholders, addresses, code, and what the tokenizer would lose
-    NUMBERS_TOO = 1  # and symbols
-    REMOVED = 2  # all are taken out, and put back as tags are
+    STAND_INS = 0  # Placeholders, addresses, code and whatever the tokenizer would lose get stand-ins.
+    NUMBERS_TOO = 1  # Numbers and symbols get stand-ins too.
+    REMOVED = 2  # All of these are taken out, and put back as markup is.
 
 
-class _Class(Enum):
+class _TokenKind(Enum):
+    """All but `MARKUP` are named as the groups of `_TOKEN` are."""
+
     VALUE = auto()
     NUMBER = auto()
     SPACE = auto()
-    SYLLABLE = auto()  # of a script that has no spaces between words
+    SYLLABLE = auto()  # A script without spaces between its words is divided into these.
     WORD = auto()
     SYMBOL = auto()
     PUNCTUATION = auto()
@@ -45,128 +49,161 @@ class _Class(Enum):
 
 @dataclass
 class _Token:
-    kind: _Class
-    text: str  # as the model would get it
-    parts: Sequence[Part]  # one for each character
+    """A word, a number or the like, with its text as the model would get it, and one part for each character."""
+
+    kind: _TokenKind
+    text: str
+    parts: Sequence[Part]
     is_value: bool = False
 
 
 def with_values(parts: Sequence[Part], level: ProtectionLevel, reads: Reads | None) -> list[Part]:
-    """Return a sentence's parts with cleaned words, its spaces apart, and a value for all that must not change.
+    """Return a sentence's parts with cleaned words, separate spaces, and a value for all that must not change.
 
-    Args:
-        reads: Is only needed for a sentence of which the tokenizer has lost something.
+    `reads` is only needed for a sentence of which the tokenizer has lost something.
     """
-    if len(parts) == 1 and parts[0].read_as == parts[0].typed and not level and reads is None:
+    is_plain_text = len(parts) == 1 and parts[0].read_as == parts[0].typed
+    if is_plain_text and level == ProtectionLevel.STAND_INS and reads is None:
         return [Part(Kind.WORDS, clean(parts[0].typed))]
-    tokens = list(_tokens(parts))
-    _carry_entities(tokens)
+
+    tokens = list(_split_into_tokens(parts))
+    _protect_entities(tokens)
     if reads is not None:
-        _carry_lost(tokens, reads)
+        _protect_unreadable(tokens, reads)
     if level >= ProtectionLevel.NUMBERS_TOO:
-        for token in tokens:
-            token.is_value |= token.kind != _Class.MARKUP and (is_checked(token.text) or _is_escaped_and(token))
-    _carry_numbers_at_markup(tokens)
-    _carry_neighbours(tokens)
-    _carry_neighbours(tokens[::-1])
-    _carry_joints(tokens)
-    return list(_as_parts(tokens, Kind.MARKUP if level == ProtectionLevel.REMOVED else Kind.VALUE))
+        _protect_numbers_and_symbols(tokens)
+    _protect_numbers_at_markup(tokens)
+    _extend_values(tokens)
+    _extend_values(tokens[::-1])
+    _join_values(tokens)
+    kind_of_values = Kind.MARKUP if level == ProtectionLevel.REMOVED else Kind.VALUE
+    return list(_tokens_as_parts(tokens, kind_of_values))
 
 
-def _tokens(parts: Sequence[Part]) -> Iterator[_Token]:
+def _split_into_tokens(parts: Sequence[Part]) -> Iterator[_Token]:
     for is_markup, run in groupby(parts, key=lambda part: part.is_markup):
         if is_markup:
-            yield from (_Token(_Class.MARKUP, "", [part]) for part in run)
+            for part in run:
+                yield _Token(_TokenKind.MARKUP, "", [part])
             continue
-        characters = [character for part in run for character in _by_character(part)]
-        for found in _TOKEN.finditer("".join(character.read_as for character in characters)):
-            kind = _Class[str(found.lastgroup)]
-            yield _Token(kind, found[0], characters[found.start() : found.end()], kind == _Class.VALUE)
+        characters = []
+        for part in run:
+            characters += _by_character(part)
+        text = "".join(character.read_as for character in characters)
+        for match in _TOKEN.finditer(text):
+            kind = _TokenKind[str(match.lastgroup)]
+            yield _Token(kind, match[0], characters[match.start() : match.end()], is_value=kind == _TokenKind.VALUE)
 
 
 def _by_character(part: Part) -> list[Part]:
+    """Return one part for each character that a reader sees."""
     if part.kind == Kind.VALUE or part.character:
         return [part]
-    # Cleaning would take away the spaces at the ends.
-    return [Part(Kind.WORDS, character) for character in clean(f"|{part.typed}|")[1:-1]]
+    # The bars keep `clean` from taking away the spaces at the ends.
+    cleaned = clean(f"|{part.typed}|")[1:-1]
+    return [Part(Kind.WORDS, character) for character in cleaned]
 
 
-def _is_escaped_and(token: _Token) -> bool:
+def _is_escaped_ampersand(token: _Token) -> bool:
     return token.parts[0].character == "&"
 
 
-def _carry_entities(tokens: Sequence[_Token]) -> None:
-    """The model gets letters and punctuation in place of their entities. Any other entity comes through as typed."""
-    has_bare_and = any(token.text == "&" and not _is_escaped_and(token) for token in tokens)
-    for number, token in enumerate(tokens):
+def _protect_entities(tokens: Sequence[_Token]) -> None:
+    """Make values of the entities, except of those for letters and punctuation, which the model gets as characters."""
+    has_bare_ampersand = any(token.text == "&" and not _is_escaped_ampersand(token) for token in tokens)
+    for index, token in enumerate(tokens):
         escaped = [part.character for part in token.parts if part.character]
         if not escaped:
             continue
-        is_at_number = any(other.kind == _Class.NUMBER for other in tokens[max(0, number - 1) : number + 2])
+        nearby = tokens[max(0, index - 1) : index + 2]
+        is_at_number = any(other.kind == _TokenKind.NUMBER for other in nearby)
         is_range_or_sign = is_at_number and nearest_plain(escaped[0]).strip() == "-"
-        is_ambiguous = has_bare_and and _is_escaped_and(token)  # in the translation, nothing tells the two apart
-        token.is_value |= is_range_or_sign or is_ambiguous or not all(map(is_part_of_writing, escaped))
+        # In the translation, nothing would tell `&` from `&amp;`.
+        is_ambiguous = has_bare_ampersand and _is_escaped_ampersand(token)
+        if is_range_or_sign or is_ambiguous or not all(map(is_part_of_writing, escaped)):
+            token.is_value = True
 
 
-def _carry_lost(tokens: Sequence[_Token], reads: Reads) -> None:
-    before = ""  # a token may be cut into other pieces after another than after a space
+def _protect_unreadable(tokens: Sequence[_Token], reads: Reads) -> None:
+    """Make values of the tokens that the tokenizer would lose, unless it can read their nearest plain form."""
+    # A token may be cut into other subwords after another token than after a space.
+    context = ""
     for token in tokens:
-        if token.is_value or token.kind in (_Class.SPACE, _Class.MARKUP):
-            before = ""
+        if token.is_value or token.kind in (_TokenKind.SPACE, _TokenKind.MARKUP):
+            context = ""
             continue
-        if not reads(before + token.text):
+        if not reads(context + token.text):
             plain = nearest_plain(token.text)
-            token.is_value = plain == token.text or not reads(before + plain)
-            token.text = token.text if token.is_value else plain
-        before = "" if token.is_value or not reads(token.text) else token.text
+            if plain != token.text and reads(context + plain):
+                token.text = plain
+            else:
+                token.is_value = True
+        context = "" if token.is_value or not reads(token.text) else token.text
 
 
-def _carry_numbers_at_markup(tokens: Sequence[_Token]) -> None:
-    """Without the markup between them, two numbers would be read as one, and so would a number and a word."""
-    before = None
-    between: set[_Class] = set()
+def _protect_numbers_and_symbols(tokens: Sequence[_Token]) -> None:
     for token in tokens:
-        if token.kind in (_Class.MARKUP, _Class.SPACE):
+        if token.kind != _TokenKind.MARKUP and (is_checked(token.text) or _is_escaped_ampersand(token)):
+            token.is_value = True
+
+
+def _protect_numbers_at_markup(tokens: Sequence[_Token]) -> None:
+    """Make a value of a number that only markup keeps apart from another number, or from a word."""
+    previous = None
+    between: set[_TokenKind] = set()
+    for token in tokens:
+        if token.kind in (_TokenKind.MARKUP, _TokenKind.SPACE):
             between.add(token.kind)
             continue
-        if before is not None and _Class.MARKUP in between:
-            for one, other in [(before, token), (token, before)]:
-                touches_word = other.kind in (_Class.WORD, _Class.VALUE) and _Class.SPACE not in between
-                one.is_value |= one.kind == _Class.NUMBER and (other.kind == _Class.NUMBER or touches_word)
-        before = token
+        if previous is not None and _TokenKind.MARKUP in between:
+            has_space = _TokenKind.SPACE in between
+            previous.is_value |= _is_number_that_would_merge(previous, token, has_space)
+            token.is_value |= _is_number_that_would_merge(token, previous, has_space)
+        previous = token
         between.clear()
 
 
-def _carry_neighbours(tokens: Sequence[_Token]) -> None:
-    """Extend each value to what belongs to it among the next tokens, as in `1½`, `< 5` and `H<sub>2</sub>O`."""
-    for number, (token, following) in enumerate(pairwise(tokens)):
+def _is_number_that_would_merge(token: _Token, neighbour: _Token, has_space: bool) -> bool:
+    if token.kind != _TokenKind.NUMBER:
+        return False
+    touches_word = neighbour.kind in (_TokenKind.WORD, _TokenKind.VALUE) and not has_space
+    return neighbour.kind == _TokenKind.NUMBER or touches_word
+
+
+def _extend_values(tokens: Sequence[_Token]) -> None:
+    """Extend each value over the next tokens that belong to it, as in `1½`, `< 5` and `H<sub>2</sub>O`."""
+    for index, (token, following) in enumerate(pairwise(tokens)):
         if not token.is_value:
             continue
         is_script = token.parts[0].name == SCRIPT
-        if following.kind == _Class.NUMBER or (is_script and following.kind == _Class.WORD):
+        if following.kind == _TokenKind.NUMBER or (is_script and following.kind == _TokenKind.WORD):
             following.is_value = True
-        if token.kind == _Class.SYMBOL and following.kind == _Class.SPACE:
-            for beyond in tokens[number + 2 : number + 3]:
-                if beyond.kind == _Class.NUMBER:
-                    following.is_value = beyond.is_value = True
+        if token.kind == _TokenKind.SYMBOL and following.kind == _TokenKind.SPACE and index + 2 < len(tokens):
+            after_space = tokens[index + 2]
+            if after_space.kind == _TokenKind.NUMBER:
+                following.is_value = True
+                after_space.is_value = True
 
 
-def _carry_joints(tokens: Sequence[_Token]) -> None:
+def _join_values(tokens: Sequence[_Token]) -> None:
+    """Make one value of two that a joining character connects, or that are two words of a name."""
     for before, token, after in zip(tokens, tokens[1:], tokens[2:], strict=False):
         if before.is_value and after.is_value:
-            is_in_name = token.kind == _Class.SPACE and {before.kind, after.kind} <= {_Class.WORD, _Class.SYLLABLE}
-            token.is_value |= is_in_name or token.text in _JOINING
+            are_words = {before.kind, after.kind} <= {_TokenKind.WORD, _TokenKind.SYLLABLE}
+            if (are_words and token.kind == _TokenKind.SPACE) or token.text in _JOINING:
+                token.is_value = True
 
 
-def _as_parts(tokens: Sequence[_Token], kind_of_values: Kind) -> Iterator[Part]:
+def _tokens_as_parts(tokens: Sequence[_Token], kind_of_values: Kind) -> Iterator[Part]:
+    """Yield one part for each run of values, and one for each other token."""
     for is_value, run in groupby(tokens, key=lambda token: token.is_value):
         if is_value:
-            yield Part(kind_of_values, "".join(part.typed for token in run for part in token.parts))
+            yield Part(kind_of_values, "".join(as_typed(token.parts) for token in run))
             continue
         for token in run:
-            if token.kind == _Class.SPACE:
+            if token.kind == _TokenKind.SPACE:
                 yield Part(Kind.SPACE, token.text)
-            elif token.kind == _Class.MARKUP:
+            elif token.kind == _TokenKind.MARKUP:
                 yield token.parts[0]
             elif token.text:
                 yield Part(Kind.WORDS, token.text)
