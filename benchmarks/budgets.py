@@ -19,8 +19,8 @@ from benchmarks.measuring import hardware
 from benchmarks.plot import draw_budgets
 from hf_mlmt.commands.evaluate import evaluate
 from hf_mlmt.evaluation.scored_set import Scoring
+from hf_mlmt.settings.data import DataSettings
 from hf_mlmt.settings.loading import find_recipe, load_recipe
-from hf_mlmt.settings.recipe import DataSettings
 from hf_mlmt.storage.versions import read_json, write_json
 from hf_mlmt.training.search_tuning import PLAIN_SEARCH, store_search
 

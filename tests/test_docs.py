@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from hf_mlmt.cli.commands import app
-from hf_mlmt.settings.loading import SECTIONS
+from hf_mlmt.settings.recipe import SECTIONS
 from tests import families, toy
 
 ROOT = Path(__file__).parent.parent

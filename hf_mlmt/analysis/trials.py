@@ -23,8 +23,9 @@ from hf_mlmt.data.corpus import Corpus
 from hf_mlmt.data.sampling import spread
 from hf_mlmt.data.split import Split
 from hf_mlmt.hardware import processes
+from hf_mlmt.settings.model import DROPOUTS
 from hf_mlmt.settings.pairs import Pair
-from hf_mlmt.settings.recipe import DROPOUTS, Recipe
+from hf_mlmt.settings.recipe import Recipe
 from hf_mlmt.training.batch_trainer import BatchTrainer
 from hf_mlmt.training.defaults import NO_EXTRAS, Scale, planned_tokens
 from hf_mlmt.training.prior import start_from_frequencies

@@ -21,7 +21,8 @@ from hf_mlmt.errors import UserError
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.modeling import MlmtForConditionalGeneration
 from hf_mlmt.model.network.modules import PieceTable
-from hf_mlmt.settings.recipe import DROPOUTS, ModelSettings, Recipe
+from hf_mlmt.settings.model import DROPOUTS, ModelSettings
+from hf_mlmt.settings.recipe import Recipe
 
 log = logging.getLogger(__name__)
 

@@ -9,10 +9,10 @@ from typer import Option
 from hf_mlmt.cli import options, printing
 from hf_mlmt.cli.interruption import interruptible
 from hf_mlmt.settings.loading import find_recipe, load_plan, load_recipe
+from hf_mlmt.settings.model import parse_sharing
 from hf_mlmt.settings.pairs import parse_groups, parse_pair
 from hf_mlmt.settings.plans import DEFAULT_BUDGET
 from hf_mlmt.settings.ranges import check_range
-from hf_mlmt.settings.recipe import parse_sharing
 
 
 def helpers(

@@ -19,8 +19,8 @@ from hf_mlmt.evaluation.usability import sample_translations, why_unusable
 from hf_mlmt.hardware import claim_for_all, processes
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.sharing.plan import CROSS, SELF
+from hf_mlmt.settings.data import DataSettings
 from hf_mlmt.settings.plans import DEFAULT_BUDGET
-from hf_mlmt.settings.recipe import DataSettings
 from hf_mlmt.storage.digests import digest
 from hf_mlmt.storage.versions import is_ours
 from hf_mlmt.training.reading import settings_for

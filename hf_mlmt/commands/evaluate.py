@@ -28,8 +28,8 @@ from hf_mlmt.model.text.faults import TranslationWarning
 from hf_mlmt.publish.card import public_names, write_card
 from hf_mlmt.publish.card_scores import record_scores
 from hf_mlmt.publish.provenance import Provenance
+from hf_mlmt.settings.data import DataSettings
 from hf_mlmt.settings.pairs import Pair
-from hf_mlmt.settings.recipe import DataSettings
 from hf_mlmt.settings.sources import parse_split
 from hf_mlmt.storage.atomic import write_text
 from hf_mlmt.storage.versions import write_json

@@ -15,8 +15,8 @@ from hf_mlmt.errors import UserError, unknown
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.publish.derived import save_derived
 from hf_mlmt.publish.provenance import Provenance
+from hf_mlmt.settings.data import DataSettings
 from hf_mlmt.settings.pairs import ALL, Pair
-from hf_mlmt.settings.recipe import DataSettings
 from hf_mlmt.settings.varieties import closest_in_corpus
 from hf_mlmt.training.reading import read_like, trained_with
 

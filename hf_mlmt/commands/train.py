@@ -24,7 +24,8 @@ from hf_mlmt.model.sharing.plan import plan_sharing
 from hf_mlmt.publish.hub import destination_of, push_once
 from hf_mlmt.publish.provenance import Provenance
 from hf_mlmt.publish.trainer import MlmtTrainer
-from hf_mlmt.settings.recipe import BUDGETS, Recipe
+from hf_mlmt.settings.recipe import Recipe
+from hf_mlmt.settings.training import BUDGETS
 from hf_mlmt.storage.digests import digest, file_digest
 from hf_mlmt.storage.run_folder import MONOLINGUAL, PARENT, REQUEST, SENTENCES, RunFolder, different_run
 from hf_mlmt.training import back_translation, resume_points

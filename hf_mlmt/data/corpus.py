@@ -19,9 +19,9 @@ from hf_mlmt.data.inventory import Inventory, no_other_side
 from hf_mlmt.data.sentences import Detokenize, Sentences, prepare
 from hf_mlmt.data.split import Bitext, Split, describe_dropped
 from hf_mlmt.errors import UserError
+from hf_mlmt.settings.data import DataSettings
 from hf_mlmt.settings.loading import data_settings
 from hf_mlmt.settings.pairs import Pair
-from hf_mlmt.settings.recipe import DataSettings
 from hf_mlmt.settings.sources import SPLITS, Source, as_source, parse_split
 from hf_mlmt.storage.digests import digest
 from hf_mlmt.storage.reading_rules import reading_rules

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from hf_mlmt.data.readers.table import ReadOptions, Table, Unread
 from hf_mlmt.data.sources import describe_unread, files_of, is_on_hub, open_source
 from hf_mlmt.errors import UserError, unknown
+from hf_mlmt.settings.data import DataSettings
 from hf_mlmt.settings.pairs import ALL, Pair, parse_pairs
-from hf_mlmt.settings.recipe import DataSettings
 from hf_mlmt.settings.sources import Source, as_source
 from hf_mlmt.storage.reading_rules import reading_rules
 

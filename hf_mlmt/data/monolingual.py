@@ -16,8 +16,8 @@ from hf_mlmt.data.readers.table import NotParallel, ReadOptions, Table
 from hf_mlmt.data.tokenization import looks_tokenized, to_natural
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.text.cleaning import clean
+from hf_mlmt.settings.data import DataSettings
 from hf_mlmt.settings.languages import is_known, language_code
-from hf_mlmt.settings.recipe import DataSettings
 from hf_mlmt.settings.varieties import closest_in_corpus
 
 

@@ -18,8 +18,8 @@ from hf_mlmt.evaluation.given import are_translations, given_translations
 from hf_mlmt.evaluation.metric import bleu_for, none_if_tokenized, score
 from hf_mlmt.hardware import processes
 from hf_mlmt.model.decoding.batches import DEFAULT_BEAMS
+from hf_mlmt.settings.data import DataSettings
 from hf_mlmt.settings.pairs import Pair
-from hf_mlmt.settings.recipe import DataSettings
 from hf_mlmt.translation.ctranslate2_engine import Exported
 from hf_mlmt.translation.ctranslate2_export import find_export
 from hf_mlmt.translation.translator import Gates, Translator, segments_of

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -12,79 +12,12 @@ from pydantic import ValidationError
 
 from hf_mlmt.errors import UserError, unknown
 from hf_mlmt.model.sharing.plan import Plan
+from hf_mlmt.settings.data import DataSettings
 from hf_mlmt.settings.plans import parse_plan
-from hf_mlmt.settings.recipe import (
-    FORMAT_VERSION,
-    DataSettings,
-    ModelSettings,
-    Recipe,
-    Section,
-    StudySettings,
-    TrainingSettings,
-)
+from hf_mlmt.settings.recipe import FORMAT_VERSION, OWN_DECLARATIONS, SECTIONS, Recipe
+from hf_mlmt.settings.yaml_text import parse_yaml, read_yaml
 
-SECTIONS: dict[str, type[Section]] = {
-    "data": DataSettings,
-    "model": ModelSettings,
-    "training": TrainingSettings,
-    "study": StudySettings,
-}
-MAX_SIZE, MAX_DEPTH = 200_000, 50  # in characters, also once aliases are expanded
-_PATHS = ("data.source", "training.init_from", "study.store")  # not YAML: a folder may be named 1.10
-_BOOL = "tag:yaml.org,2002:bool"
-
-
-class _Loader(yaml.SafeLoader):
-    """YAML in which only `true` and `false` are booleans, since `no` is Norwegian, and no key comes twice."""
-
-    yaml_implicit_resolvers = {
-        first: [(tag, re.compile("(?i)^(true|false)$") if tag == _BOOL else pattern) for tag, pattern in resolvers]
-        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
-    }
-
-    depth = 0
-
-    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
-        self.depth += 1
-        if self.depth > MAX_DEPTH:
-            raise yaml.MarkedYAMLError(problem=f"nested more than {MAX_DEPTH} deep", problem_mark=self.get_mark())
-        node = super().compose_node(parent, index)
-        self.depth -= 1
-        return node
-
-    def compose_mapping_node(self, anchor: str | None) -> yaml.MappingNode:
-        node = super().compose_mapping_node(anchor)
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode):
-                if key.value in seen:
-                    raise yaml.MarkedYAMLError(problem=f"'{key.value}' is set twice", problem_mark=key.start_mark)
-                seen.add(key.value)
-        return node
-
-    def construct_document(self, node: yaml.Node) -> object:
-        pending, size = [(node, 0)], 0
-        while pending:
-            current, depth = pending.pop()
-            size += len(current.value)
-            if size > MAX_SIZE or depth > MAX_DEPTH:
-                raise yaml.YAMLError(f"its aliases expand to more than {MAX_SIZE:,} characters or {MAX_DEPTH} levels")
-            if isinstance(current, yaml.MappingNode):
-                pending += [(part, depth + 1) for entry in current.value for part in entry]
-            elif isinstance(current, yaml.SequenceNode):
-                pending += [(part, depth + 1) for part in current.value]
-        return super().construct_document(node)
-
-
-def _parse(text: str | bytes, place: str) -> Any:
-    if len(text) > MAX_SIZE:
-        raise UserError(f"{place} is longer than {MAX_SIZE:,} characters, which is too long for a recipe.")
-    try:
-        return yaml.load(text, _Loader)
-    except (yaml.YAMLError, ValueError) as error:
-        mark = getattr(error, "problem_mark", None)
-        line = f", line {mark.line + 1}" if mark else ""
-        raise UserError(f"{place}{line} is not valid YAML: {getattr(error, 'problem', None) or error}.") from None
+_PATHS = ("data.source", "training.init_from", "study.store")  # not parsed as YAML: a folder may be named 1.10
 
 
 def find_recipe(name: str) -> Path:
@@ -106,43 +39,51 @@ def recipe_name(file: Path) -> str:
 
 def load_recipe(file: Path | None = None, overrides: Sequence[str] = (), **data: Any) -> Recipe:
     """Return the file's settings, then the `data` keys that have a value, then the overrides."""
-    raw: Any = {}
-    if file is not None:
-        with file.open("rb") as stream:
-            raw = _parse(stream.read(MAX_SIZE + 1), str(file)) or {}
-    if not isinstance(raw, dict):
-        raise UserError(f"{file} must hold the sections {', '.join(SECTIONS)}.")
-    for name in SECTIONS:
-        raw[name] = raw.get(name) or {}
-        if not isinstance(raw[name], dict):
-            raise UserError(f"In {file}, '{name}' must hold settings, one `key: value` a line.")
-    raw["data"] |= {key: value for key, value in data.items() if value}
+    sections = _sections_in(file)
+    sections["data"] |= {key: value for key, value in data.items() if value}
     if isinstance(data.get("source"), list) and data["source"]:
-        raw["data"]["source"] = [_source(one) if isinstance(one, str) else one for one in data["source"]]
+        sections["data"]["source"] = [_source(source) for source in data["source"]]
     for override in overrides:
-        key, equals, value = override.partition("=")
-        section, _, name = key.partition(".")
-        if not equals:
-            raise UserError(f"'{override}' is not a setting. Write section.key=value, as in training.minutes=20.")
-        if section not in SECTIONS or not name:
-            raise unknown_setting(key)
-        is_path = key in _PATHS and not value.startswith(("[", "{"))
-        parsed = value if is_path else _parse(value, f"The value of {key}")
-        if key.startswith("study.tuning.") and isinstance(tuning := raw[section].get("tuning") or {}, dict):
-            name, parsed = "tuning", tuning | {name.removeprefix("tuning."): parsed}
-        raw[section][name] = parsed
-    if not raw["study"]:
-        del raw["study"]
+        _apply_override(override, sections)
+    if not sections["study"]:
+        del sections["study"]
     try:
-        return Recipe.model_validate(raw)
+        return Recipe.model_validate(sections)
     except ValidationError as error:
         raise explain(error) from None
 
 
+def _sections_in(file: Path | None) -> dict[str, Any]:
+    """Return what a file holds, with an empty section for each that it lacks."""
+    sections = (read_yaml(file) if file else None) or {}
+    if not isinstance(sections, dict):
+        raise UserError(f"{file} must hold the sections {', '.join(SECTIONS)}.")
+    for name in SECTIONS:
+        sections[name] = sections.get(name) or {}
+        if not isinstance(sections[name], dict):
+            raise UserError(f"In {file}, '{name}' must hold settings, one `key: value` a line.")
+    return sections
+
+
+def _apply_override(override: str, sections: dict[str, Any]) -> None:
+    key, equals, text = override.partition("=")
+    section, _, name = key.partition(".")
+    if not equals:
+        raise UserError(f"'{override}' is not a setting. Write section.key=value, as in training.minutes=20.")
+    if section not in SECTIONS or not name:
+        raise unknown_setting(key)
+    is_path = key in _PATHS and not text.startswith(("[", "{"))
+    value = text if is_path else parse_yaml(text, f"The value of {key}")
+    tuning = sections[section].get("tuning") or {}
+    if key.startswith("study.tuning.") and isinstance(tuning, dict):
+        sections[section]["tuning"] = tuning | {name.removeprefix("tuning."): value}
+    else:
+        sections[section][name] = value
+
+
 def load_plan(file: Path) -> dict[str, dict[str, int | str]]:
     """Return the plan in a `plan.yaml`."""
-    with file.open("rb") as stream:
-        raw = _parse(stream.read(MAX_SIZE + 1), str(file))
+    raw = read_yaml(file)
     if not isinstance(raw, dict) or raw.keys() - {"format_version"} != {"plan"} or not raw["plan"]:
         raise UserError(f"{file} must hold `plan:` and its parts, as the plan.yaml of mlmt analyze does.")
     if raw.get("format_version", FORMAT_VERSION) not in range(1, FORMAT_VERSION + 1):
@@ -168,19 +109,21 @@ def data_settings(**values: object) -> DataSettings:
         raise explain(error) from None
 
 
-def _source(text: str) -> object:
+def _source(source: object) -> object:
     """What follows `--data` is a path, or an entry in braces."""
-    return _parse(text, "The value of --data") if text.startswith("{") and not os.path.lexists(text) else text
+    if isinstance(source, str) and source.startswith("{") and not os.path.lexists(source):
+        return parse_yaml(source, "The value of --data")
+    return source
 
 
 def unknown_setting(key: str, more: Sequence[str] = ()) -> UserError:
-    """Return the error for an unknown key. `more` are further valid keys, offered only when one is near."""
-    keys = [f"{section}.{name}" for section, settings in SECTIONS.items() for name in settings.model_fields]
+    """Return the error for an unknown key. `more` are further valid keys, which are offered only when one is near."""
     section = key.partition(".")[0]
-    elsewhere = [known for known in keys if known.partition(".")[2] == key.rpartition(".")[2]]
-    if elsewhere:
-        return UserError(f"Unknown setting '{key}'. Did you mean '{elsewhere[0]}'?")
-    choices = [known for known in keys if section not in SECTIONS or known.startswith(f"{section}.")]
+    name = key.rpartition(".")[2]
+    for known in OWN_DECLARATIONS:
+        if known.partition(".")[2] == name:
+            return UserError(f"Unknown setting '{key}'. Did you mean '{known}'?")
+    choices = [known for known in OWN_DECLARATIONS if section not in SECTIONS or known.startswith(f"{section}.")]
     return unknown("setting", key, choices, also=more)
 
 
@@ -193,16 +136,31 @@ def explain(error: ValidationError, key: str = "") -> UserError:
     if first["type"] == "missing":
         return UserError(f"{key} must be set.")
     if first["type"] == "value_error":
-        if str(first["ctx"]["error"]).startswith(f"{key}."):  # it names the setting itself
-            return UserError(str(first["ctx"]["error"]))
-        return UserError(f"In {key}: {first['ctx']['error']}".rstrip(".") + ".")
+        message = str(first["ctx"]["error"])
+        if message.startswith(f"{key}."):  # it names the setting itself
+            return UserError(message)
+        return UserError(f"In {key}: {message.rstrip('.')}.")
     if key == "format_version":
         return UserError(f"This recipe has format version {first['input']}, which this hf_mlmt cannot read.")
-    reasons = [e["msg"].removeprefix("Input should be ") for e in error.errors() if e["input"] == first["input"]]
-    return UserError(f"{key} cannot be {first['input']!r}: it should be {', or '.join(dict.fromkeys(reasons))}.")
+    complaints = [complaint["msg"] for complaint in error.errors() if complaint["input"] == first["input"]]
+    expected = dict.fromkeys(complaint.removeprefix("Input should be ") for complaint in complaints)
+    return UserError(f"{key} cannot be {first['input']!r}: it should be {', or '.join(expected)}.")
 
 
-def dump_recipe(recipe: Recipe, only_chosen: bool = False) -> str:
-    """Return a recipe as YAML. With `only_chosen`, it leaves out the settings that nobody has set."""
+def dump_recipe(recipe: Recipe, only_chosen: bool = False, reasons: Mapping[str, str] | None = None) -> str:
+    """Return a recipe as YAML.
+
+    Args:
+        only_chosen: Leave out the settings that nobody has set.
+        reasons: A comment for some of the numbers and names, by `section.key`.
+    """
     sections = recipe.model_dump(exclude_none=True, exclude_unset=only_chosen) | {"format_version": FORMAT_VERSION}
-    return yaml.safe_dump(sections, sort_keys=False, allow_unicode=True)
+    lines = []
+    section = ""
+    for line in yaml.safe_dump(sections, sort_keys=False, allow_unicode=True).split("\n"):
+        if not line.startswith(" "):
+            section = line.partition(":")[0]
+        entry = re.fullmatch(r"  (\w+): [\w.+-]+", line)
+        reason = (reasons or {}).get(f"{section}.{entry[1]}") if entry else None
+        lines.append(f"{line}  # {reason}" if reason else line)
+    return "\n".join(lines)

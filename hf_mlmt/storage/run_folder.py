@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from hf_mlmt.errors import UserError
+from hf_mlmt.settings.inherited import DESTINATIONS
 from hf_mlmt.settings.loading import dump_recipe
-from hf_mlmt.settings.recipe import BUDGETS, DESTINATIONS, RECIPE, Recipe, without_defaults
+from hf_mlmt.settings.recipe import RECIPE, Recipe, without_defaults
+from hf_mlmt.settings.training import BUDGETS
 from hf_mlmt.storage.atomic import write_text
 from hf_mlmt.storage.migrations import DATA_IN_VERSION_1
 from hf_mlmt.storage.versions import is_ours, read_json, write_json

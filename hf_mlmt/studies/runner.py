@@ -22,9 +22,10 @@ from hf_mlmt.evaluation.metric import score
 from hf_mlmt.evaluation.scored_set import Scoring, default_tokenizer
 from hf_mlmt.evaluation.significance import correct_for_pairs, p_against_all, paired_bootstrap
 from hf_mlmt.model.sharing.plan import Plan
+from hf_mlmt.settings.data import DataSettings
 from hf_mlmt.settings.pairs import Pair, format_groups
 from hf_mlmt.settings.plans import DEFAULT_BUDGET
-from hf_mlmt.settings.recipe import DataSettings, Recipe
+from hf_mlmt.settings.recipe import Recipe
 from hf_mlmt.studies import controls, published, store
 from hf_mlmt.studies.study import Groups, Run, Study
 from hf_mlmt.studies.tables import grouped

@@ -16,8 +16,9 @@ from hf_mlmt.errors import UserError
 from hf_mlmt.hardware import claim_for_all
 from hf_mlmt.model.sharing.plan import shared_parts
 from hf_mlmt.publish.provenance import public_recipe
+from hf_mlmt.settings.data import DataSettings
 from hf_mlmt.settings.loading import explain
-from hf_mlmt.settings.recipe import DataSettings, Recipe
+from hf_mlmt.settings.recipe import Recipe
 from hf_mlmt.settings.sources import as_source
 from hf_mlmt.storage.atomic import write_text
 from hf_mlmt.storage.versions import is_ours, read_json, write_json

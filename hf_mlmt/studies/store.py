@@ -19,8 +19,9 @@ from hf_mlmt.errors import UserError
 from hf_mlmt.evaluation.given import file_name
 from hf_mlmt.evaluation.scored_set import Scoring
 from hf_mlmt.hardware import processes
+from hf_mlmt.settings.data import DataSettings
 from hf_mlmt.settings.pairs import Pair
-from hf_mlmt.settings.recipe import DataSettings, Recipe, without_defaults
+from hf_mlmt.settings.recipe import Recipe, without_defaults
 from hf_mlmt.storage.digests import digest
 from hf_mlmt.storage.run_folder import NOT_COMPARED, SUMMARY, RunFolder
 from hf_mlmt.storage.versions import read_json, write_json

@@ -10,8 +10,9 @@ import numpy as np
 from hf_mlmt.analysis.helpers import Mix
 from hf_mlmt.errors import UserError, unknown
 from hf_mlmt.model.sharing.plan import Plan
+from hf_mlmt.settings.model import DROPOUTS
 from hf_mlmt.settings.pairs import Pair, parse_pairs
-from hf_mlmt.settings.recipe import DROPOUTS, Recipe
+from hf_mlmt.settings.recipe import Recipe
 
 Groups = list[list[str]]
 PARENTS = {"one_way": "one-way", "two_way": "two-way"}

@@ -12,8 +12,9 @@ from transformers.trainer_utils import HubStrategy
 from hf_mlmt.checkpoints.files import check_upload
 from hf_mlmt.errors import UserError, unknown
 from hf_mlmt.hardware import WAITING_SECONDS, has_accelerator, processes, quickest_precision
+from hf_mlmt.settings.data import DataSettings
 from hf_mlmt.settings.ranges import check_ranges
-from hf_mlmt.settings.recipe import DataSettings, Optimizer, Precision, TrainingSettings
+from hf_mlmt.settings.training import Optimizer, Precision, TrainingSettings
 
 TOKENS_PER_TUNING_SENTENCE = 450  # that could be trained on while it is translated with each setting
 # Inherited arguments that would have no effect, and what to do instead.

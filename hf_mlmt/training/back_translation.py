@@ -18,9 +18,12 @@ from hf_mlmt.evaluation.checks import LEAST_LEAD, SENTENCES_PER_LANGUAGE, Langua
 from hf_mlmt.hardware import processes
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.text.faults import TranslationWarning
+from hf_mlmt.settings.data import DataSettings
+from hf_mlmt.settings.inherited import DESTINATIONS
 from hf_mlmt.settings.pairs import Pair, focused
-from hf_mlmt.settings.recipe import BUDGETS, DESTINATIONS, DataSettings, Recipe, without_defaults
+from hf_mlmt.settings.recipe import Recipe, without_defaults
 from hf_mlmt.settings.sources import Source
+from hf_mlmt.settings.training import BUDGETS
 from hf_mlmt.settings.varieties import closest_in_model
 from hf_mlmt.storage.atomic import write_text
 from hf_mlmt.storage.run_folder import REQUEST, RunFolder, check_same_run

@@ -10,7 +10,8 @@ from hf_mlmt.data.split import Split
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.network.loss import CPU_CHUNK
 from hf_mlmt.settings.pairs import Pair, focused
-from hf_mlmt.settings.recipe import Recipe, TrainingSettings
+from hf_mlmt.settings.recipe import Recipe
+from hf_mlmt.settings.training import TrainingSettings
 from hf_mlmt.training.optim.scaled import SCALED
 from hf_mlmt.training.speed import GPU_FLOPS, Speed
 from hf_mlmt.training.stream import LAST_PHASE_START

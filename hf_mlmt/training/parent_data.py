@@ -7,8 +7,10 @@ from pathlib import Path
 from hf_mlmt.checkpoints.recipes import stored_recipe
 from hf_mlmt.data.corpus import Corpus
 from hf_mlmt.errors import UserError
-from hf_mlmt.settings.recipe import BUDGETS, DataSettings, Recipe
+from hf_mlmt.settings.data import DataSettings
+from hf_mlmt.settings.recipe import Recipe
 from hf_mlmt.settings.sources import Source, as_source
+from hf_mlmt.settings.training import BUDGETS
 from hf_mlmt.storage.run_folder import RunFolder
 from hf_mlmt.training.reading import read_like
 

@@ -7,7 +7,8 @@ from typing import Any
 from hf_mlmt.checkpoints.recipes import recorded_model, recorded_source, stored_recipe
 from hf_mlmt.data.corpus import Corpus
 from hf_mlmt.errors import UserError
-from hf_mlmt.settings.recipe import DataSettings, Recipe
+from hf_mlmt.settings.data import DataSettings
+from hf_mlmt.settings.recipe import Recipe
 from hf_mlmt.settings.sources import Source, as_source
 from hf_mlmt.storage.run_folder import SENTENCES, RunFolder
 from hf_mlmt.training.trainer_folder import TrainerFolder

@@ -17,9 +17,10 @@ from hf_mlmt.hardware import WAITING_SECONDS, processes
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.sharing.plan import shared_parts
 from hf_mlmt.settings.loading import explain, unknown_setting
+from hf_mlmt.settings.model import DROPOUTS, ModelSettings
 from hf_mlmt.settings.pairs import Pair, focused
 from hf_mlmt.settings.ranges import check_ranges
-from hf_mlmt.settings.recipe import DROPOUTS, ModelSettings, Recipe
+from hf_mlmt.settings.recipe import Recipe
 from hf_mlmt.training.arguments import NOT_USED, MlmtTrainingArguments
 from hf_mlmt.training.defaults import (
     BY_OPTIMIZER,

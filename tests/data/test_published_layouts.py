@@ -12,7 +12,7 @@ import yaml
 from hf_mlmt import load_corpus
 from hf_mlmt.data.monolingual import monolingual_files, monolingual_sample
 from hf_mlmt.errors import UserError
-from hf_mlmt.settings.recipe import DataSettings
+from hf_mlmt.settings.data import DataSettings
 from tests import toy
 from tests.data.formats import jsonl
 from tests.data.layouts import texts, write

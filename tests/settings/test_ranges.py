@@ -4,7 +4,7 @@ import pytest
 import transformers
 
 from hf_mlmt import MlmtTrainer, MlmtTrainingArguments, load_corpus, pipeline
-from hf_mlmt.settings.loading import SECTIONS
+from hf_mlmt.settings.recipe import SECTIONS
 from tests import families
 
 NUMERIC = [

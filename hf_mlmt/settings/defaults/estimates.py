@@ -1,0 +1,69 @@
+"""Estimates on which several defaults rest: a model's weights, and how much a run will train on."""
+
+from dataclasses import dataclass, fields
+
+from hf_mlmt.settings.defaults.facts import Facts
+
+LABELS_PER_SAMPLED_SOFTMAX = 256  # it also takes in the labels of its chunk of tokens
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The settings of the `model` section that decide a model's number of weights, beside its vocabulary."""
+
+    d_model: int
+    encoder_layers: int
+    decoder_layers: int
+    encoder_ffn_dim: int
+    decoder_ffn_dim: int
+
+    @staticmethod
+    def of(facts: Facts) -> "Shape":
+        """Return the shape that the run's model will have."""
+        return Shape(*(facts[f"model.{field.name}"] for field in fields(Shape)))
+
+    def weights(self, subwords: int) -> int:
+        """Return the number of weights that one token passes through."""
+        encoder = self.encoder_layers * (4 * self.d_model + 2 * self.encoder_ffn_dim)
+        decoder = self.decoder_layers * (8 * self.d_model + 2 * self.decoder_ffn_dim)
+        return self.d_model * (encoder + decoder + subwords)
+
+
+def tokens_trained(facts: Facts, shape: Shape, batch_tokens: int) -> float:
+    """Return the target tokens that the budget allows for a model of this shape, with batches of this size."""
+    limits = []
+    if facts["training.epochs"]:
+        limits.append(facts["training.epochs"] * facts.corpus_tokens)
+    if facts["training.max_steps"]:
+        limits.append(facts["training.max_steps"] * batch_tokens * facts.batches_per_step)
+    if facts["training.minutes"]:
+        subwords = facts["model.vocab_size"]
+        if facts["training.softmax_samples"]:
+            subwords = min(subwords, LABELS_PER_SAMPLED_SOFTMAX + facts["training.softmax_samples"])
+        per_minute = facts.speed.tokens_per_minute(shape.weights(subwords), subwords, batch_tokens)
+        limits.append(facts["training.minutes"] * per_minute)
+    return min(limits)
+
+
+def planned_tokens(facts: Facts) -> float:
+    """Return about how many target tokens the run will train on."""
+    return tokens_trained(facts, Shape.of(facts), facts["training.batch_tokens"])
+
+
+def corpus_passes(facts: Facts) -> float:
+    """Return about how often the run sees the whole corpus."""
+    return planned_tokens(facts) / facts.corpus_tokens
+
+
+def effective_passes(facts: Facts) -> float:
+    """Return the passes over the corpus, or those of the focus pairs weighted by their share, if that is more."""
+    if not facts.focus_tokens:
+        return corpus_passes(facts)
+    focus_passes = facts["training.focus_share"] ** 2 * planned_tokens(facts) / facts.focus_tokens
+    return max(corpus_passes(facts), focus_passes)
+
+
+def overfitting_risk(facts: Facts) -> float:
+    """Return the passes, counted higher for a model that has more weights than its corpus has tokens."""
+    weights_per_token = Shape.of(facts).weights(facts["model.vocab_size"]) / facts.corpus_tokens
+    return effective_passes(facts) * max(1, weights_per_token) ** 0.5

@@ -1,0 +1,68 @@
+"""Defaults for the shape of a new model."""
+
+from dataclasses import asdict, replace
+
+from hf_mlmt.settings.defaults.batches import largest_batch
+from hf_mlmt.settings.defaults.estimates import Shape, tokens_trained
+from hf_mlmt.settings.defaults.facts import Choice, Facts, Rule
+
+SIZES = {
+    "tiny": Shape(128, 3, 2, 384, 384),
+    "mini": Shape(192, 3, 2, 576, 576),
+    "small": Shape(256, 3, 3, 1024, 1024),
+    "base": Shape(512, 6, 6, 2048, 2048),
+}
+HEADS = 8
+FEWEST_CORPUS_TOKENS = {"base": 10_000_000, "small": 2_000_000, "mini": 500_000}
+# A budget in steps or epochs must give more tokens per weight, since a larger model also makes such a run longer.
+TOKENS_PER_WEIGHT = 6
+TIMED_TOKENS_PER_WEIGHT = 2.5
+LARGEST_VOCABULARY = 32_000
+
+
+def shape_of(name: str) -> dict[str, int]:
+    """Return the widths and depths that a size stands for."""
+    return asdict(SIZES[name]) | {"encoder_attention_heads": HEADS, "decoder_attention_heads": HEADS}
+
+
+def size(facts: Facts) -> Choice | None:
+    """The largest for which the budget gives 6 tokens per weight, or 2.5 if `minutes` is the only budget.
+
+    `mini` needs a *T* of 0.5 million, `small` 2 million and `base` 10 million.
+    """
+    given = {name: facts[f"model.{name}"] for name in asdict(SIZES["tiny"]) if f"model.{name}" in facts.given}
+    if len(given) == len(asdict(SIZES["tiny"])):
+        return None
+    tokens_per_weight = TIMED_TOKENS_PER_WEIGHT if facts.is_timed else TOKENS_PER_WEIGHT
+    for name, fewest_tokens in FEWEST_CORPUS_TOKENS.items():
+        shape = replace(SIZES[name], **given)
+        needed = tokens_per_weight * shape.weights(facts["model.vocab_size"])
+        if facts.corpus_tokens >= fewest_tokens and tokens_trained(facts, shape, largest_batch(facts)) >= needed:
+            return Choice(name, "This is the largest size that the corpus and the budget can train well.")
+    return Choice("tiny", "The corpus or the budget is too small for a larger size.")
+
+
+def from_size(setting: str) -> Rule:
+    """Return the default of one of the settings that `model.size` stands for."""
+
+    def rule(facts: Facts) -> Choice:
+        """As `size` has it."""
+        name = facts["model.size"] or "tiny"  # without a size, only the heads are left, which all sizes have alike
+        return Choice(shape_of(name)[setting], f"As in the size {name}.")
+
+    return rule
+
+
+def vocab_size(facts: Facts) -> Choice:
+    """From 3,500 to 32,000, growing with the square root of *T*. A small corpus may give fewer subwords."""
+    # A small model is poor at putting words together, so even a tiny corpus needs most of its words whole.
+    subwords = 3500 + 2.2 * facts.corpus_tokens**0.5 * facts.languages**0.25
+    reason = f"The corpus has about {facts.corpus_tokens:,.0f} target tokens, and {facts.languages} languages."
+    return Choice(min(round(subwords / 500) * 500, LARGEST_VOCABULARY), reason)
+
+
+def positions(facts: Facts) -> Choice | None:
+    """`rotary` for a new model."""
+    if facts.parent:
+        return None
+    return Choice("rotary", "A new model gets rotary positions.")

@@ -1,0 +1,77 @@
+"""The settings that say which model is built, and what its languages share."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, field_validator
+
+from hf_mlmt.settings.declaration import BELOW_ONE, WEIGHT_BUDGET, Language, Range, Section, setting
+from hf_mlmt.settings.defaults import regularization
+from hf_mlmt.settings.defaults import size as size_defaults
+from hf_mlmt.settings.pairs import parse_groups
+from hf_mlmt.settings.plans import parse_plan
+
+DROPOUTS = ("dropout", "attention_dropout", "activation_dropout")
+
+
+def parse_sharing(text: str) -> str | list[str]:
+    """Read a strategy's name, or parts separated by commas."""
+    if "," not in text:
+        return text
+    return [part.strip() for part in text.split(",") if part.strip()]
+
+
+def _part_of_size(name: str, help: str, highest: int) -> Any:
+    return setting(help, range=Range(1, highest), automatic=size_defaults.from_size(name))
+
+
+class ModelSettings(Section):
+    architecture: Literal["transformer", "gnmt"] = setting("GNMT is the studies' recurrent baseline.", "transformer")
+    sharing: str | list[str] = setting("A sharing strategy, or a list of the parts that all languages share.", "full")
+    groups: list[list[str]] | None = setting(
+        "Targets that use one copy of the parts that are not shared, as in `es+it,ja`. By default each has its own."
+    )
+    plan: Annotated[dict[str, dict[str, int | str]], BeforeValidator(parse_plan)] | None = setting(
+        "What groups of languages own in single parts of single layers, as in a `plan.yaml`."
+    )
+    budget: float | None = setting(
+        "With `training.init_from`, measure a plan that adds at most this share of its weights.", range=WEIGHT_BUDGET
+    )
+    vocab_size: int | None = setting(
+        "The number of subwords.", range=Range(1, 10**6), automatic=size_defaults.vocab_size
+    )
+    dropout: float | None = setting(
+        "The dropout on the embeddings and on each block's output.", range=BELOW_ONE, automatic=regularization.dropout
+    )
+    attention_dropout: float | None = setting("The dropout on attention weights. A new model has 0.", range=BELOW_ONE)
+    activation_dropout: float | None = setting(
+        "The dropout inside the feed-forward blocks. A new model has 0.", range=BELOW_ONE
+    )
+    size: Literal["tiny", "mini", "small", "base"] | None = setting(
+        "Gives the widths and depths that are not set: `tiny` (128 wide, 3+2 layers, feed-forward 384), "
+        "`mini` (192, 3+2, 576), `small` (256, 3+3, 1024) or `base` (512, 6+6, 2048), each with 8 heads.",
+        automatic=size_defaults.size,
+    )
+    positions: Literal["rotary", "sinusoids"] | None = setting(
+        "How a new model is told the order of tokens. Rotary positions need heads of an even width.",
+        automatic=size_defaults.positions,
+    )
+    untied: bool | None = setting("Whether the source and the target have an embedding each.")
+    d_model: int | None = _part_of_size("d_model", "The model's width.", 16_384)
+    encoder_layers: int | None = _part_of_size("encoder_layers", "The encoder's depth.", 200)
+    decoder_layers: int | None = _part_of_size("decoder_layers", "The decoder's depth.", 200)
+    encoder_ffn_dim: int | None = _part_of_size("encoder_ffn_dim", "The encoder's feed-forward width.", 131_072)
+    decoder_ffn_dim: int | None = _part_of_size("decoder_ffn_dim", "The decoder's feed-forward width.", 131_072)
+    encoder_attention_heads: int | None = _part_of_size("encoder_attention_heads", "Heads per encoder layer.", 512)
+    decoder_attention_heads: int | None = _part_of_size("decoder_attention_heads", "Heads per decoder attention.", 512)
+    new_language: Language | None = setting("The target that `mlmt add-language` adds.")
+    like: Language | None = setting("The target whose weights the new one starts from.")
+
+    @field_validator("sharing", mode="before")
+    @classmethod
+    def _parts(cls, value: object) -> object:
+        return parse_sharing(value) if isinstance(value, str) else value
+
+    @field_validator("groups", mode="before")
+    @classmethod
+    def _groups(cls, value: object) -> object:
+        return parse_groups(value) if isinstance(value, str | list) else value

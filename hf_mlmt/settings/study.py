@@ -1,0 +1,68 @@
+"""The settings of a study, which is many runs that are compared."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, field_validator
+
+from hf_mlmt.settings.declaration import COUNT, SEED, WEIGHT_BUDGET, Language, Range, Section, setting
+from hf_mlmt.settings.model import parse_sharing
+from hf_mlmt.settings.pairs import parse_groups
+
+
+class StudySettings(Section):
+    name: Literal["transfer", "agreement", "related", "clusters", "sharing", "specialize", "helpers"] = setting(
+        "The study to run.", ...
+    )
+    seeds: Annotated[list[int], Field(min_length=1)] | None = setting(
+        "The seeds, as in `1,2,3`. By default `training.seed`.", range=SEED
+    )
+    split: Literal["dev", "test"] = setting("The split to score. Use `dev` while choosing settings.", "test")
+    engine: Literal["torch", "ctranslate2"] = setting("What translates. CTranslate2 cannot run GNMT.", "torch")
+    tuning: dict[str, Any] = setting(
+        "Training settings and dropouts of the runs that start from a parent, as in `study.tuning.max_steps=500`.", {}
+    )
+    store: str | None = setting("The folder for the runs. By default `study-runs`, beside the output.")
+    comparable: bool = setting("Whether the data is the papers' own.", False)
+    languages: list[Language] | None = setting(
+        "The languages to score, and in `transfer` and `helpers` to train on. By default all. Not for `sharing`."
+    )
+    conditions: list[str] | None = setting("The conditions to compare. By default all.")
+    parents: list[Literal["one_way", "two_way"]] = setting("For `transfer` and `clusters`.", ["one_way", "two_way"])
+    directions: list[Literal["into", "out_of"]] = setting("For `transfer` and `helpers`.", ["into", "out_of"])
+    groups: Literal["analysis", "paper"] = setting(
+        "For `related`, `clusters` and `specialize`: `paper` takes the groups in its appendix.", "analysis"
+    )
+    k: int | None = setting(
+        "The number of clusters, at most one less than that of the languages. By default the best by silhouette.",
+        range=Range(2, 10_000),
+    )
+    sentences: int | None = setting(
+        "Sentences of each pair, for head importance and for measuring a plan. By default, until that is reliable.",
+        range=COUNT,
+    )
+    sets: list[list[str]] | None = setting("For `sharing`: the sets of targets, as in `de+tr,de+nl`. By default all.")
+    sharing: str | list[str] = setting("For `specialize`: the strategy.", "key_query")
+    budget: float | None = setting(
+        "For `specialize`: compare plans that add this share of weights, in place of whole copies.", range=WEIGHT_BUDGET
+    )
+    trials: float | None = setting(
+        "For `helpers`: the minutes of trials per pair. Without it, the advice is from the text alone.",
+        range=Range(0.001, 1e6),
+    )
+
+    @field_validator("seeds", "languages", "conditions", "parents", "directions", mode="before")
+    @classmethod
+    def _comma_separated(cls, value: object) -> object:
+        if value is None or isinstance(value, list):
+            return value
+        return [part.strip() for part in str(value).split(",")]
+
+    @field_validator("sets", mode="before")
+    @classmethod
+    def _sets(cls, value: object) -> object:
+        return parse_groups(value) if isinstance(value, str | list) else value
+
+    @field_validator("sharing", mode="before")
+    @classmethod
+    def _parts(cls, value: object) -> object:
+        return parse_sharing(value) if isinstance(value, str) else value
