@@ -5,9 +5,10 @@ from collections.abc import Iterable, Sequence
 
 from hf_mlmt.checkpoints.checkpoint import Checkpoint, record_spellings
 from hf_mlmt.checkpoints.families import FAMILIES
-from hf_mlmt.checkpoints.pieces import edited, vocabulary_of
 from hf_mlmt.checkpoints.prefixes import prefix_ids, prefix_text
-from hf_mlmt.checkpoints.remapping import remap
+from hf_mlmt.checkpoints.vocabulary.editing import edited
+from hf_mlmt.checkpoints.vocabulary.remapping import remap
+from hf_mlmt.checkpoints.vocabulary.subwords import vocabulary_of
 from hf_mlmt.errors import UserError, unknown
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.sharing.plan import PARTS, Owns, Plan

@@ -8,9 +8,9 @@ import torch
 from hf_mlmt.checkpoints.checkpoint import Checkpoint, record_spellings
 from hf_mlmt.checkpoints.copying import rebuilt
 from hf_mlmt.checkpoints.languages import own_codes, plan_with, with_tokens
-from hf_mlmt.checkpoints.pieces import vocabulary_of
 from hf_mlmt.checkpoints.prefixes import prefix_ids, prefix_text
 from hf_mlmt.checkpoints.vocabulary.losses import without_losses
+from hf_mlmt.checkpoints.vocabulary.subwords import vocabulary_of
 from hf_mlmt.checkpoints.vocabulary.texts import Text
 from hf_mlmt.errors import UserError, unknown
 from hf_mlmt.model.config import MlmtConfig

@@ -9,7 +9,7 @@ from time import perf_counter
 from typing import Any
 
 from hf_mlmt.checkpoints.opening import open_transformer
-from hf_mlmt.checkpoints.pieces import has_model_per_side
+from hf_mlmt.checkpoints.vocabulary.subwords import has_model_per_side
 from hf_mlmt.data.corpus import Corpus
 from hf_mlmt.data.monolingual import first_sentences, monolingual_files, monolingual_sample
 from hf_mlmt.data.sampling import spread

@@ -10,8 +10,8 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from transformers import Seq2SeqTrainingArguments
 
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
-from hf_mlmt.checkpoints.pieces import algorithm_of
 from hf_mlmt.checkpoints.transfer import splits
+from hf_mlmt.checkpoints.vocabulary.subwords import algorithm_of
 from hf_mlmt.errors import UserError
 from hf_mlmt.hardware import WAITING_SECONDS, processes
 from hf_mlmt.model.config import MlmtConfig

@@ -10,7 +10,7 @@ from transformers import PreTrainedTokenizerBase
 
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
 from hf_mlmt.checkpoints.folding import folded
-from hf_mlmt.checkpoints.pieces import vocabulary_of
+from hf_mlmt.checkpoints.vocabulary.subwords import vocabulary_of
 from hf_mlmt.errors import UserError, unknown
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.decoding.tuned_search import TUNED_SEARCH

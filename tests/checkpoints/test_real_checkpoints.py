@@ -13,7 +13,7 @@ from peft import LoraConfig, PeftModel, get_peft_model
 from safetensors.torch import load_file, save_file
 
 from hf_mlmt import MlmtTrainer, MlmtTrainingArguments, load_corpus, load_model
-from hf_mlmt.checkpoints.pieces import vocabulary_of
+from hf_mlmt.checkpoints.vocabulary.subwords import vocabulary_of
 from hf_mlmt.model.decoding.batches import length_limit
 from hf_mlmt.model.text.ids import decode_texts, encode_texts
 from tests import families, toy

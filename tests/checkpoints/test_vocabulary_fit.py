@@ -7,8 +7,8 @@ import torch
 from transformers import AutoTokenizer
 
 from hf_mlmt import load_corpus, load_model
-from hf_mlmt.checkpoints.pieces import vocabulary_of
 from hf_mlmt.checkpoints.vocabulary.growing import grown
+from hf_mlmt.checkpoints.vocabulary.subwords import vocabulary_of
 from hf_mlmt.checkpoints.vocabulary.texts import Text
 from hf_mlmt.checkpoints.vocabulary.trimming import trimmed
 from hf_mlmt.model.text.ids import decode_texts, encode_texts

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 
-from hf_mlmt.checkpoints.pieces import vocabulary_of
+from hf_mlmt.checkpoints.vocabulary.subwords import vocabulary_of
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.settings.languages import language_code
 

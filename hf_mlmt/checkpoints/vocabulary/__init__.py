@@ -1,1 +1,1 @@
-"""Fitting a vocabulary to a corpus: mending what it loses, growing what its languages lack, trimming the rest."""
+"""Fitting a vocabulary to a corpus: adding what it loses or lacks, and trimming what the corpus does not use."""

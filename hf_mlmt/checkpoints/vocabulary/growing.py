@@ -1,4 +1,4 @@
-"""Longer pieces for the languages that a vocabulary cuts into very short ones."""
+"""Adding longer subwords for the languages that a vocabulary splits into very short ones."""
 
 import json
 import logging
@@ -6,109 +6,171 @@ import re
 import string
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
-from hf_mlmt.checkpoints.pieces import NewPiece, algorithm_of, edited, has_model_per_side, vocabulary_of
-from hf_mlmt.checkpoints.remapping import remap
+from hf_mlmt.checkpoints.vocabulary.editing import NewSubword, edited
 from hf_mlmt.checkpoints.vocabulary.losses import FEWEST_USES, with_common_characters
-from hf_mlmt.checkpoints.vocabulary.texts import SPACE_MARKS, Text, cut, in_lines, word_counts
+from hf_mlmt.checkpoints.vocabulary.remapping import remap
+from hf_mlmt.checkpoints.vocabulary.subwords import algorithm_of, has_model_per_side, vocabulary_of
+from hf_mlmt.checkpoints.vocabulary.texts import SPACE_MARKS, Text, in_lines, in_subwords, word_counts
 
 log = logging.getLogger(__name__)
 
-Word = tuple[str, ...]  # its pieces
-# A vocabulary that was made for a language gives 3.5 to 5 bytes per piece, in any script.
-FEWEST_BYTES_PER_PIECE = 3.0
-MOST_SENTENCES, MOST_NEW_PIECES = 50_000, 8000  # for learning one language's pieces
-MOST_ROUNDS = 3  # of taking back the new pieces that another language would use
-_NO_LETTER = re.compile(f"[{re.escape(string.punctuation + string.digits)}]")
+# A word is held as the subwords that the old vocabulary splits it into.
+Word = tuple[str, ...]
+
+# A vocabulary that was made for a language gives 3.5 to 5 bytes per subword, in any script.
+FEWEST_BYTES_PER_SUBWORD = 3.0
+# These two limits hold for each language.
+MOST_SENTENCES = 50_000
+MOST_NEW_SUBWORDS = 8000
+# New subwords that another language would use are withdrawn, in at most this many rounds.
+MOST_ROUNDS = 3
+_DIGIT_OR_PUNCTUATION = re.compile(f"[{re.escape(string.punctuation + string.digits)}]")
 _FIRST_SYMBOL = 0x10000
 
 
+@dataclass(frozen=True)
+class _Sample:
+    """Some sentences of a text, and how the old vocabulary splits them."""
+
+    text: Text
+    words: Counter[Word]
+    has_short_subwords: bool
+
+
 def grown(checkpoint: Checkpoint, texts: Sequence[Text], languages: Collection[str]) -> Checkpoint:
-    """Add longer pieces for each of `languages` that is cut into very short ones. The others are cut as before."""
+    """Add longer subwords for each of `languages` that has very short ones. Other languages are split as before."""
     if not languages or algorithm_of(checkpoint.tokenizer) == "bytes":
         return checkpoint
     checkpoint = with_common_characters(checkpoint, [text for text in texts if text.language in languages])
-    is_by_side = has_model_per_side(checkpoint.tokenizer)
-    poor: dict[tuple[str, bool], Counter[Word]] = {}
-    covered = []
-    taken = [
-        tuple(checkpoint.tokenizer.convert_ids_to_tokens(ids)) for ids in (checkpoint.config.prefixes or {}).values()
-    ]
-    for text in {(text.language, text.is_target and is_by_side): text for text in texts}.values():
-        sample = text.sentences[:: len(text.sentences) // MOST_SENTENCES + 1]
-        rows = list(cut(checkpoint, sample, text.is_target))
-        words = Counter(word for row in rows for word in _words(row))
-        size = sum(len(sentence.encode()) for sentence in sample)
-        if text.language in languages and size < FEWEST_BYTES_PER_PIECE * sum(len(row) - 1 for row in rows):
-            poor[text.language, text.is_target] = words
+    to_grow = []
+    to_keep = []
+    for text in _distinct_texts(checkpoint, texts):
+        sample = _sample_of(checkpoint, text)
+        if text.language in languages and sample.has_short_subwords:
+            to_grow.append(sample)
         else:
-            covered.append(text._replace(sentences=sample))
-            taken += words
-    neighbours = {pair for word in taken for pair in pairwise(word)}
+            to_keep.append(sample)
+
     vocabulary = vocabulary_of(checkpoint.tokenizer)
-    added: dict[str, NewPiece] = {}
-    spelled = {}
-    for (_, is_target), words in poor.items():
-        for piece, word in _learned(words, neighbours):
-            if known := added.get(piece.text):
-                added[piece.text] = replace(known, sides=known.sides | {is_target})
-            elif piece.text not in vocabulary:
-                added[piece.text] = replace(piece, sides=frozenset([is_target]))
-                spelled[piece.text] = [vocabulary[part] for part in word]
+    protected = _adjacent_subwords(checkpoint, to_keep)
+    added: dict[str, NewSubword] = {}
+    spellings = {}
+    for sample in to_grow:
+        side = frozenset([sample.text.is_target])
+        for subword, old_subwords in _learn_subwords(sample.words, protected):
+            if subword.text in added:
+                earlier = added[subword.text]
+                added[subword.text] = replace(earlier, sides=earlier.sides | side)
+            elif subword.text not in vocabulary:
+                added[subword.text] = replace(subword, sides=side)
+                spellings[subword.text] = [vocabulary[old] for old in old_subwords]
     if not added:
         return checkpoint
-    larger = _with_harmless(checkpoint, added, covered)
+
+    larger = _with_harmless_subwords(checkpoint, added, [sample.text for sample in to_keep])
     gained = len(vocabulary_of(larger.tokenizer)) - len(vocabulary)
-    names = ", ".join(dict.fromkeys(language for language, _ in poor))
-    log.info(f"The vocabulary cuts {names} into short pieces, and gains {gained:,} longer ones.")
-    return remap(checkpoint, larger.tokenizer, spelled)
+    names = ", ".join(dict.fromkeys(sample.text.language for sample in to_grow))
+    log.info(f"The vocabulary splits {names} into short subwords, and gains {gained:,} longer ones.")
+    return remap(checkpoint, larger.tokenizer, spellings)
 
 
-def _with_harmless(checkpoint: Checkpoint, added: dict[str, NewPiece], covered: Sequence[Text]) -> Checkpoint:
-    """Return the model beside a tokenizer with those of the new pieces that the covered texts are not cut into."""
-    covered = [text._replace(sentences=in_lines(word_counts(text.sentences))) for text in covered]
-    for _ in range(MOST_ROUNDS + 1):
-        larger = checkpoint._replace(tokenizer=edited(checkpoint.tokenizer, added=list(added.values())))
-        used = {piece for text in covered for row in cut(larger, text.sentences, text.is_target) for piece in row}
-        if used.isdisjoint(added):
-            break
-        added = {text: piece for text, piece in added.items() if text not in used}
-    return larger
+def _distinct_texts(checkpoint: Checkpoint, texts: Sequence[Text]) -> list[Text]:
+    """Keep one text for each language, or one for each of its sides if the sides are split differently."""
+    sides_differ = has_model_per_side(checkpoint.tokenizer)
+    by_language_and_side = {(text.language, sides_differ and text.is_target): text for text in texts}
+    return list(by_language_and_side.values())
 
 
-def _words(pieces: Iterable[str]) -> Iterator[Word]:
-    """Yield the runs of pieces that may be joined, which end at spaces, digits and punctuation."""
+def _sample_of(checkpoint: Checkpoint, text: Text) -> _Sample:
+    step = len(text.sentences) // MOST_SENTENCES + 1
+    sentences = text.sentences[::step]
+    rows = list(in_subwords(checkpoint, sentences, text.is_target))
+    words = Counter(word for row in rows for word in _words(row))
+    byte_count = sum(len(sentence.encode()) for sentence in sentences)
+    subword_count = sum(len(row) - 1 for row in rows)  # The end token does not count.
+    has_short_subwords = byte_count < FEWEST_BYTES_PER_SUBWORD * subword_count
+    return _Sample(text._replace(sentences=sentences), words, has_short_subwords)
+
+
+def _words(subwords: Iterable[str]) -> Iterator[Word]:
+    """Yield the runs of subwords that may be joined. A run ends at a space, a digit or punctuation."""
     word: list[str] = []
-    for piece in pieces:
-        if word and (piece.startswith(SPACE_MARKS) or _NO_LETTER.search(piece)):
+    for subword in subwords:
+        is_joinable = not _DIGIT_OR_PUNCTUATION.search(subword)
+        if word and (subword.startswith(SPACE_MARKS) or not is_joinable):
             yield tuple(word)
             word = []
-        if not _NO_LETTER.search(piece):
-            word.append(piece)
+        if is_joinable:
+            word.append(subword)
 
 
-def _learned(words: Counter[Word], avoided: set[tuple[str, str]]) -> Iterator[tuple[NewPiece, Word]]:
-    """Go on with BPE from where the vocabulary stops. Yields each new piece with the old ones that spell it."""
-    pieces, total = sorted({piece for word in words for piece in word}), sum(len(w) * n for w, n in words.items())
-    symbols = {piece: chr(_FIRST_SYMBOL + number) for number, piece in enumerate(pieces)}
-    encoded = {"".join(map(symbols.__getitem__, word)): count for word, count in words.items()}
-    learner, wanted = Tokenizer(models.BPE()), min(MOST_NEW_PIECES, round(total**0.5))
-    learner.pre_tokenizer = pre_tokenizers.Split(" ", "removed")
-    trainer = trainers.BpeTrainer(vocab_size=len(pieces) + wanted, min_frequency=FEWEST_USES, show_progress=False)
-    learner.train_from_iterator((f"{word} " * count for word, count in encoded.items()), trainer)
+def _adjacent_subwords(checkpoint: Checkpoint, samples: Sequence[_Sample]) -> set[tuple[str, str]]:
+    """Return the pairs of subwords that are adjacent in the samples' words, or in one of the model's prefixes."""
+    adjacent: set[tuple[str, str]] = set()
+    for ids in (checkpoint.config.prefixes or {}).values():
+        adjacent.update(pairwise(checkpoint.tokenizer.convert_ids_to_tokens(ids)))
+    for sample in samples:
+        for word in sample.words:
+            adjacent.update(pairwise(word))
+    return adjacent
+
+
+def _learn_subwords(words: Counter[Word], protected: set[tuple[str, str]]) -> Iterator[tuple[NewSubword, Word]]:
+    """Continue BPE from where the vocabulary stops, and yield each new subword with the old ones that spell it.
+
+    A merge is left out if it would join only `protected` pairs, since another language might then use it.
+    """
+    # BPE starts from single characters, so each old subword is written as one symbol.
+    old_subwords = sorted({subword for word in words for subword in word})
+    symbol_of = {subword: chr(_FIRST_SYMBOL + number) for number, subword in enumerate(old_subwords)}
+    subword_of = {symbol: subword for subword, symbol in symbol_of.items()}
+    words_in_symbols = {"".join(symbol_of[subword] for subword in word): count for word, count in words.items()}
+
+    total = sum(len(word) * count for word, count in words.items())
+    wanted = min(MOST_NEW_SUBWORDS, round(total**0.5))
+    bpe = _train_bpe(words_in_symbols, len(old_subwords) + wanted)
     uses: Counter[str] = Counter()
-    for word, count in encoded.items():
-        uses.update(dict.fromkeys(learner.encode(word).tokens, count))
-    reachable = set(symbols.values())
-    for left, right in json.loads(learner.to_str())["model"]["merges"]:
-        first, second = (tuple(pieces[ord(symbol) - _FIRST_SYMBOL] for symbol in part) for part in (left, right))
-        is_elsewhere = set(pairwise(parts := first + second)) <= avoided
-        if {left, right} <= reachable and not is_elsewhere:
+    for symbols, count in words_in_symbols.items():
+        uses.update(dict.fromkeys(bpe.encode(symbols).tokens, count))
+
+    reachable = set(subword_of)
+    for left, right in json.loads(bpe.to_str())["model"]["merges"]:
+        first = tuple(subword_of[symbol] for symbol in left)
+        second = tuple(subword_of[symbol] for symbol in right)
+        joined = first + second
+        may_occur_elsewhere = set(pairwise(joined)) <= protected
+        if left in reachable and right in reachable and not may_occur_elsewhere:
             reachable.add(left + right)
-            share = max(uses[left + right], 1) / total
-            yield NewPiece("".join(parts), share, ("".join(first), "".join(second))), parts
+            frequency = max(uses[left + right], 1) / total
+            yield NewSubword("".join(joined), frequency, ("".join(first), "".join(second))), joined
+
+
+def _train_bpe(counts: dict[str, int], vocabulary_size: int) -> Tokenizer:
+    bpe = Tokenizer(models.BPE())
+    bpe.pre_tokenizer = pre_tokenizers.Split(" ", "removed")
+    trainer = trainers.BpeTrainer(vocab_size=vocabulary_size, min_frequency=FEWEST_USES, show_progress=False)
+    bpe.train_from_iterator((f"{word} " * count for word, count in counts.items()), trainer)
+    return bpe
+
+
+def _with_harmless_subwords(
+    checkpoint: Checkpoint, added: dict[str, NewSubword], unchanged: Sequence[Text]
+) -> Checkpoint:
+    """Return the old model with a new tokenizer. It has those new subwords that the `unchanged` texts would not use."""
+    unchanged = [text._replace(sentences=in_lines(word_counts(text.sentences))) for text in unchanged]
+    for _ in range(MOST_ROUNDS + 1):
+        larger = checkpoint._replace(tokenizer=edited(checkpoint.tokenizer, added=list(added.values())))
+        used: set[str] = set()
+        for text in unchanged:
+            for row in in_subwords(larger, text.sentences, text.is_target):
+                used.update(row)
+        if used.isdisjoint(added):
+            break
+        added = {spelling: subword for spelling, subword in added.items() if spelling not in used}
+    return larger

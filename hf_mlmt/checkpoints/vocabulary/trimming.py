@@ -1,61 +1,86 @@
-"""Dropping the pieces that a model's languages do not use."""
+"""Dropping the subwords that a model's languages do not use."""
 
 import logging
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
-from hf_mlmt.checkpoints.pieces import algorithm_of, edited, frequency_ranks, vocabulary_of
-from hf_mlmt.checkpoints.remapping import ids_in_settings, remap
-from hf_mlmt.checkpoints.vocabulary.texts import SPACE_MARKS, Text, cut, in_lines, word_counts
+from hf_mlmt.checkpoints.vocabulary.editing import edited
+from hf_mlmt.checkpoints.vocabulary.remapping import ids_in_settings, remap
+from hf_mlmt.checkpoints.vocabulary.subwords import algorithm_of, frequency_ranks, vocabulary_of
+from hf_mlmt.checkpoints.vocabulary.texts import SPACE_MARKS, Text, in_lines, in_subwords, word_counts
 
 log = logging.getLogger(__name__)
 
-# Kept for each language, for the words that its text happens to lack. It is half of a usual bilingual vocabulary.
-COMMON_PIECES = 16_000
-# A run of three letters that the text never has makes a piece count as seven times rarer, and two such runs 55 times.
-FOREIGN_RUN_COST, MOST_FOREIGN_RUNS = 2.0, 2
-ALWAYS_COMMON = 8000  # the most frequent pieces, which stay however oddly they are spelled, as "Wednesday" is
+# This many are kept for the words that a language's text happens to lack. It is half of a usual bilingual vocabulary.
+COMMON_SUBWORDS_PER_LANGUAGE = 16_000
+# A trigram of letters that the text never has makes a subword count as 7 times rarer, and two make it 55 times rarer.
+UNSEEN_TRIGRAM_COST = 2.0
+MOST_UNSEEN_TRIGRAMS = 2
+# The most frequent subwords are not judged by their trigrams, since a common word may be spelled oddly ("Wednesday").
+ALWAYS_COMMON = 8000
+# This matches the tokens that models reserve, such as language tags.
 _RESERVED = re.compile("<.+>|__.+__|>>.+<<")
 
 
 def trimmed(checkpoint: Checkpoint, texts: Sequence[Text]) -> Checkpoint:
-    """Keep the pieces of the texts, of numbers and of their languages' common words, and every single character."""
+    """Keep the subwords of the texts, of numbers and of their languages' common words, and every single character."""
     tokenizer = checkpoint.tokenizer
-    if algorithm_of(tokenizer) == "bytes":
+    algorithm = algorithm_of(tokenizer)
+    if algorithm == "bytes":
         return checkpoint
     vocabulary = vocabulary_of(tokenizer)
-    rows = [row for text in texts for row in cut(checkpoint, in_lines(word_counts(text.sentences)), text.is_target)]
-    kept = {piece for row in rows for piece in row}
-    kept |= _common_pieces(checkpoint, rows, len({text.language for text in texts}))
-    named = ids_in_settings(checkpoint)
-    kept |= {piece for piece, number in vocabulary.items() if number in named}
-    if algorithm_of(tokenizer) == "bpe":  # which reaches a piece through shorter ones
-        kept |= {piece[start:stop] for piece in kept for stop in range(len(piece) + 1) for start in range(stop)}
+    rows: list[list[str]] = []
+    for text in texts:
+        rows += in_subwords(checkpoint, in_lines(word_counts(text.sentences)), text.is_target)
+
+    kept = {subword for row in rows for subword in row}
+    languages = {text.language for text in texts}
+    kept |= _common_subwords(checkpoint, rows, COMMON_SUBWORDS_PER_LANGUAGE * len(languages))
+    named_ids = ids_in_settings(checkpoint)
+    kept |= {subword for subword, number in vocabulary.items() if number in named_ids}
+    if algorithm == "bpe":
+        # BPE reaches a subword by merging shorter ones, so those must stay too.
+        kept |= _substrings(kept)
     kept |= {*tokenizer.all_special_tokens, *tokenizer.get_added_vocab()}
-    dropped = {piece for piece in vocabulary if piece not in kept and len(piece) > 1 and not _RESERVED.fullmatch(piece)}
-    log.info(f"The vocabulary keeps {len(vocabulary) - len(dropped):,} of its {len(vocabulary):,} pieces.")
+
+    unused = vocabulary.keys() - kept
+    dropped = {subword for subword in unused if len(subword) > 1 and not _RESERVED.fullmatch(subword)}
+    log.info(f"The vocabulary keeps {len(vocabulary) - len(dropped):,} of its {len(vocabulary):,} subwords.")
     return remap(checkpoint, edited(tokenizer, dropped), {})
 
 
-def _common_pieces(checkpoint: Checkpoint, rows: Sequence[list[str]], languages: int) -> set[str]:
-    """Return the pieces with no letter, and the most frequent of those that are spelled as the text's words are."""
-    special = set(checkpoint.tokenizer.all_special_tokens)
-    lines = ["".join(piece for piece in row if piece not in special).lower() for row in rows]
+def _common_subwords(checkpoint: Checkpoint, rows: Sequence[list[str]], count: int) -> set[str]:
+    """Return the subwords with no letter, and the `count` most frequent of those that are spelled like the rows."""
+    special_tokens = set(checkpoint.tokenizer.all_special_tokens)
+    lines = ["".join(subword for subword in row if subword not in special_tokens).lower() for row in rows]
     alphabet = set("".join(lines)) | {mark.lower() for mark in SPACE_MARKS}
-    seen = {run for line in lines for run in _runs(line)}
-    costs = {}
+    seen_trigrams = {trigram for line in lines for trigram in _trigrams(line)}
+
     without_letters = set()
-    for piece, rank in frequency_ranks(checkpoint.tokenizer).items():
-        letters = {character for character in piece.lstrip("".join(SPACE_MARKS)).lower() if character.isalpha()}
+    costs = {}
+    for subword, rank in frequency_ranks(checkpoint.tokenizer).items():
+        characters = subword.lstrip("".join(SPACE_MARKS)).lower()
+        letters = {character for character in characters if character.isalpha()}
         if not letters:
-            without_letters.add(piece)
+            without_letters.add(subword)
         elif letters <= alphabet:
-            foreign_runs = sum(run not in seen for run in _runs(piece.lower())) if rank >= ALWAYS_COMMON else 0
-            costs[piece] = math.log(1 + rank) + FOREIGN_RUN_COST * min(foreign_runs, MOST_FOREIGN_RUNS)
-    return without_letters | set(sorted(costs, key=costs.__getitem__)[: COMMON_PIECES * languages])
+            unseen = 0
+            if rank >= ALWAYS_COMMON:
+                unseen = sum(trigram not in seen_trigrams for trigram in _trigrams(subword.lower()))
+            costs[subword] = math.log(1 + rank) + UNSEEN_TRIGRAM_COST * min(unseen, MOST_UNSEEN_TRIGRAMS)
+    likeliest = sorted(costs, key=costs.__getitem__)[:count]
+    return without_letters | set(likeliest)
 
 
-def _runs(text: str) -> Iterator[str]:
+def _trigrams(text: str) -> Iterator[str]:
     return (text[start : start + 3] for start in range(len(text) - 2))
+
+
+def _substrings(subwords: Iterable[str]) -> set[str]:
+    substrings: set[str] = set()
+    for subword in subwords:
+        for stop in range(len(subword) + 1):
+            substrings.update(subword[start:stop] for start in range(stop))
+    return substrings
