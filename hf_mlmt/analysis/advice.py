@@ -14,7 +14,7 @@ from hf_mlmt.settings.pairs import Pair
 @dataclass(frozen=True)
 class HelperAdvice:
     focus: Pair
-    by_text: list[Helper]
+    by_text: list[Helper]  # ranked by their text, the best first
     trials: list[Trial]
     sizes: dict[Pair, float]  # as sampling counts them
     temperature: float
@@ -22,12 +22,13 @@ class HelperAdvice:
     @property
     def single_losses(self) -> dict[Pair, float]:
         """The dev loss with each helper that was tried as the only one."""
-        return {one.mix.helpers[0]: one.loss for one in self.trials if one.round == 1}
+        return {trial.mix.helpers[0]: trial.loss for trial in self.trials if trial.round == 1}
 
     @property
     def helpers(self) -> list[Helper]:
-        """The best first. Those that had a trial are ordered by that."""
-        return sorted(self.by_text, key=lambda one: self.single_losses.get(one.pair, math.inf))
+        """The helpers, the best first. Those that had a trial of their own are ordered by its loss."""
+        losses = self.single_losses
+        return sorted(self.by_text, key=lambda helper: losses.get(helper.pair, math.inf))
 
     @property
     def winner(self) -> Trial | None:
@@ -36,17 +37,20 @@ class HelperAdvice:
 
     @property
     def mix(self) -> Mix:
+        """The mix that is recommended."""
         return self.winner.mix if self.winner else mix_of(self.by_text)
 
     @property
     def shares(self) -> dict[Pair, float]:
-        """Each pair's share of the sentences that the mix draws, or nothing if that is left to the budget."""
-        if (least := self.mix.focus_share) is None:
+        """Each pair's share of the sentences that the mix draws. It is empty if the shares follow the budget."""
+        least_share = self.mix.focus_share
+        if least_share is None:
             return {}
         pairs = [self.focus, *self.mix.helpers]
         by_size = shares(pairs, [self.sizes[pair] for pair in pairs], self.temperature)
-        return dict(zip(pairs, favouring(by_size, np.arange(len(pairs)) == 0, least).tolist(), strict=True))
+        is_focus = np.arange(len(pairs)) == 0
+        return dict(zip(pairs, favouring(by_size, is_focus, least_share).tolist(), strict=True))
 
     def score(self, helper: Helper) -> float:
-        """Return a helper's score from its text, less that of the best."""
+        """Return a helper's score from its text, minus the best helper's."""
         return helper.score - self.by_text[0].score

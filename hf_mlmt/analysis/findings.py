@@ -4,41 +4,47 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations, product
-from typing import NamedTuple
 
 import numpy as np
 from scipy.cluster.hierarchy import leaves_list, linkage
 
 from hf_mlmt.analysis.agreement import COMPONENTS, flattened, interval, spearman, top_f1
-from hf_mlmt.analysis.clusters import FEWEST_LANGUAGES, Clusters, find_clusters, language_map
+from hf_mlmt.analysis.clusters import FEWEST_LANGUAGES, Clusters, find_clusters
+from hf_mlmt.analysis.language_map import LanguageMap, map_languages
 from hf_mlmt.analysis.measurement import Measurement
 from hf_mlmt.errors import UserError
 from hf_mlmt.settings.pairs import Pair
 
 RESAMPLES = 200
 
+Comparison = tuple[int, int]  # the positions of two pairs
+
 
 @dataclass(frozen=True)
 class Criteria:
-    k: int | None = None
-    related: float = 0.60
-    closest: float = 0.80
-    top: int = 10
+    """How findings are drawn from the measurements."""
+
+    k: int | None = None  # the number of clusters
+    related: float = 0.60  # the threshold for related languages
+    closest: float = 0.80  # the threshold for the closest pairs
+    top: int = 10  # the number of heads that F1 compares
     seed: int = 0
 
 
 @dataclass(frozen=True)
 class Agreement:
-    """`[pairs, pairs]` each."""
+    """How far each two pairs agree in one component. Every field is `[pairs, pairs]`."""
 
     spearman: np.ndarray
-    low: np.ndarray
+    low: np.ndarray  # the ends of the correlation's 95% interval
     high: np.ndarray
     f1: np.ndarray
 
 
 @dataclass(frozen=True)
 class Summary:
+    """The mean agreement over the comparisons of one scope, such as `xx:en`, in one component."""
+
     scope: str
     component: str
     comparisons: int
@@ -52,7 +58,7 @@ class Summary:
 
 @dataclass(frozen=True)
 class Selection:
-    """Those above a threshold, or the two nearest if there are none, nearest first."""
+    """The languages or pairs above a threshold, or the two nearest if there are none. The nearest comes first."""
 
     correlations: dict[str, float]
     above_threshold: bool
@@ -60,7 +66,7 @@ class Selection:
 
 @dataclass(frozen=True)
 class Directions:
-    """The pairs into and out of the language that most of them have, by position."""
+    """The positions of the pairs into and out of the pivot, which is the language that most pairs have."""
 
     pivot: str
     into: list[int]
@@ -69,26 +75,32 @@ class Directions:
 
     @staticmethod
     def of(pairs: Sequence[Pair]) -> "Directions":
-        """Sort pairs into those into the most common language, and those out of it."""
+        """Sort pairs by their direction."""
         counts = Counter(language for pair in pairs for language in pair)
         pivot = max(counts, key=lambda language: (counts[language], language == "en"))
-        into = [index for index, pair in enumerate(pairs) if pair.tgt == pivot]
-        out_of = [index for index, pair in enumerate(pairs) if pair.src == pivot]
-        return Directions(pivot, into, out_of, [index for index, pair in enumerate(pairs) if pivot not in pair])
+        return Directions(
+            pivot=pivot,
+            into=[index for index, pair in enumerate(pairs) if pair.tgt == pivot],
+            out_of=[index for index, pair in enumerate(pairs) if pair.src == pivot],
+            others=[index for index, pair in enumerate(pairs) if pivot not in pair],
+        )
 
-    def scopes(self) -> dict[str, list[tuple[int, int]]]:
-        """Return the sets of comparisons that are summarised apart."""
+    def scopes(self) -> dict[str, list[Comparison]]:
+        """Return the sets of comparisons that each get a summary."""
         scopes = {
             f"xx:{self.pivot}": list(combinations(self.into, 2)),
             f"{self.pivot}:xx": list(combinations(self.out_of, 2)),
             "across": list(product(self.into, self.out_of)),
-            "all": list(combinations(sorted(self.into + self.out_of + self.others), 2)) if self.others else [],
         }
+        if self.others:
+            scopes["all"] = list(combinations(sorted(self.into + self.out_of + self.others), 2))
         return {name: comparisons for name, comparisons in scopes.items() if comparisons}
 
 
 @dataclass(frozen=True)
 class Findings:
+    """All that head importance says about a model's pairs."""
+
     measurements: Mapping[Pair, Measurement]
     criteria: Criteria
     directions: Directions
@@ -96,10 +108,10 @@ class Findings:
     summaries: list[Summary]
     related: Selection | None
     closest: dict[Pair, Selection]
-    languages: list[str]  # the targets of the pairs out of the pivot; what follows is in their order
+    languages: list[str]  # the targets of the pairs out of the pivot, in the order of the clusters' labels and the map
     clusters: Clusters | None
-    places: np.ndarray | None
-    order: list[int]  # of the pairs, with like next to like
+    language_map: LanguageMap | None
+    order: list[int]  # of the pairs, with similar ones side by side
     untrained: Sequence[Summary] = ()  # of a model of the same shape with random weights
 
     @property
@@ -108,21 +120,36 @@ class Findings:
 
     @property
     def groups(self) -> list[list[str]]:
-        labels = [] if self.clusters is None else self.clusters.labels.tolist()
-        members = list(zip(self.languages, labels, strict=False))
-        return [[language for language, label in members if label == group] for group in sorted(set(labels))]
+        """The languages of each cluster."""
+        if self.clusters is None:
+            return []
+        groups: dict[int, list[str]] = {}
+        for language, label in zip(self.languages, self.clusters.labels.tolist(), strict=True):
+            groups.setdefault(label, []).append(language)
+        return list(groups.values())
 
     @property
     def recommended_groups(self) -> list[list[str]] | None:
-        return None if self.clusters is None or self.clusters.doubts else self.groups
+        """The languages of each cluster, if the clusters are clear."""
+        if self.clusters is None or self.clusters.doubts:
+            return None
+        return self.groups
 
     def summary(self, scope: str, component: str) -> Summary | None:
         """Return the mean agreement within one scope and component."""
-        return next((row for row in self.summaries if (row.scope, row.component) == (scope, component)), None)
+        return _summary_among(self.summaries, scope, component)
 
     def untrained_summary(self, scope: str, component: str) -> Summary | None:
-        """Return what an untrained model has in place of that, if it was measured."""
-        return next((row for row in self.untrained if (row.scope, row.component) == (scope, component)), None)
+        """Return an untrained model's mean agreement within one scope and component, if it was measured."""
+        return _summary_among(self.untrained, scope, component)
+
+
+@dataclass(frozen=True)
+class _HeadScores:
+    """One component's scores."""
+
+    measured: np.ndarray  # [pairs, heads]
+    resampled: np.ndarray  # [resamples, pairs, heads]
 
 
 def check_criteria(pairs: Sequence[Pair], criteria: Criteria) -> None:
@@ -135,93 +162,143 @@ def check_criteria(pairs: Sequence[Pair], criteria: Criteria) -> None:
         )
 
 
-class _Ranked(NamedTuple):
-    """Each component's head scores."""
-
-    scores: dict[str, np.ndarray]  # [pairs, heads]
-    resampled: dict[str, np.ndarray]  # [resamples, pairs, heads]
-
-    @staticmethod
-    def of(measurements: Mapping[Pair, Measurement], seed: int) -> "_Ranked":
-        rng = np.random.RandomState(seed)
-        measured = [measurement.scores() for measurement in measurements.values()]
-        drawn = [measurement.resampled(RESAMPLES, rng) for measurement in measurements.values()]
-        scores = {name: np.stack([flattened(each, name) for each in measured]) for name in COMPONENTS}
-        return _Ranked(
-            scores, {name: np.stack([flattened(each, name) for each in drawn], axis=1) for name in COMPONENTS}
-        )
-
-
-def mean_agreements(measurements: Mapping[Pair, Measurement], criteria: Criteria) -> list[Summary]:
-    """Return the summaries alone, without the search for clusters."""
-    return _agreements(_Ranked.of(measurements, criteria.seed), Directions.of(list(measurements)), criteria.top)[1]
-
-
-def _agreements(ranked: _Ranked, directions: Directions, top: int) -> tuple[dict[str, Agreement], list[Summary]]:
-    agreement, summaries = {}, []
-    for name in COMPONENTS:
-        matrix, again = spearman(ranked.scores[name]), spearman(ranked.resampled[name])
-        low, high = interval(matrix, again)
-        agreement[name] = Agreement(matrix, low, high, top_f1(ranked.scores[name], top))
-        summaries += [
-            _summary(scope, name, cells, agreement[name], again) for scope, cells in directions.scopes().items()
-        ]
-    return agreement, summaries
-
-
 def find(measurements: Mapping[Pair, Measurement], criteria: Criteria) -> Findings:
     """Work out the agreement, the clusters and the related languages from the measurements."""
     pairs = list(measurements)
     check_criteria(pairs, criteria)
     directions = Directions.of(pairs)
-    scores, resampled = ranked = _Ranked.of(measurements, criteria.seed)
-    agreement, summaries = _agreements(ranked, directions, criteria.top)
+    scores = _head_scores(measurements, criteria.seed)
+    agreement, summaries = _agreements(scores, directions, criteria.top)
 
-    decoder, out_of = agreement["decoder"].spearman, directions.out_of
-    related = None
-    if directions.into and out_of:
-        related = _select({pairs[i].tgt: decoder[i, directions.into].mean() for i in out_of}, criteria.related)
-    closest = {
-        pairs[i]: _select({str(pairs[j]): decoder[i, j] for j in side if j != i}, criteria.closest)
-        for side in (directions.into, out_of, directions.others)
-        for i in side
-        if len(side) > 1
-    }
-    clusters = places = None
-    if len(out_of) >= FEWEST_LANGUAGES:
-        clusters = find_clusters(scores["decoder"][out_of], resampled["decoder"][:, out_of], criteria.k, criteria.seed)
-        places = language_map(scores["decoder"][out_of], criteria.seed)
-    languages, order = [pairs[i].tgt for i in out_of], _order(pairs, directions, scores["decoder"], clusters)
+    # As in the paper, languages are chosen by the decoder's scores.
+    decoder = scores["decoder"]
+    correlations = agreement["decoder"].spearman
+    clusters = None
+    language_map = None
+    if len(directions.out_of) >= FEWEST_LANGUAGES:
+        target_scores = decoder.measured[directions.out_of]
+        clusters = find_clusters(target_scores, decoder.resampled[:, directions.out_of], criteria.k, criteria.seed)
+        language_map = map_languages(target_scores, clusters.labels, criteria.seed)
+
     return Findings(
-        measurements, criteria, directions, agreement, summaries, related, closest, languages, clusters, places, order
+        measurements=measurements,
+        criteria=criteria,
+        directions=directions,
+        agreement=agreement,
+        summaries=summaries,
+        related=_related(pairs, directions, correlations, criteria.related),
+        closest=_closest(pairs, directions, correlations, criteria.closest),
+        languages=[pairs[index].tgt for index in directions.out_of],
+        clusters=clusters,
+        language_map=language_map,
+        order=_order(pairs, directions, decoder.measured, clusters),
     )
 
 
-def _summary(scope: str, component: str, cells: list[tuple[int, int]], found: Agreement, again: np.ndarray) -> Summary:
-    rows, columns = zip(*cells, strict=True)
-    values, f1 = found.spearman[rows, columns], found.f1[rows, columns]
-    low, high = interval(values.mean(), again[:, rows, columns].mean(1))
-    numbers = values.mean(), values.std(), low, high, f1.mean(), f1.std()
-    return Summary(scope, component, len(cells), *map(float, numbers))
+def mean_agreements(measurements: Mapping[Pair, Measurement], criteria: Criteria) -> list[Summary]:
+    """Return the summaries alone, without the search for clusters."""
+    scores = _head_scores(measurements, criteria.seed)
+    _, summaries = _agreements(scores, Directions.of(list(measurements)), criteria.top)
+    return summaries
+
+
+def _head_scores(measurements: Mapping[Pair, Measurement], seed: int) -> dict[str, _HeadScores]:
+    rng = np.random.RandomState(seed)
+    measured = [measurement.scores() for measurement in measurements.values()]
+    resampled = [measurement.resampled(RESAMPLES, rng) for measurement in measurements.values()]
+    by_component = {}
+    for component in COMPONENTS:
+        by_component[component] = _HeadScores(
+            measured=np.stack([flattened(scores, component) for scores in measured]),
+            resampled=np.stack([flattened(scores, component) for scores in resampled], axis=1),
+        )
+    return by_component
+
+
+def _agreements(
+    scores: dict[str, _HeadScores], directions: Directions, top: int
+) -> tuple[dict[str, Agreement], list[Summary]]:
+    agreements = {}
+    summaries = []
+    for component, heads in scores.items():
+        correlations = spearman(heads.measured)
+        resampled = spearman(heads.resampled)
+        low, high = interval(correlations, resampled)
+        agreements[component] = Agreement(correlations, low, high, top_f1(heads.measured, top))
+        for scope, comparisons in directions.scopes().items():
+            summaries.append(_summary(scope, component, comparisons, agreements[component], resampled))
+    return agreements, summaries
+
+
+def _summary(
+    scope: str, component: str, comparisons: list[Comparison], agreement: Agreement, resampled: np.ndarray
+) -> Summary:
+    rows, columns = zip(*comparisons, strict=True)
+    correlations = agreement.spearman[rows, columns]
+    f1 = agreement.f1[rows, columns]
+    low, high = interval(correlations.mean(), resampled[:, rows, columns].mean(1))
+    return Summary(
+        scope=scope,
+        component=component,
+        comparisons=len(comparisons),
+        spearman=float(correlations.mean()),
+        spearman_std=float(correlations.std()),
+        low=float(low),
+        high=float(high),
+        f1=float(f1.mean()),
+        f1_std=float(f1.std()),
+    )
+
+
+def _summary_among(summaries: Sequence[Summary], scope: str, component: str) -> Summary | None:
+    for summary in summaries:
+        if summary.scope == scope and summary.component == component:
+            return summary
+    return None
+
+
+def _related(pairs: list[Pair], directions: Directions, correlations: np.ndarray, threshold: float) -> Selection | None:
+    """Select the targets whose pairs agree with the pairs into the pivot."""
+    if not directions.into or not directions.out_of:
+        return None
+    means = {pairs[index].tgt: correlations[index, directions.into].mean() for index in directions.out_of}
+    return _select(means, threshold)
+
+
+def _closest(
+    pairs: list[Pair], directions: Directions, correlations: np.ndarray, threshold: float
+) -> dict[Pair, Selection]:
+    """Select for each pair the others of its direction that agree with it."""
+    closest = {}
+    for direction in (directions.into, directions.out_of, directions.others):
+        for index in direction:
+            others = {str(pairs[other]): correlations[index, other] for other in direction if other != index}
+            if others:
+                closest[pairs[index]] = _select(others, threshold)
+    return closest
 
 
 def _select(correlations: dict[str, float], threshold: float) -> Selection:
     ranked = sorted(correlations, key=lambda name: -correlations[name])
     above = [name for name in ranked if correlations[name] > threshold]
-    return Selection({name: float(correlations[name]) for name in above or ranked[:2]}, bool(above))
+    selected = above or ranked[:2]
+    return Selection({name: float(correlations[name]) for name in selected}, above_threshold=bool(above))
 
 
 def _order(pairs: list[Pair], directions: Directions, scores: np.ndarray, clusters: Clusters | None) -> list[int]:
-    def like_next_to_like(side: list[int]) -> list[int]:
-        return (
-            [side[i] for i in leaves_list(linkage(scores[side], "average", optimal_ordering=True))]
-            if side[1:]
-            else side
-        )
-
-    out_of = like_next_to_like(directions.out_of)
+    """Order the pairs by direction, then by cluster, then by similarity. Both directions order languages alike."""
+    out_of = _by_similarity(directions.out_of, scores)
     if clusters is not None:
-        out_of.sort(key=lambda index: clusters.labels[directions.out_of.index(index)])
-    place = {pairs[index].tgt: position for position, index in enumerate(out_of)}
-    into = sorted(like_next_to_like(directions.into), key=lambda index: place.get(pairs[index].src, len(place)))
-    return into + out_of + like_next_to_like(directions.others)
+        label_of = dict(zip(directions.out_of, clusters.labels, strict=True))
+        out_of.sort(key=lambda index: label_of[index])
+    position_of = {pairs[index].tgt: position for position, index in enumerate(out_of)}
+    into = _by_similarity(directions.into, scores)
+    into.sort(key=lambda index: position_of.get(pairs[index].src, len(position_of)))
+    return into + out_of + _by_similarity(directions.others, scores)
+
+
+def _by_similarity(indices: list[int], scores: np.ndarray) -> list[int]:
+    if len(indices) < 2:
+        return list(indices)
+    tree = linkage(scores[indices], "average", optimal_ordering=True)
+    return [indices[leaf] for leaf in leaves_list(tree)]

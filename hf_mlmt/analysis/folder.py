@@ -1,7 +1,7 @@
 """An analysis folder's files."""
 
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, replace
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from hf_mlmt.analysis.agreement import COMPONENTS
 from hf_mlmt.analysis.findings import Criteria, Findings, Summary, find
 from hf_mlmt.analysis.importance import Scores
 from hf_mlmt.analysis.interference import Interference
+from hf_mlmt.analysis.masking import Curve
 from hf_mlmt.analysis.measurement import Measurement, load_measurement, save_measurement
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.sharing.plan import Plan
@@ -21,9 +22,17 @@ from hf_mlmt.storage.digests import bytes_digest, digest
 from hf_mlmt.storage.versions import read_json, write_json
 from hf_mlmt.translation.translator import KINDS
 
-MARKER, INTERFERENCE, PLAN = "analysis.json", "interference.json", "plan.yaml"
+MARKER = "analysis.json"
+IMPORTANCE = "importance.json"
+FINDINGS = "findings.json"
 UNTRAINED = "untrained.json"
-NOT_ASKED_FOR = "none was asked for"
+INTERFERENCE = "interference.json"
+MASKING = "masking.json"
+PLAN = "plan.yaml"
+
+NOT_ASKED_FOR = "none was asked for"  # a reason why there is no plan
+
+Json = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -38,12 +47,12 @@ class AnalysisScope:
     reliability_target: float
     groups: list[list[str]]  # of target languages that have modules of their own
     unshared: list[str]  # the kinds of attention in which those groups have different weights
-    unusable: str | None = None  # says so, if the model cannot yet translate most of the pairs
+    unusable: str | None = None  # a sentence, if the model cannot yet translate most of the pairs
 
 
 @dataclass(frozen=True)
 class Planning:
-    """What the probe found and the plan that follows from it, or why there is none."""
+    """What the probe found and the plan that follows from it, or the reason why there is no plan."""
 
     obstacle: str | None = None
     interference: Interference | None = None
@@ -53,6 +62,8 @@ class Planning:
 
 @dataclass(frozen=True)
 class Analysis:
+    """All that a report shows."""
+
     findings: Findings
     scope: AnalysisScope
     planning: Planning
@@ -60,14 +71,21 @@ class Analysis:
 
 @dataclass(frozen=True)
 class AnalysisFolder:
+    """Each result is stored with a key that identifies its request, and is reused only for the same key."""
+
     path: Path
 
     def begin(self, weights: str, scope: AnalysisScope, criteria: Criteria, keys: dict[Pair, str]) -> None:
-        """Record a request. `keys` identify each pair's: a stored measurement with another key is made again."""
+        """Record a request, with the model's fingerprint and the key of each pair's measurement."""
         if (self.path / MARKER).exists() and self.weights() != weights:
             raise UserError(f"{self.path} holds the analysis of another model. Use a new folder.")
-        facts = {"weights": weights, "scope": asdict(scope), "criteria": asdict(criteria)}
-        write_json(self.path / MARKER, facts | {"pairs": {str(pair): key for pair, key in keys.items()}})
+        request = {
+            "weights": weights,
+            "scope": asdict(scope),
+            "criteria": asdict(criteria),
+            "pairs": {str(pair): key for pair, key in keys.items()},
+        }
+        write_json(self.path / MARKER, request)
 
     def weights(self) -> str:
         """Return the fingerprint of the model that was analysed."""
@@ -77,6 +95,14 @@ class AnalysisFolder:
         """Return what was analysed."""
         return AnalysisScope(**self._read(MARKER)["scope"])
 
+    def analysis(self, criteria: Criteria | None = None) -> Analysis:
+        """Work the analysis out from what is stored, by default with the criteria that were asked for."""
+        criteria = criteria or Criteria(**self._read(MARKER)["criteria"])
+        findings = replace(find(self.measurements(), criteria), untrained=self.untrained() or ())
+        return Analysis(findings, self.scope(), self.planning())
+
+    # Head importance
+
     def measurement(self, pair: Pair, key: str) -> Measurement | None:
         """Return a pair's stored measurement, if it has this key."""
         return load_measurement(self._pair_file(pair), key)
@@ -85,92 +111,110 @@ class AnalysisFolder:
         """Save a pair's measurement under its key."""
         save_measurement(measurement, key, self._pair_file(pair))
 
-    def findings(self, criteria: Criteria | None = None) -> Findings:
-        """Work out the findings from what is stored, by default with the criteria that were asked for."""
-        found = find(self.measurements(), criteria or Criteria(**self._read(MARKER)["criteria"]))
-        return replace(found, untrained=self.untrained() or ())
-
-    def untrained(self) -> list[Summary] | None:
-        """Return an untrained model's agreements, if they were measured for these scores."""
-        stored = self._read(UNTRAINED) if (self.path / UNTRAINED).exists() else {}
-        return [Summary(**row) for row in stored["summaries"]] if stored.get("key") == self._untrained_key() else None
-
-    def store_untrained(self, summaries: list[Summary]) -> None:
-        """Save an untrained model's agreements."""
-        write_json(self.path / UNTRAINED, {"key": self._untrained_key(), "summaries": list(map(asdict, summaries))})
-
     def measurements(self) -> dict[Pair, Measurement]:
         """Return every pair's measurement, or refuse an unfinished analysis."""
         measurements = {}
         for name, key in self._read(MARKER)["pairs"].items():
-            if (measurement := self.measurement(parse_pair(name), key)) is None:
+            pair = parse_pair(name)
+            measurement = self.measurement(pair, key)
+            if measurement is None:
                 raise UserError(f"The analysis in {self.path} lacks {name}. Run `mlmt analyze` again to finish it.")
-            measurements[parse_pair(name)] = measurement
+            measurements[pair] = measurement
         return measurements
+
+    def untrained(self) -> list[Summary] | None:
+        """Return an untrained model's agreements, if they were measured for these scores."""
+        stored = self._read_if_present(UNTRAINED)
+        if stored.get("key") != self._untrained_key():
+            return None
+        return [Summary(**summary) for summary in stored["summaries"]]
+
+    def store_untrained(self, summaries: list[Summary]) -> None:
+        """Save an untrained model's agreements."""
+        content = {"key": self._untrained_key(), "summaries": [asdict(summary) for summary in summaries]}
+        write_json(self.path / UNTRAINED, content)
 
     def write(self, findings: Findings) -> None:
         """Write the scores and the findings as JSON."""
-        pairs = {
-            str(pair): {kind: scores.tolist() for kind, scores in measurement.scores().items()}
-            | {"sentences": measurement.sentences}
-            | {"reliability": {component: measurement.reliability(component) for component in COMPONENTS}}
-            for pair, measurement in findings.measurements.items()
-        }
-        write_json(self.path / "importance.json", {"pairs": pairs})
-        write_json(self.path / "findings.json", _as_json(findings))
-
-    def interference(self, key: str) -> Interference | None:
-        """Return the stored result of the probe, if it has this key."""
-        stored = self._probed()
-        return Interference(**stored["measured"]) if stored.get("key") == key else None
-
-    def store_interference(self, key: str, found: Interference) -> None:
-        """Save the result of the probe under its key."""
-        write_json(self.path / INTERFERENCE, self._probed() | {"key": key, "measured": asdict(found)})
-
-    def write_plan(self, planning: Planning, plan: Plan | None) -> None:
-        """Record the outcome, and write the plan. If `plan.yaml` was edited, the new plan goes beside it."""
-        stored, text = self._probed(), None if plan is None else dump_plan(plan).encode()
-        ours = [*stored.get("plans", []), *([bytes_digest(text)] if text else [])]
-        files = (self.path / (f"plan-{number}.yaml" if number > 1 else PLAN) for number in count(1))
-        file = next(file for file in files if not file.exists() or bytes_digest(file.read_bytes()) in ours)
-        outcome = {"obstacle": planning.obstacle, "budget": planning.budget, "file": file.name}
-        write_json(self.path / INTERFERENCE, stored | outcome | {"plans": sorted(set(ours))})
-        if text:
-            write_text(file, text)
-        else:
-            file.unlink(missing_ok=True)  # an earlier request's
-
-    def planning(self) -> Planning:
-        """Return what was last recorded of the plan."""
-        if obstacle := (stored := self._probed()).get("obstacle", NOT_ASKED_FOR):
-            return Planning(obstacle)
-        return Planning(None, Interference(**stored["measured"]), stored["budget"], str(self.path / stored["file"]))
-
-    def analysis(self) -> Analysis:
-        """Return all that a report shows."""
-        return Analysis(self.findings(), self.scope(), self.planning())
+        pairs = {str(pair): _scores_as_json(measurement) for pair, measurement in findings.measurements.items()}
+        write_json(self.path / IMPORTANCE, {"pairs": pairs})
+        write_json(self.path / FINDINGS, _findings_as_json(findings))
 
     def importance(self) -> dict[Pair, Scores]:
         """Return each pair's normalised head scores."""
-        stored = self._read("importance.json")["pairs"]
-        return {parse_pair(name): {kind: np.array(entry[kind]) for kind in KINDS} for name, entry in stored.items()}
+        importance = {}
+        for name, stored in self._read(IMPORTANCE)["pairs"].items():
+            importance[parse_pair(name)] = {kind: np.array(stored[kind], dtype=float) for kind in KINDS}
+        return importance
 
     def recommended_groups(self) -> list[list[str]] | None:
         """Return the clusters, if they are clear."""
-        return self._read("findings.json")["recommended_groups"]
+        return self._read(FINDINGS)["recommended_groups"]
 
-    def write_curve(self, curve: dict[str, Any]) -> None:
+    # Interference and the plan
+
+    def interference(self, key: str) -> Interference | None:
+        """Return the stored result of the probe, if it has this key."""
+        stored = self._read_if_present(INTERFERENCE)
+        if stored.get("key") != key:
+            return None
+        return Interference(**stored["measured"])
+
+    def store_interference(self, key: str, interference: Interference) -> None:
+        """Save the result of the probe under its key."""
+        stored = self._read_if_present(INTERFERENCE)
+        write_json(self.path / INTERFERENCE, stored | {"key": key, "measured": asdict(interference)})
+
+    def write_plan(self, planning: Planning, plan: Plan | None) -> None:
+        """Record the outcome, and write the plan. If `plan.yaml` was edited, the new plan goes beside it."""
+        stored = self._read_if_present(INTERFERENCE)
+        written = set(stored.get("plans", []))  # the digest of every plan that was ever written here
+        text = b"" if plan is None else dump_plan(plan).encode()
+        if text:
+            written.add(bytes_digest(text))
+        file = self._unedited_plan_file(written)
+        outcome = {
+            "obstacle": planning.obstacle,
+            "budget": planning.budget,
+            "file": file.name,
+            "plans": sorted(written),
+        }
+        write_json(self.path / INTERFERENCE, stored | outcome)
+        if text:
+            write_text(file, text)
+        else:
+            file.unlink(missing_ok=True)  # It would be an earlier request's plan.
+
+    def planning(self) -> Planning:
+        """Return what was last recorded of the plan."""
+        stored = self._read_if_present(INTERFERENCE)
+        obstacle = stored.get("obstacle", NOT_ASKED_FOR)
+        if obstacle:
+            return Planning(obstacle)
+        interference = Interference(**stored["measured"])
+        return Planning(interference=interference, budget=stored["budget"], plan_file=str(self.path / stored["file"]))
+
+    # The masking curve
+
+    def write_curve(self, curve: Curve) -> None:
         """Save a masking curve with the key of the scores that it was drawn from."""
-        write_json(self.path / "masking.json", curve | {"analysis": self._scores_key()})
+        write_json(self.path / MASKING, curve | {"analysis": self._scores_key()})
 
-    def curve(self) -> dict[str, Any] | None:
+    def curve(self) -> Curve | None:
         """Return the masking curve, if one was drawn from these scores."""
-        curve = self._read("masking.json") if (self.path / "masking.json").exists() else None
-        return curve if curve and curve["analysis"] == self._scores_key() else None
+        curve = self._read_if_present(MASKING)
+        if curve.get("analysis") != self._scores_key():
+            return None
+        return curve
 
-    def _probed(self) -> dict[str, Any]:
-        return self._read(INTERFERENCE) if (self.path / INTERFERENCE).exists() else {}
+    def _unedited_plan_file(self, written: Collection[str]) -> Path:
+        """Return the first of plan.yaml, plan-2.yaml and so on that does not hold a user's edits."""
+        file = self.path / PLAN
+        number = 1
+        while file.exists() and bytes_digest(file.read_bytes()) not in written:
+            number += 1
+            file = self.path / f"plan-{number}.yaml"
+        return file
 
     def _scores_key(self) -> str:
         return digest(self._read(MARKER)["pairs"])
@@ -181,23 +225,44 @@ class AnalysisFolder:
     def _pair_file(self, pair: Pair) -> Path:
         return self.path / "pairs" / f"{pair.src}_{pair.tgt}.safetensors"
 
-    def _read(self, name: str) -> dict[str, Any]:
+    def _read(self, name: str) -> Json:
         if not (self.path / name).is_file():
             raise UserError(f"{self.path} holds no finished analysis: {name} is missing. `mlmt analyze` writes one.")
         return read_json(self.path / name)
 
+    def _read_if_present(self, name: str) -> Json:
+        return self._read(name) if (self.path / name).exists() else {}
 
-def _as_json(findings: Findings) -> dict[str, Any]:
-    clusters = None
-    if (found := findings.clusters) is not None:
-        clusters = {"groups": findings.groups, "doubts": found.doubts, "languages": findings.languages}
-        clusters |= {name: value for name, value in asdict(found).items() if name != "labels"}
-        clusters["together"] = found.together.tolist()
+
+def _scores_as_json(measurement: Measurement) -> Json:
+    content: Json = {kind: scores.tolist() for kind, scores in measurement.scores().items()}
+    content["sentences"] = measurement.sentences
+    content["reliability"] = {component: measurement.reliability(component) for component in COMPONENTS}
+    return content
+
+
+def _findings_as_json(findings: Findings) -> Json:
     return {
         "recommended_groups": findings.recommended_groups,
-        "clusters": clusters,
+        "clusters": _clusters_as_json(findings),
         "summaries": [asdict(summary) for summary in findings.summaries],
         "untrained_summaries": [asdict(summary) for summary in findings.untrained],
-        "related": findings.related and asdict(findings.related),
+        "related": asdict(findings.related) if findings.related else None,
         "closest": {str(pair): asdict(selection) for pair, selection in findings.closest.items()},
+    }
+
+
+def _clusters_as_json(findings: Findings) -> Json | None:
+    clusters = findings.clusters
+    if clusters is None:
+        return None
+    return {
+        "groups": findings.groups,
+        "doubts": clusters.doubts,
+        "languages": findings.languages,
+        "silhouette": clusters.silhouette,
+        "silhouettes": clusters.silhouettes,
+        "p_value": clusters.p_value,
+        "stability": clusters.stability,
+        "together": clusters.together.tolist(),
     }

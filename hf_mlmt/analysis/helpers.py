@@ -18,27 +18,32 @@ from hf_mlmt.data.split import Split
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.settings.recipe import Recipe
 
-SENTENCES, GRAM_LENGTH = 2000, 4
-# Of the terms in `Helper.terms`, in BLEU. `python -m benchmarks helpers` fits them.
+SAMPLE_SENTENCES = 2000
+NGRAM_LENGTH = 4  # in letters
+# These weigh `Helper.terms`, in BLEU. `python -m benchmarks helpers` fits them.
 WEIGHTS = (12.4, -0.39, 1.25)
-MARGIN, MOST_HELPERS = 1.0, 3  # the mix has the helpers whose score is this close to the best
+MARGIN = 1.0  # The mix has the helpers whose score is this close to the best.
+MOST_HELPERS = 3
+
+SOURCE = 0
+TARGET = 1
 
 
 class Wording(NamedTuple):
-    """What a sample shows of a language."""
+    """What a sample of sentences shows of a language."""
 
-    grams: dict[str, float]  # each sequence of letters with its share of all
-    variety: float  # distinct words per word, which is high where words have many forms
+    ngrams: dict[str, float]  # each sequence of letters, with its share of all
+    variety: float  # the type-token ratio, which is high where words have many forms
 
 
 class Likeness(NamedTuple):
-    """How one side of a helper compares with the same side of the pair."""
+    """How one side of a helper compares with the same side of the focus pair."""
 
     overlap: float  # the share of letter sequences in common
-    variety_ratio: float  # the helper's over the pair's
+    variety_ratio: float  # the helper's variety over the focus pair's
 
 
-SAME_LANGUAGE = Likeness(1.0, 1.0)
+SAME_LANGUAGE = Likeness(overlap=1.0, variety_ratio=1.0)
 
 
 @dataclass(frozen=True)
@@ -50,46 +55,57 @@ class Helper:
 
     @property
     def terms(self) -> tuple[float, float, float]:
-        """Overlap is squared, because any two languages have a little, and only a close relative has much."""
-        sides = self.source, self.target
-        unlikeness = sum(abs(math.log(side.variety_ratio)) for side in sides)
-        return sum(side.overlap**2 for side in sides), unlikeness, math.log(self.sentences)
+        """The overlap, the difference in variety and the size, from which the score is made."""
+        sides = (self.source, self.target)
+        # Overlap is squared, because any two languages have a little, and only a close relative has much.
+        overlap = sum(side.overlap**2 for side in sides)
+        variety_difference = sum(abs(math.log(side.variety_ratio)) for side in sides)
+        return overlap, variety_difference, math.log(self.sentences)
 
     @property
     def score(self) -> float:
-        """Only the difference between two helpers' scores means anything."""
+        """The expected BLEU, up to a constant. Only the difference between two helpers' scores means anything."""
         return sum(weight * term for weight, term in zip(WEIGHTS, self.terms, strict=True))
 
 
 class Mix(NamedTuple):
-    """What a pair is trained with."""
+    """The helpers that a pair is trained with, and the pair's own share of the sentences."""
 
     helpers: tuple[Pair, ...]
-    focus_share: float | None = None  # by default it follows the budget
+    focus_share: float | None = None  # By default it follows the budget.
+
+    def training_settings(self, focus: Pair) -> dict[str, str | float]:
+        """Return the training settings that favour the focus pair as this mix does."""
+        settings: dict[str, str | float] = {"focus": str(focus)}
+        if self.focus_share is not None:
+            settings["focus_share"] = self.focus_share
+        return settings
 
     def applied_to(self, recipe: Recipe, focus: Pair) -> Recipe:
         """Return the recipe that trains this mix."""
-        share = {} if self.focus_share is None else {"focus_share": self.focus_share}
         pairs = [str(pair) for pair in (focus, *self.helpers)]
-        return recipe.updated(data={"pairs": pairs}, training={"focus": str(focus), **share})
+        return recipe.updated(data={"pairs": pairs}, training=self.training_settings(focus))
 
 
 def wording_of(sentences: Sequence[str]) -> Wording:
     """Count a sample's letter sequences and words."""
-    words = Counter(re.findall("[a-z0-9]+", anyascii(" ".join(sentences)).lower()))
-    grams: Counter[str] = Counter()
+    latin_text = anyascii(" ".join(sentences)).lower()
+    words = Counter(re.findall("[a-z0-9]+", latin_text))
+    ngrams: Counter[str] = Counter()
     for word, count in words.items():
-        spaced = f" {word} "
-        for start in range(len(spaced) - GRAM_LENGTH + 1):
-            grams[spaced[start : start + GRAM_LENGTH]] += count
-    total = grams.total()
-    return Wording({gram: n / total for gram, n in grams.items()}, len(words) / words.total() if words else 1.0)
+        padded = f" {word} "
+        for start in range(len(padded) - NGRAM_LENGTH + 1):
+            ngrams[padded[start : start + NGRAM_LENGTH]] += count
+    total = ngrams.total()
+    ngram_shares = {ngram: count / total for ngram, count in ngrams.items()}
+    variety = len(words) / words.total() if words else 1.0
+    return Wording(ngram_shares, variety)
 
 
-def likeness(own: Wording, other: Wording) -> Likeness:
+def likeness(focus: Wording, helper: Wording) -> Likeness:
     """Compare two samples, which must have equally many sentences."""
-    overlap = sum(min(share, other.grams.get(gram, 0.0)) for gram, share in own.grams.items())
-    return Likeness(overlap, other.variety / own.variety)
+    overlap = sum(min(share, helper.ngrams.get(ngram, 0.0)) for ngram, share in focus.ngrams.items())
+    return Likeness(overlap, helper.variety / focus.variety)
 
 
 def rank(split: Split, focus: Pair) -> list[Helper]:
@@ -97,23 +113,25 @@ def rank(split: Split, focus: Pair) -> list[Helper]:
 
     @cache
     def sample(pair: Pair, side: int, count: int) -> Wording:
-        part = split.of(pair)
-        return wording_of(part.texts(spread(len(part), count))[side])
+        sentences = split.of(pair)
+        return wording_of(sentences.texts(spread(len(sentences), count))[side])
 
-    def helper(pair: Pair, sentences: int) -> Helper:
-        count = min(SENTENCES, sentences, len(split.of(focus)))
-        source, target = (
-            SAME_LANGUAGE
-            if pair[side] == focus[side]
-            else likeness(sample(focus, side, count), sample(pair, side, count))
-            for side in (0, 1)
-        )
-        return Helper(pair, sentences, source, target)
+    def compare(pair: Pair, side: int, count: int) -> Likeness:
+        if pair[side] == focus[side]:
+            return SAME_LANGUAGE
+        return likeness(sample(focus, side, count), sample(pair, side, count))
 
-    helpers = [helper(pair, size) for pair in split.pairs if pair != focus and (size := len(split.of(pair)))]
-    return sorted(helpers, key=lambda one: (-one.score, one.pair))
+    helpers = []
+    for pair in split.pairs:
+        size = len(split.of(pair))
+        if pair == focus or size == 0:
+            continue
+        count = min(SAMPLE_SENTENCES, size, len(split.of(focus)))
+        helpers.append(Helper(pair, size, compare(pair, SOURCE, count), compare(pair, TARGET, count)))
+    return sorted(helpers, key=lambda helper: (-helper.score, helper.pair))
 
 
 def mix_of(ranking: Sequence[Helper]) -> Mix:
     """Return the helpers to train with, as far as the text can say."""
-    return Mix(tuple(one.pair for one in ranking[:MOST_HELPERS] if one.score >= ranking[0].score - MARGIN))
+    near_best = [helper.pair for helper in ranking[:MOST_HELPERS] if helper.score >= ranking[0].score - MARGIN]
+    return Mix(tuple(near_best))

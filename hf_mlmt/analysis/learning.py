@@ -1,24 +1,32 @@
 """A run's learning curves, and what they say would help next."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from hf_mlmt.analysis.report.svg import draw
+from hf_mlmt.analysis.report.svg import BLUE, ORANGE, Spec, axis_ends, draw
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.training.validation import FEWEST_DEV_SENTENCES, scores_in
 
 CURVES = "curves.svg"
-EARLY_BEST = 0.8  # a best dev score before this share of the run means that the rest of it did harm
-MANY_PASSES, WIDE_GAP = 8, 0.5  # over the text, and between the losses on dev and on train
-TOKENS_PER_WEIGHT = 15  # from here on, more weights gain more than more steps
+EARLY_BEST = 0.8  # If dev was best before this share of the run, the rest of the run did harm.
+MANY_PASSES = 8  # over the training text
+WIDE_GAP = 0.5  # between the losses on dev and on train
+TOKENS_PER_WEIGHT = 15  # From here on, more weights gain more than more steps.
+
+LEAST_LOSS_SPAN = 0.5  # of a panel's axis
+MOST_TRAINING_POINTS = 200
+
+History = Sequence[Mapping[str, float]]  # the trainer's log
 
 
 @dataclass(frozen=True)
 class Learning:
+    """The facts of a finished run from which its advice follows."""
+
     steps: int
     best_step: int
-    passes: float  # over the training text of the pairs that decide
+    passes: float  # over the training text of the pairs that choose the best checkpoint
     tokens_per_weight: float
     train_loss: float  # without dropout, as on dev
     dev_loss: float
@@ -44,37 +52,74 @@ def what_would_help(run: Learning) -> tuple[str, str]:
     return "time", f"The loss is {losses}. More time would help most: run the same command with a larger budget."
 
 
-def curves_svg(history: Sequence[Mapping[str, float]], pairs: Iterable[Pair], best_step: int) -> str:
+def curves_svg(history: History, pairs: Iterable[Pair], best_step: int) -> str:
     """Draw a panel for each pair's dev loss, beside the loss of the training batches."""
-    pairs, training = list(pairs), "training, all pairs"
-    points = [{"panel": training, "step": entry["step"], "loss": entry["loss"]} for entry in history if "loss" in entry]
-    points = points[len(points) // 20 :: len(points) // 200 + 1]  # the first would take up most of the scale
+    curves = _curves(history, list(pairs))
+    last_step = max((entry["step"] for entry in history), default=1)
+
+    points: list[Spec] = []
+    for panel, losses in curves.items():
+        for step, loss in losses.items():
+            is_dev = panel.endswith("dev")
+            points.append({"panel": panel, "step": step, "loss": loss, "dev": is_dev})
+        for loss in axis_ends(list(losses.values()), LEAST_LOSS_SPAN):
+            points.append({"panel": panel, "step": 0, "loss": loss, "axis_end": True})
+
+    steps = {
+        "field": "step",
+        "type": "quantitative",
+        "title": "Step",
+        "scale": {"domain": [0, last_step], "nice": False},
+        "axis": {"tickCount": 4, "tickMinStep": 1, "labelExpr": "format(datum.value, '~s')"},
+    }
+    loss_axis = {
+        "field": "loss",
+        "type": "quantitative",
+        "title": "Loss per token",
+        "scale": {"zero": False},
+        "axis": {"tickCount": 4},
+    }
+    is_kept = f"datum.dev && datum.step == {best_step}"
+    layers = [
+        _layer({"type": "point", "opacity": 0, "aria": False}, "datum.axis_end"),
+        _layer({"type": "line", "color": BLUE}, "!datum.axis_end"),
+        _layer({"type": "circle", "color": BLUE, "size": 20}, "datum.dev"),
+        _layer({"type": "circle", "color": ORANGE, "size": 70, "opacity": 1}, is_kept),
+    ]
+    figure = {
+        "title": {
+            "text": "Learning curves",
+            "subtitle": "The orange dot is the model that was kept.",
+            "anchor": "start",
+        },
+        "data": {"values": points},
+        "facet": {"field": "panel", "title": None, "sort": list(curves)},
+        "columns": 4,
+        "resolve": {"scale": {"x": "independent", "y": "independent"}},
+        "spec": {"width": 190, "height": 140, "encoding": {"x": steps, "y": loss_axis}, "layer": layers},
+    }
+    return draw(figure)
+
+
+def _curves(history: History, pairs: list[Pair]) -> dict[str, dict[float, float]]:
+    """Return each panel's loss by step. A loss that is not finite cannot be drawn, and is left out."""
+    logged = [entry for entry in history if "loss" in entry]
+    first = len(logged) // 20  # The first losses would take up most of the axis.
+    stride = len(logged) // MOST_TRAINING_POINTS + 1
+    curves = {"training, all pairs": {entry["step"]: entry["loss"] for entry in logged[first::stride]}}
+    for pair in pairs:
+        curves[f"{pair}, dev"] = {}
     for entry in history:
         for pair, scores in scores_in(entry, pairs).items():
-            points.append({"panel": f"{pair}, dev", "step": entry["step"], "loss": scores["loss"]})
-    axes: dict[str, Any] = {
-        "x": {"field": "step", "type": "quantitative", "title": "Step", "axis": {"tickCount": 4, "tickMinStep": 1}},
-        "y": {"field": "loss", "type": "quantitative", "title": "Loss per token", "scale": {"zero": False}},
-    }
-    on_dev = f"datum.panel != '{training}'"
-    layers = [
-        {"mark": {"type": "line", "color": "#0072b2"}},
-        {"mark": {"type": "circle", "color": "#0072b2", "size": 20}, "transform": [{"filter": on_dev}]},
-        {"mark": {"type": "circle", "color": "#d55e00", "size": 70, "opacity": 1}}
-        | {"transform": [{"filter": f"{on_dev} && datum.step == {best_step}"}]},
-    ]
-    return draw(
-        {
-            "title": {
-                "text": "Learning curves",
-                "subtitle": "The red dot is the model that was kept.",
-                "anchor": "start",
-            },
-            "data": {"values": points},
-            "facet": {"field": "panel", "title": None, "sort": [training, *(f"{pair}, dev" for pair in pairs)]},
-            "columns": 4,
-            "resolve": {"scale": {"y": "independent"}},
-            "spec": {"width": 190, "height": 140, "encoding": axes, "layer": layers},
-            "background": "white",
-        }
-    )
+            curves[f"{pair}, dev"][entry["step"]] = scores["loss"]
+
+    drawn = {}
+    for panel, losses in curves.items():
+        finite = {step: loss for step, loss in losses.items() if math.isfinite(loss)}
+        if finite:
+            drawn[panel] = finite
+    return drawn
+
+
+def _layer(mark: Spec, condition: str) -> Spec:
+    return {"mark": mark, "transform": [{"filter": condition}]}

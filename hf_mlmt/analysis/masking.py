@@ -12,6 +12,8 @@ from hf_mlmt.analysis.importance import Scores
 ORDERS = {"least": "least important first", "random": "at random", "most": "most important first"}
 CURVE_FRACTIONS = (0.1, 0.2, 0.3, 0.4, 0.6)
 
+Curve = dict[str, Any]  # as masking.json holds it: the split, the beams, the number of sentences, and `rows` of scores
+
 
 def gates_without(scores: Scores, fraction: float, order: str, seed: int) -> dict[str, torch.Tensor]:
     """Return `[layers, heads]` gates that are 0 for a fraction of all heads, ranked together."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from hf_mlmt.analysis.report.figures import titled_agreement_maps
+from hf_mlmt.analysis.report.heat_maps import titled_agreement_maps
 from hf_mlmt.analysis.report.svg import draw
 from hf_mlmt.checkpoints.recipes import recorded_model, recorded_source
 from hf_mlmt.data.corpus import Corpus

@@ -77,7 +77,7 @@ def analyzed(model: Path, data: DataSettings, sentences: int | None, k: int | No
     if not (_exists(folder / "report.html") and _exists(folder / UNTRAINED)):
         analyze(str(model), data, folder, "train", Sampling(sentences), Criteria(), budget=0)
         processes().wait_for_everyone()
-    return AnalysisFolder(folder).findings(Criteria(k))
+    return AnalysisFolder(folder).analysis(Criteria(k)).findings
 
 
 def probed(model: Path, data: DataSettings, sentences: int | None) -> Interference:

@@ -6,102 +6,176 @@ from dataclasses import dataclass
 from statistics import fmean, stdev
 from typing import Any
 
-Rows = list[dict[str, Any]]
-LEVEL = 0.05
+from hf_mlmt.analysis.report.markdown import markdown_table
+
+Results = dict[str, Any]  # as results.json holds them
+Row = dict[str, Any]  # one of their `rows`, or of their `agreement`
+
+SIGNIFICANCE_LEVEL = 0.05
+METRICS = {"bleu": "BLEU", "chrf": "chrF"}
+AGREEMENT_MEASURES = {"spearman": "Spearman", "f1": "F1 of the top ten heads"}
+_LATEX_SYMBOLS = str.maketrans({"±": r"$\pm$", "↑": r"$\uparrow$", "↓": r"$\downarrow$", "<": "$<$"})
 
 
 @dataclass(frozen=True)
 class Table:
     title: str
-    cells: list[list[str]]  # the first row is the header
+    cells: list[list[str]]  # The first row is the header.
     legend: str
 
 
-def grouped(rows: Rows, *keys: str) -> dict[Any, Rows]:
-    """Group rows by the values of these keys."""
+def grouped(rows: list[Row], *keys: str) -> dict[Any, list[Row]]:
+    """Group rows by the value of one key, or by the tuple of the values of several."""
     groups = defaultdict(list)
     for row in rows:
-        groups[row[keys[0]] if len(keys) == 1 else tuple(row[key] for key in keys)].append(row)
+        values = tuple(row[key] for key in keys)
+        groups[values[0] if len(keys) == 1 else values].append(row)
     return dict(groups)
 
 
-def all_tables(results: dict[str, Any]) -> list[Table]:
-    """Return a study's tables of BLEU and of agreement."""
-    tables = [_bleu(title, rows, results["comparable"]) for title, rows in grouped(results["rows"], "table").items()]
+def all_tables(results: Results) -> list[Table]:
+    """Return a study's tables of BLEU, of chrF and of agreement."""
+    tables = []
+    for title, rows in grouped(results["rows"], "table").items():
+        for metric in METRICS:
+            tables.append(_score_table(title, rows, metric, results["comparable"]))
     if results["agreement"]:
-        tables.append(_agreement("Agreement between pairs: Spearman", results["agreement"], "spearman"))
-        tables.append(_agreement("Agreement between pairs: F1 of the top ten heads", results["agreement"], "f1"))
+        for measure in AGREEMENT_MEASURES:
+            tables.append(_agreement_table(results["agreement"], measure))
     return tables
-
-
-def _over_seeds(values: list[float]) -> str:
-    return f"{fmean(values):.1f}" + (f" ± {stdev(values):.1f}" if len(values) > 1 else "")
-
-
-def _bleu(title: str, rows: Rows, comparable: bool) -> Table:
-    def cell(found: Rows) -> str:
-        if not found:
-            return ""
-        signs = {("+" if row["gain"] > 0 else "-") if row.get("bleu_p", 1) < LEVEL else "" for row in found}
-        paper = found[0]["published"]
-        mark = {"+": " ↑", "-": " ↓"}.get(signs.pop(), "") if len(signs) == 1 else ""
-        return _over_seeds([row["bleu"] for row in found]) + mark + ("" if paper is None else f" [{paper:.1f}]")
-
-    pairs, cells = list(grouped(rows, "pair")), []
-    for condition, own in grouped(rows, "condition").items():
-        by_pair = grouped(own, "pair")
-        means = [fmean(row["bleu"] for row in seed) for seed in grouped(own, "seed").values()]
-        mean = [_over_seeds(means) if len(by_pair) == len(pairs) else ""] if len(pairs) > 1 else []
-        weights = f"{max(row['parameters'] for row in own) / 1e6:.2f}M"
-        cells.append([condition, *(cell(by_pair.get(pair, [])) for pair in pairs), *mean, weights])
-    legend = "BLEU, with ± the standard deviation over seeds if there are several."
-    if baselines := list(dict.fromkeys(row["baseline"] for row in rows if "gain" in row)):
-        legend += f" An arrow marks a difference from {' or '.join(baselines)}"
-        legend += f" with p < {LEVEL} in every seed's paired bootstrap, corrected for the number of pairs."
-    if any(row["published"] is not None for row in rows):
-        legend += " In brackets, the published figure" + ("." if comparable else ", which is not comparable.")
-    return Table(title, [["condition", *pairs, *(["mean"] if len(pairs) > 1 else []), "weights"], *cells], legend)
-
-
-def _agreement(title: str, rows: Rows, measure: str) -> Table:
-    def cell(found: Rows) -> str:
-        mean, spread = (fmean(row[key] for row in found) for key in (measure, f"{measure}_std"))
-        paper = found[0][f"published_{measure}"]
-        levels = [level for row in found if (level := row.get(f"untrained_{measure}")) is not None]
-        untrained = f" / {fmean(levels):.3f}" if levels else ""
-        return f"{mean:.3f} ({spread:.3f}){untrained}" + ("" if paper is None else f" [{paper:.3f}]")
-
-    scopes = grouped(rows, "condition", "scope")
-    cells = [[*key, *map(cell, grouped(own, "component").values())] for key, own in scopes.items()]
-    legend = "The mean over comparisons, with their standard deviation."
-    if any(row.get(f"untrained_{measure}") is not None for row in rows):
-        legend += " After the slash, the level of an untrained model of the same shape."
-    if any(row[f"published_{measure}"] is not None for row in rows):
-        legend += " In brackets, the published mean, which is not comparable: it depends on the model's shape and text."
-    return Table(title, [["condition", "pairs", *grouped(rows, "component")], *cells], legend)
 
 
 def to_markdown(tables: list[Table], notes: list[str]) -> str:
     """Return the tables and the notes as Markdown."""
-    parts = []
+    paragraphs = []
     for table in tables:
         header, *body = table.cells
-        lines = [f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *body)]
-        parts += [f"## {table.title}", "\n".join(lines), table.legend]
-    return "\n\n".join([*parts, *notes]) + "\n"
+        paragraphs += [f"## {table.title}", markdown_table(header, body), table.legend]
+    return "\n\n".join([*paragraphs, *notes]) + "\n"
 
 
 def to_latex(tables: list[Table]) -> str:
     """Return the tables as LaTeX."""
-
-    def escaped(text: str) -> str:
-        symbols = {"±": r"$\pm$", "↑": r"$\uparrow$", "↓": r"$\downarrow$", "<": "$<$"}
-        return re.sub(r"([_%&#])", r"\\\1", text).translate(str.maketrans(symbols))
-
     lines = [r"% Needs \usepackage{booktabs}"]
     for table in tables:
-        header, *body = (" & ".join(map(escaped, row)) + r" \\" for row in table.cells)
-        lines += [r"\begin{table}", r"\centering", rf"\begin{{tabular}}{{l{'r' * (len(table.cells[0]) - 1)}}}"]
-        lines += [r"\toprule", header, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"]
-        lines += [rf"\caption{{{escaped(f'{table.title}. {table.legend}')}}}", r"\end{table}"]
+        header, *body = [_latex_row(cells) for cells in table.cells]
+        alignment = "l" + "r" * (len(table.cells[0]) - 1)
+        caption = _latex_text(f"{table.title}. {table.legend}")
+        lines += [r"\begin{table}", r"\centering", r"\begin{tabular}{" + alignment + "}"]
+        lines += [r"\toprule", header, r"\midrule", *body, r"\bottomrule"]
+        lines += [r"\end{tabular}", r"\caption{" + caption + "}", r"\end{table}"]
     return "\n".join(lines) + "\n"
+
+
+def _score_table(title: str, rows: list[Row], metric: str, is_comparable: bool) -> Table:
+    pairs = list(grouped(rows, "pair"))
+    has_mean = len(pairs) > 1
+    header = ["condition", *pairs, "mean", "weights"] if has_mean else ["condition", *pairs, "weights"]
+    by_condition_and_pair = grouped(rows, "condition", "pair")
+
+    body = []
+    for condition, condition_rows in grouped(rows, "condition").items():
+        cells = [condition]
+        for pair in pairs:
+            seeds = by_condition_and_pair.get((condition, pair), [])
+            baseline_seeds = by_condition_and_pair.get((condition_rows[0]["baseline"], pair), [])
+            cells.append(_score_cell(seeds, baseline_seeds, metric))
+        if has_mean:
+            cells.append(_mean_cell(condition_rows, len(pairs), metric))
+        weights = max(row["parameters"] for row in condition_rows)
+        body.append([*cells, f"{weights / 1e6:.2f}M"])
+    return Table(f"{title}: {METRICS[metric]}", [header, *body], _score_legend(rows, metric, is_comparable))
+
+
+def _score_cell(seeds: list[Row], baseline_seeds: list[Row], metric: str) -> str:
+    """Return one condition's score for one pair, from a row for each seed."""
+    if not seeds:
+        return ""
+    cell = _over_seeds([row[metric] for row in seeds])
+    arrows = {_arrow(row, baseline_seeds, metric) for row in seeds}
+    if len(arrows) == 1:
+        cell += arrows.pop()
+    published = seeds[0]["published"]
+    if metric == "bleu" and published is not None:
+        cell += f" [{published:.1f}]"
+    return cell
+
+
+def _arrow(row: Row, baseline_seeds: list[Row], metric: str) -> str:
+    """Return the mark for a score that differs significantly from its baseline, or nothing."""
+    if row.get(f"{metric}_p", 1) >= SIGNIFICANCE_LEVEL:
+        return ""
+    # A row that has no seed in common with the baseline is significant only if it is above or below all its seeds.
+    same_seed = [baseline for baseline in baseline_seeds if baseline["seed"] == row["seed"]]
+    baseline = (same_seed or baseline_seeds)[0]
+    return " ↑" if row[metric] > baseline[metric] else " ↓"
+
+
+def _mean_cell(condition_rows: list[Row], pair_count: int, metric: str) -> str:
+    """Return a condition's mean over the pairs, unless it lacks some of them."""
+    if len(grouped(condition_rows, "pair")) < pair_count:
+        return ""
+    means = [fmean(row[metric] for row in seed_rows) for seed_rows in grouped(condition_rows, "seed").values()]
+    return _over_seeds(means)
+
+
+def _over_seeds(scores: list[float]) -> str:
+    if len(scores) == 1:
+        return f"{scores[0]:.1f}"
+    return f"{fmean(scores):.1f} ± {stdev(scores):.1f}"
+
+
+def _score_legend(rows: list[Row], metric: str, is_comparable: bool) -> str:
+    legend = f"{METRICS[metric]}, with ± the standard deviation over seeds if there are several."
+    tested = [row for row in rows if "gain" in row]
+    if tested:
+        baselines = " or ".join(grouped(tested, "baseline"))
+        legend += f" An arrow marks a difference from {baselines} with p < {SIGNIFICANCE_LEVEL} in every seed's"
+        legend += " paired bootstrap, corrected for the number of pairs."
+    elif len(grouped(rows, "condition")) > 1:
+        baselines = " or ".join(grouped(rows, "baseline"))
+        legend += f" No difference is tested, since the baseline, {baselines}, is not among the conditions."
+    if metric == "bleu" and any(row["published"] is not None for row in rows):
+        legend += " In brackets, the published figure" + ("." if is_comparable else ", which is not comparable.")
+    return legend
+
+
+def _agreement_table(rows: list[Row], measure: str) -> Table:
+    header = ["condition", "pairs", *grouped(rows, "component")]
+    body = []
+    for (condition, scope), scope_rows in grouped(rows, "condition", "scope").items():
+        cells = [_agreement_cell(seeds, measure) for seeds in grouped(scope_rows, "component").values()]
+        body.append([condition, scope, *cells])
+
+    legend = "The mean over comparisons, with their standard deviation."
+    if _untrained_levels(rows, measure):
+        legend += " After the slash, the level of an untrained model of the same shape."
+    if any(row[f"published_{measure}"] is not None for row in rows):
+        legend += " In brackets, the published mean, which is not comparable: it depends on the model's shape and text."
+    return Table(f"Agreement between pairs: {AGREEMENT_MEASURES[measure]}", [header, *body], legend)
+
+
+def _agreement_cell(seeds: list[Row], measure: str) -> str:
+    mean = fmean(row[measure] for row in seeds)
+    deviation = fmean(row[f"{measure}_std"] for row in seeds)
+    cell = f"{mean:.3f} ({deviation:.3f})"
+    untrained = _untrained_levels(seeds, measure)
+    if untrained:
+        cell += f" / {fmean(untrained):.3f}"
+    published = seeds[0][f"published_{measure}"]
+    if published is not None:
+        cell += f" [{published:.3f}]"
+    return cell
+
+
+def _untrained_levels(rows: list[Row], measure: str) -> list[float]:
+    levels = [row.get(f"untrained_{measure}") for row in rows]
+    return [level for level in levels if level is not None]
+
+
+def _latex_row(cells: list[str]) -> str:
+    return " & ".join(_latex_text(cell) for cell in cells) + r" \\"
+
+
+def _latex_text(text: str) -> str:
+    return re.sub(r"([_%&#])", r"\\\1", text).translate(_LATEX_SYMBOLS)

@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 from scipy.stats import spearmanr
 from sklearn.cluster import KMeans
+from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 from sklearn.metrics import adjusted_rand_score, f1_score, silhouette_score
 
 from hf_mlmt.analysis.agreement import spearman
 from hf_mlmt.analysis.findings import Criteria, find
+from hf_mlmt.analysis.language_map import map_languages
 from hf_mlmt.analysis.masking import gates_without
 from hf_mlmt.analysis.report import wording
 from hf_mlmt.settings.pairs import Pair
@@ -64,8 +66,11 @@ def test_clusters_and_map_equal_scikit_learns(findings):
         assert silhouette == pytest.approx(
             silhouette_score(scores, KMeans(k, n_init=20, random_state=0).fit_predict(scores))
         )
-    expected = TSNE(perplexity=7 / 3, method="exact", random_state=0).fit_transform(scores)
-    np.testing.assert_allclose(findings.places, expected, rtol=1e-3)
+    np.testing.assert_allclose(findings.language_map.places, PCA(2).fit_transform(scores), atol=1e-9)
+    labels = np.arange(22) % 2
+    many = labels[:, None] + 0.1 * np.random.RandomState(0).randn(22, 8)
+    expected = TSNE(perplexity=7, method="exact", random_state=0).fit_transform(many)
+    np.testing.assert_allclose(map_languages(many, labels, 0).places, expected, rtol=1e-3)
 
 
 def test_planted_groups_come_back(findings):
@@ -73,7 +78,7 @@ def test_planted_groups_come_back(findings):
     assert findings.recommended_groups == groups
     np.testing.assert_allclose(findings.clusters.together, np.equal.outer(LABELS, LABELS), atol=0.05)
     assert [LABELS[index // 2] for index in findings.order] == sorted(LABELS) * 2
-    assert f"form {len(groups)} groups" in wording.sentences(findings, SUBJECT)[0]
+    assert f"form {len(groups)} clusters" in wording.sentences(findings, SUBJECT)[0]
 
 
 @pytest.mark.parametrize("labels", [[0, 0, 1], [0, 1, 0, 1]])

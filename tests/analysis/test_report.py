@@ -1,12 +1,10 @@
 import csv
 import re
-import shutil
 from dataclasses import replace
 from itertools import combinations
 from xml.etree import ElementTree
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 from hf_mlmt.analysis.findings import Criteria, find
 from hf_mlmt.analysis.folder import Analysis, Planning
@@ -18,6 +16,7 @@ from hf_mlmt.analysis.report.svg import draw
 from hf_mlmt.analysis.report.tables import to_csv
 from hf_mlmt.settings.languages import language_name
 from tests.analysis.planted import LANGUAGES, SUBJECT, planted, probed
+from tests.plots import browser_page
 
 NAME = "</script><img src=x onerror=alert(1)>{{ 1 + 1 }}"
 SIZES = {3: ([0, 0, 1], False), 22: ([n % 3 for n in range(11)], True), 116: ([n % 5 for n in range(58)], True)}
@@ -36,13 +35,9 @@ def report(request, tmp_path_factory):
 
 
 def test_the_page_works_in_a_browser_with_no_network(report):
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("chromium is not on PATH")
     folder, findings = report
     pairs, problems, requests = findings.pairs, [], []
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
-        page = browser.new_context(offline=True, viewport={"width": 1280, "height": 1400}).new_page()
+    with browser_page() as page:
         page.on("console", lambda message: problems.append(message.text))
         page.on("pageerror", lambda error: problems.append(str(error)))
         page.on("request", lambda request: requests.append(request.url))
@@ -72,7 +67,6 @@ def test_the_page_works_in_a_browser_with_no_network(report):
         assert NAME in page.locator("#command").inner_text()
         assert page.locator("img").count() == 0
         assert language_name(LANGUAGES[0]) in page.locator("#findings").inner_text()
-        browser.close()
     assert (problems, requests) == ([], [(folder / "report.html").as_uri()])
 
 
@@ -95,8 +89,9 @@ def test_text_in_a_table_cannot_become_a_formula():
 def test_labels_of_crowded_points_do_not_overlap():
     points = [(n % 2 + n / 1000, n % 3 / 100) for n in range(30)]
     places = place_labels(points, ["Portuguese"] * 30, 720, 440)
-    for first, second in combinations(places, 2):
-        assert abs(first.label_x - second.label_x) > 60 or abs(first.label_y - second.label_y) >= 12
+    centres = [(place.label_x + (30 if place.label_x > place.x else -30), place.label_y) for place in places]
+    for (x, y), (other_x, other_y) in combinations(centres, 2):
+        assert abs(x - other_x) > 60 or abs(y - other_y) >= 12
 
 
 def test_a_figure_has_the_same_bytes_whatever_was_drawn_before():

@@ -214,12 +214,15 @@ def test_a_mistake_is_found_before_the_first_run(study, setting, message):
 
 def test_a_cell_has_the_mean_the_spread_and_only_an_undisputed_arrow():
     def row(condition, seed, bleu, p):
-        scores = {"bleu": bleu, "gain": bleu - 5, "bleu_p": p, "published": None, "parameters": 2e6}
-        return {"table": "t", "condition": condition, "pair": "en:de", "seed": seed, "baseline": "b", **scores}
+        scores = {"bleu": bleu, "gain": bleu - 5, "bleu_p": p, "chrf": 50 - bleu, "chrf_p": p / 10}
+        facts = {"published": None, "parameters": 2e6, "baseline": "b"}
+        return {"table": "t", "condition": condition, "pair": "en:de", "seed": seed, **scores, **facts}
 
     rows = [row("up", 1, 7, 0.01), row("up", 2, 9, 0.01), row("unsure", 1, 3, 0.01), row("unsure", 2, 3, 0.2)]
-    [table] = tables.all_tables({"rows": rows, "comparable": False, "agreement": []})
-    assert table.cells[1:] == [["up", "8.0 ± 1.4 ↑", "2.00M"], ["unsure", "3.0 ± 0.0", "2.00M"]]
+    rows += [row("b", 1, 5, 1), row("b", 2, 5, 1)]
+    bleu, chrf = tables.all_tables({"rows": rows, "comparable": False, "agreement": []})
+    assert bleu.cells[1:3] == [["up", "8.0 ± 1.4 ↑", "2.00M"], ["unsure", "3.0 ± 0.0", "2.00M"]]
+    assert chrf.cells[1:3] == [["up", "42.0 ± 1.4 ↓", "2.00M"], ["unsure", "47.0 ± 0.0 ↑", "2.00M"]]
 
 
 @pytest.mark.parametrize(("bleu", "expected"), [(9, 0.04), (1, 0.04), (5, 1)])
@@ -239,7 +242,7 @@ def test_the_papers_groups_each_cover_its_58_languages_once():
 def test_a_study_runs_on_two_processes(two_processes, corpus, tmp_path):
     settings = [f"data.source={corpus}", *SMALL, "study.conditions=shared,clusters"]
     done = two_processes("run", "sample/specialize", "--out", tmp_path / "out", *settings)
-    assert done.stdout.count("| clusters |") == 1
+    assert done.stdout.count("| clusters |") == 2  # BLEU and chrF
 
 
 @pytest.mark.slow

@@ -1,14 +1,20 @@
-"""What to do after an analysis. Every recommendation here rests on a study in docs/findings.md."""
+"""What to do after an analysis. Every recommendation rests on figures in `measured.py`."""
 
 import shlex
 from pathlib import Path
 from typing import NamedTuple
 
+from hf_mlmt.analysis import measured
 from hf_mlmt.analysis.folder import Analysis, AnalysisScope
 from hf_mlmt.analysis.interference import SMALLEST_GAIN
 from hf_mlmt.checkpoints.files import is_local
 
-_NOT_YOURS = "No BLEU was measured on your model. In hf_mlmt's own experiments, on other models and data,"
+_ELSEWHERE = "In hf_mlmt's own experiments, on other models and data,"
+_NOT_YOURS = f"No BLEU was measured on your model. {_ELSEWHERE}"
+CLUSTERS_EVIDENCE = (
+    f"{_ELSEWHERE} splitting by such clusters gained only {measured.CLUSTERS_GAIN_OVER_RANDOM} BLEU over splitting by "
+    "random groups, in one seed."
+)
 
 
 class Step(NamedTuple):
@@ -18,43 +24,62 @@ class Step(NamedTuple):
 
 def next_step(analysis: Analysis) -> Step:
     """Return the recommended step and its command."""
-    scope, planning = analysis.scope, analysis.planning
+    scope = analysis.scope
+    planning = analysis.planning
+    interference = planning.interference
     if scope.unusable:
         return Step(f"{scope.unusable} What its languages share now says little, so this report gives no advice.")
-    if (found := planning.interference) is None:
-        text = f"No plan was measured, because {planning.obstacle}."
-        if len({pair.tgt for pair in analysis.findings.pairs}) > 1 or len(analysis.findings.pairs) < 2:
-            return Step(text)
-        focus = str(analysis.findings.pairs[0])
-        command = _command(scope, ["helpers", "--for", focus])
-        return Step(f"{text} To see which of them help the pair that matters to you, name it here:", command)
-    longer = _command(scope, ["train", f"training.init_from={scope.model}", "--out", _beside(scope.model, "longer")])
-    if found.is_undertrained:
+    if interference is None:
+        return _without_plan(analysis)
+
+    train_on = _command(scope, ["train", f"training.init_from={scope.model}", "--out", _beside(scope.model, "longer")])
+    if interference.is_undertrained:
         text = (
             "This model is too little trained on this text to judge: what one language learns still helps the others "
-            f"{found.likeness:.0%} as much as itself, so the shared weights have more to learn. Train it on first:"
+            f"{interference.likeness:.0%} as much as itself, so the shared weights have more to learn. Train it on "
+            "first:"
         )
-        return Step(text, longer)
-    probed = f"In a short probe, weights of their own changed the languages' dev loss by {-found.gain:+.3f}."
-    if found.gain < SMALLEST_GAIN:
+        return Step(text, train_on)
+
+    probed = f"In a short probe, weights of their own changed the languages' dev loss by {-interference.gain:+.3f}."
+    if interference.gain < SMALLEST_GAIN:
         text = (
             f"Leave the weights shared, and train on. {probed} {_NOT_YOURS} a model that interfered as little gained "
-            "0.3 BLEU from training on, and only 0.4 more from a plan. A model that was wider by as many weights, and "
-            "trained from nothing, gained 1.2 more."
+            f"{measured.TRAINING_ON_GAIN} BLEU from training on, and only {measured.PLAN_GAIN} more with a plan. A "
+            "model that was wider by as many weights, and trained from nothing, was "
+            f"{measured.WIDER_MODEL_GAIN} ahead of training on."
         )
-        return Step(text, longer)
+        return Step(text, train_on)
+
     text = (
         f"Give each language its own copy of most of the decoder, and fine-tune. {probed} With --plan "
         f"{shlex.quote(planning.plan_file)} the model grows by only {planning.budget:.0%}. {_NOT_YOURS} copies gained "
-        "0.6 BLEU over training on, for 2.7 times the weights of a model with 11 targets, and plans gained 0.1 to 0.4."
+        f"{measured.COPIES_GAIN} BLEU over training on, with {measured.COPIES_SIZE} times the weights, and plans "
+        f"gained {measured.PLAN_GAIN_WITH_MANY_TARGETS} to {measured.PLAN_GAIN}."
     )
     return Step(text, _command(scope, ["specialize", scope.model, "--out", _beside(scope.model, "specialized")]))
 
 
-def _command(scope: AnalysisScope, words: list[str]) -> str:
-    data = [word for source in scope.data for word in ("--data", source)]
-    return shlex.join(["mlmt", *words, *data, "--pairs", scope.pairs, *scope.reading])
+def _without_plan(analysis: Analysis) -> Step:
+    text = f"No plan was measured, because {analysis.planning.obstacle}."
+    pairs = analysis.findings.pairs
+    targets = {pair.tgt for pair in pairs}
+    if len(targets) > 1 or len(pairs) < 2:
+        return Step(text)
+    command = _command(analysis.scope, ["helpers", "--for", str(pairs[0])])
+    return Step(f"{text} To see which of them help the pair that matters to you, name it here:", command)
+
+
+def _command(scope: AnalysisScope, arguments: list[str]) -> str:
+    """Return an `mlmt` command that reads the data as the analysis did."""
+    words = ["mlmt", *arguments]
+    for source in scope.data:
+        words += ["--data", source]
+    return shlex.join([*words, "--pairs", scope.pairs, *scope.reading])
 
 
 def _beside(model: str, suffix: str) -> str:
-    return f"{model.rstrip('/')}-{suffix}" if is_local(model) else f"runs/{Path(model).name}-{suffix}"
+    """Return a folder for a model that is made from this one."""
+    if is_local(model):
+        return f"{model.rstrip('/')}-{suffix}"
+    return f"runs/{Path(model).name}-{suffix}"

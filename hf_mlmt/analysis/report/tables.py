@@ -3,7 +3,7 @@
 import csv
 import io
 from dataclasses import asdict
-from itertools import combinations
+from itertools import combinations, product
 from typing import Any
 
 import numpy as np
@@ -11,17 +11,20 @@ import numpy as np
 from hf_mlmt.analysis.agreement import COMPONENTS
 from hf_mlmt.analysis.findings import Findings
 from hf_mlmt.analysis.interference import Interference
+from hf_mlmt.analysis.masking import Curve
 from hf_mlmt.analysis.report.wording import pair_name
 from hf_mlmt.settings.languages import language_name
 
-Rows = list[dict[str, Any]]
+Rows = list[dict[str, Any]]  # each by the names of the columns
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-def all_tables(findings: Findings, found: Interference | None, curve: dict[str, Any] | None) -> dict[str, Rows]:
-    """Return every table that the findings allow, by its name."""
+def all_tables(findings: Findings, interference: Interference | None, curve: Curve | None) -> dict[str, Rows]:
+    """Return every table by its name. One that the findings do not allow is empty."""
     return {
-        "interference": interference_rows(found) if found else [],
-        "help": help_rows(found) if found else [],
+        "interference": interference_rows(interference) if interference else [],
+        "help": help_rows(interference) if interference else [],
         "summary": [asdict(summary) for summary in findings.summaries],
         "untrained": [asdict(summary) for summary in findings.untrained],
         "agreement": agreement_rows(findings),
@@ -36,83 +39,101 @@ def all_tables(findings: Findings, found: Interference | None, curve: dict[str, 
 def agreement_rows(findings: Findings) -> Rows:
     """List the agreement of each two pairs, with its interval."""
     pairs = findings.pairs
-    return [
-        {"pair_a": str(pairs[a]), "pair_b": str(pairs[b]), "component": component}
-        | {name: float(matrix[a, b]) for name, matrix in vars(agreement).items()}
-        for component, agreement in findings.agreement.items()
-        for a, b in combinations(range(len(pairs)), 2)
-    ]
+    rows = []
+    for component, agreement in findings.agreement.items():
+        for first, second in combinations(range(len(pairs)), 2):
+            names = {"pair_a": str(pairs[first]), "pair_b": str(pairs[second]), "component": component}
+            values = {name: float(matrix[first, second]) for name, matrix in vars(agreement).items()}
+            rows.append(names | values)
+    return rows
 
 
 def pair_rows(findings: Findings) -> Rows:
-    """List each pair with its sample and its reliability."""
+    """List each pair with the size of its sample, its reliability and its closest pairs."""
     rows = []
     for pair, measurement in findings.measurements.items():
+        row: dict[str, object] = {"pair": str(pair), "name": pair_name(pair), "sentences": measurement.sentences}
+        for component in COMPONENTS:
+            row[f"reliability_{component}"] = measurement.reliability(component)
         closest = findings.closest.get(pair)
-        rows.append(
-            {"pair": str(pair), "name": pair_name(pair), "sentences": measurement.sentences}
-            | {f"reliability_{component}": measurement.reliability(component) for component in COMPONENTS}
-            | {"closest": " ".join(closest.correlations) if closest else ""}
-            | {"closest_above_threshold": closest.above_threshold if closest else None}
-        )
+        row["closest"] = " ".join(closest.correlations) if closest else ""
+        row["closest_above_threshold"] = closest.above_threshold if closest else None
+        rows.append(row)
     return rows
 
 
 def language_rows(findings: Findings) -> Rows:
-    """List each target language with its cluster."""
-    if findings.clusters is None or findings.places is None:
+    """List each target language with its cluster and its place on the map."""
+    if findings.clusters is None or findings.language_map is None:
         return []
-    placed = zip(findings.languages, findings.clusters.labels.tolist(), findings.places.tolist(), strict=True)
-    return [
-        {"language": language, "name": language_name(language), "cluster": label + 1, "x": x, "y": y}
-        | {"cluster_recommended": findings.recommended_groups is not None}
-        for language, label, (x, y) in placed
-    ]
+    rows = []
+    for index, language in enumerate(findings.languages):
+        x, y = findings.language_map.places[index].tolist()
+        row = {
+            "language": language,
+            "name": language_name(language),
+            "cluster": int(findings.clusters.labels[index]) + 1,
+            "x": x,
+            "y": y,
+            "cluster_recommended": findings.recommended_groups is not None,
+        }
+        rows.append(row)
+    return rows
 
 
-def interference_rows(found: Interference) -> Rows:
+def interference_rows(interference: Interference) -> Rows:
     """List what each language gains in dev loss from weights of its own in each part."""
-    return [
-        {"part": part, "language": language, "name": language_name(language), "gain": gain}
-        for part, own in found.parts.items()
-        for language, gain in own.items()
-    ]
+    rows = []
+    for part, gains in interference.parts.items():
+        for language, gain in gains.items():
+            rows.append({"part": part, "language": language, "name": language_name(language), "gain": gain})
+    return rows
 
 
-def help_rows(found: Interference) -> Rows:
-    """List how much what each language has learned helps each other one."""
-    return [
-        {"receiver": language_name(receiver), "giver": language_name(giver), "help": found.help_from(receiver, giver)}
-        for receiver in found.slopes
-        for giver in found.slopes
-    ]
+def help_rows(interference: Interference) -> Rows:
+    """List how much each language is helped by what each language has learned."""
+    rows = []
+    for receiver, giver in product(interference.slopes, repeat=2):
+        amount = interference.help_from(receiver, giver)
+        rows.append({"receiver": language_name(receiver), "giver": language_name(giver), "help": amount})
+    return rows
 
 
 def together_rows(findings: Findings) -> Rows:
     """List how often each two languages land in one cluster."""
+    if findings.clusters is None:
+        return []
     names = [language_name(language) for language in findings.languages]
-    shares: Any = [] if findings.clusters is None else np.ndenumerate(findings.clusters.together)
-    return [{"language_a": names[a], "language_b": names[b], "share": float(share)} for (a, b), share in shares]
+    rows = []
+    for (first, second), share in np.ndenumerate(findings.clusters.together):
+        rows.append({"language_a": names[first], "language_b": names[second], "share": float(share)})
+    return rows
 
 
 def importance_rows(findings: Findings) -> Rows:
-    """List every head's score for every pair."""
-    return [
-        {"pair": str(pair), "attention": kind, "layer": layer + 1, "head": head + 1, "importance": float(value)}
-        for pair, measurement in findings.measurements.items()
-        for kind, scores in measurement.scores().items()
-        for (layer, head), value in np.ndenumerate(scores)
-    ]
+    """List every head's score for every pair. Layers and heads are counted from 1."""
+    rows = []
+    for pair, measurement in findings.measurements.items():
+        for kind, scores in measurement.scores().items():
+            for (layer, head), score in np.ndenumerate(scores):
+                head_name = {"pair": str(pair), "attention": kind, "layer": layer + 1, "head": head + 1}
+                rows.append(head_name | {"importance": float(score)})
+    return rows
 
 
 def to_csv(rows: Rows) -> str:
     """Return rows as the text of a CSV file."""
-
-    def cell(value: object) -> object:
-        if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")):
-            return f"'{value}"  # a spreadsheet would run it as a formula
-        return round(value, 6) if isinstance(value, float) else value
-
     text = io.StringIO()
-    csv.writer(text).writerows([rows[0], *(map(cell, row.values()) for row in rows)])
+    writer = csv.writer(text)
+    writer.writerow(rows[0].keys())
+    for row in rows:
+        writer.writerow([_csv_cell(value) for value in row.values()])
     return text.getvalue()
+
+
+def _csv_cell(value: object) -> object:
+    if isinstance(value, str) and value.startswith(_FORMULA_STARTS):
+        return f"'{value}"  # A spreadsheet would otherwise run it as a formula.
+    if isinstance(value, float):
+        return round(value, 6)
+    return value
