@@ -1,1 +1,1 @@
-"""Speed and memory, as ratios to other set-ups in the same run. See docs/performance.md."""
+"""Speed and memory, as ratios to other set-ups in the same run. See docs/benchmarks.md."""

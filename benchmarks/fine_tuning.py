@@ -32,7 +32,7 @@ from hf_mlmt.storage.atomic import write_text
 MODEL, PAIRS = "google-t5/t5-small", "en:de,en:fr,en:cs"
 MINUTES = 12
 PREPARATION_MINUTES = 0.3  # which `training.minutes` does not count
-# Chosen on dev; docs/performance.md has the alternatives.
+# Chosen on dev; docs/benchmarks.md has the alternatives.
 STOCK = {"learning_rate": 1e-3, "per_device_train_batch_size": 16, "train_sampling_strategy": "group_by_length"}
 WARM_UP_SHARE = 0.03
 

@@ -5,15 +5,20 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks import tables
 from hf_mlmt.cli.commands import app
 from hf_mlmt.settings.recipe import SECTIONS
 from tests import families, toy
 
 ROOT = Path(__file__).parent.parent
-PAGES = {
-    path.name: path.read_text(encoding="utf-8")
-    for path in [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/*.md")]
-}
+PAGES = {path.relative_to(ROOT).as_posix(): path.read_text(encoding="utf-8") for path in tables.pages()}
+WORD_LIMIT = 2000
+COMMIT_HASH = re.compile(r"\b(?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{7,40}\b")
+HISTORY = re.compile(
+    r"\b(?:no longer|formerly|previously|used to be|today's|at commit|(?:is|are) now|until now"
+    r"|(?:was|were) (?:added|raised)|earlier (?:default|version|commit|release)s?|issue \d+|20\d\d-\d\d-\d\d)\b",
+    re.IGNORECASE,
+)
 
 
 @pytest.mark.parametrize("page", sorted(name for name, text in PAGES.items() if "```python" in text))
@@ -21,6 +26,7 @@ def test_the_python_examples_run(page, trained, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "runs").mkdir()
     (tmp_path / "runs/quickstart").symlink_to(trained)
+    (tmp_path / "runs/tuned").symlink_to(trained)
     names = {}
     exec("\n".join(re.findall(r"```python\n(.*?)```", PAGES[page], re.DOTALL)), names)
     assert names.keys() & {"translator", "trainer", "scores"}
@@ -28,21 +34,46 @@ def test_the_python_examples_run(page, trained, tmp_path, monkeypatch):
 
 def test_every_setting_is_in_the_reference():
     keys = [key for section in SECTIONS.values() for key in section.model_fields]
-    assert [key for key in keys if f"`{key}`" not in PAGES["settings.md"]] == []
+    reference = "".join(text for page, text in PAGES.items() if page.startswith("docs/settings"))
+    assert [key for key in keys if f"`{key}`" not in reference] == []
 
 
 def test_every_command_is_in_the_reference():
     names = [command.name or command.callback.__name__ for command in app.registered_commands]
-    assert [name for name in names if f"`mlmt {name} " not in PAGES["reference.md"]] == []
+    assert [name for name in names if f"`mlmt {name} " not in PAGES["docs/commands.md"]] == []
 
 
-def test_links_lead_somewhere():
-    for name, text in PAGES.items():
-        for path, anchor in re.findall(r"\]\(([^)#:]*)(?:#([\w-]+))?\)", text):
-            target = (ROOT if (ROOT / name).exists() else ROOT / "docs") / (path or name)
-            titles = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8")) if anchor else []
-            assert target.exists(), (name, path)
-            assert not anchor or anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles], anchor
+def anchors(page):
+    titles = re.findall(r"(?m)^#+ (.*)", page.read_text(encoding="utf-8"))
+    return [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
+
+
+@pytest.mark.parametrize("page", [*PAGES, "CHANGELOG.md"])
+def test_links_lead_somewhere(page):
+    file = ROOT / page
+    for path, anchor in re.findall(r"\]\(([^)#:]*)(?:#([\w-]+))?\)", file.read_text(encoding="utf-8")):
+        target = file.parent / path if path else file
+        assert target.exists()
+        assert not anchor or anchor in anchors(target)
+
+
+def test_the_pages_that_the_code_names_exist():
+    files = [*ROOT.glob("hf_mlmt/**/*.py"), *ROOT.glob("hf_mlmt/**/*.html"), *ROOT.glob("model_cards/*.md")]
+    files += ROOT.glob("benchmarks/**/*.py")
+    named = {page for file in files for page in re.findall(r"docs/[\w/-]+\.md", file.read_text(encoding="utf-8"))}
+    assert named and named <= PAGES.keys()
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_a_page_is_short(page):
+    assert len(PAGES[page].split()) <= WORD_LIMIT
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_a_page_names_no_commit_and_tells_no_history(page):
+    text = " ".join(PAGES[page].split())
+    assert COMMIT_HASH.findall(text) == []
+    assert HISTORY.findall(text) == []
 
 
 @pytest.mark.slow

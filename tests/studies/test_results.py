@@ -9,7 +9,7 @@ from hf_mlmt.settings.loading import load_recipe
 from hf_mlmt.settings.recipe import Recipe
 
 ROOT = Path(__file__).parents[2]
-RESULTS = sorted(ROOT.glob("docs/results/*.json"))
+RESULTS = sorted([*ROOT.glob("docs/results/*.json"), *ROOT.glob("docs/results/papers/*.json")])
 
 
 def spelled_out(recipe):
