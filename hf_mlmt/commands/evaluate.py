@@ -32,59 +32,30 @@ from hf_mlmt.settings.data import DataSettings
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.settings.sources import parse_split
 from hf_mlmt.storage.atomic import write_text
+from hf_mlmt.storage.reading_rules import dev_depends_on_other_sources
 from hf_mlmt.storage.versions import write_json
 from hf_mlmt.training.reading import settings_for, trained_with
 from hf_mlmt.training.trained_sentences import refuse_if_trained, trained_keys
 
 log = logging.getLogger(__name__)
 
+# One pair's scores and checks, as `mlmt evaluate --json` prints them.
+PairScores = dict[str, Any]
+
 
 @dataclass(frozen=True)
 class Masking:
+    """Which heads are masked while the model translates.
+
+    Attributes:
+        analysis: The folder of the model's analysis, which has the importance of its heads.
+        fraction: The share of the heads to mask.
+        order: Whether the "least" or the "most" important heads are masked, or "random" ones.
+    """
+
     analysis: Path
     fraction: float
     order: str = "least"
-
-
-def _check_held_out(models: list[str], data: DataSettings) -> None:
-    """Refuse a dev split that is only now taken out of text that one of the models was trained on."""
-    split, model = Corpus(data)["dev"], models[0]
-    for name in models:
-        refuse_if_trained(name, split)
-    # When dev went by row, one source's dev files meant that no other source held any out.
-    is_by_row = data.held_out_by == "row" and any(bitext.is_held_out for bitext in split.bitexts)
-    if is_by_row and len(data.source) < len(sources := trained_with(model).source):
-        raise UserError(
-            f"To score {model} on its dev split, give all the sources that it had: {', '.join(map(str, sources))}."
-        )
-
-
-def _opened(model: str, data: DataSettings, scoring: Scoring, against: str | None = None) -> tuple[ScoredSet, System]:
-    models = [name for name in (model, against) if name and not are_translations(name)]
-    for name in models:
-        check_model(name)  # before any data is read
-    data = settings_for(model, data) if model in models else data
-    trained = [left_out_of(name) for name in (model, against) if name and name not in models]
-    if models and not scoring.includes_trained:
-        with processes().main_process_first():
-            trained += map(trained_keys, models)
-            if parse_split(scoring.split) == "dev":
-                _check_held_out(models, data)
-    test = ScoredSet(data, scoring, np.concatenate([NO_KEYS, *trained]))
-    return test, test.system(model, scoring.prefix)
-
-
-def _importance(model: str, system: System, analysis: Path) -> dict[Pair, Scores]:
-    if system.translator is None:
-        raise UserError(f"{model} holds translations, and only a model has heads to mask.")
-    folder = AnalysisFolder(analysis)
-    importance, recorded = folder.importance(), folder.weights()
-    if fingerprint_of(model, system.translator.checkpoint.model).as_recorded(recorded) != recorded:
-        raise UserError(f"{analysis} holds the analysis of another model, {folder.scope().model}.")
-    for pair in system.test.pairs:
-        if pair not in importance:
-            raise unknown("pair", pair, map(str, importance), f"in the analysis {analysis}")
-    return importance
 
 
 def evaluate(
@@ -94,70 +65,162 @@ def evaluate(
     against: str | None = None,
     masking: Masking | None = None,
     output: Path | None = None,
-) -> dict[str, dict[str, Any]]:
-    """Return each pair's scores. `output` gets them too, with the sources, translations and references."""
+) -> dict[str, PairScores]:
+    """Score a model or its translations.
+
+    Args:
+        model: A folder or a Hub id, or a file or folder of translations.
+        data: The corpus.
+        scoring: What is scored, and how it is translated.
+        against: A baseline of the same kinds as `model`. The difference from it is tested for significance.
+        masking: The heads to mask, if any.
+        output: A folder for the scores, the sources, the translations and the references.
+
+    Returns:
+        The scores of each pair, under its name.
+    """
     if masking and masking.order not in ORDERS:
         raise unknown("order", masking.order, ORDERS)
-    test, system = _opened(model, data, scoring, against)
-    importance = _importance(model, system, masking.analysis) if masking else {}
-    baseline = None if against is None else test.system(against)
+    scored_set = _read_scored_set(model, data, scoring, against)
+    system = scored_set.system(model, scoring.prefix)
+    importance = _importance_of_heads(model, system, masking.analysis) if masking else {}
+    baseline = None if against is None else scored_set.system(against)
+
     with claim_for_all(output, SCORES) if output else nullcontext():
-        found = []
-        for pair in tqdm(test.mine, "Translating", leave=False, disable=None if processes().is_main_process else True):
+        results = []
+        # With None, tqdm shows the bar only on a terminal.
+        hides_bar = None if processes().is_main_process else True
+        for pair in tqdm(scored_set.pairs_of_process, "Translating", leave=False, disable=hides_bar):
             gates = None
             if masking:
-                gates = gates_without(importance[pair], masking.fraction, masking.order, test.pairs.index(pair))
+                seed = scored_set.pairs.index(pair)
+                gates = gates_without(importance[pair], masking.fraction, masking.order, seed)
             translations = system.translate(pair, gates)
-            scores = test.score(pair, translations) | {"checks": test.check(pair, translations)}
-            scores["left_out"] = test.left_out[pair]
-            if baseline:
-                others, references = baseline.translate(pair), test.texts[pair][1]
-                scores["against"] = paired_bootstrap(translations, others, references, pair.tgt, test.tokenizers[pair])
-            found.append((pair, (translations, scores)))
-        results = dict(gather_object(found))
-        by_pair = {str(pair): results[pair][1] for pair in test.pairs}
+            results.append((pair, translations, _score_pair(scored_set, pair, translations, baseline)))
+
+        results = sorted(gather_object(results), key=lambda result: scored_set.pairs.index(result[0]))
+        scores = {str(pair): pair_scores for pair, _, pair_scores in results}
         if baseline:
-            correct_for_pairs([scores["against"] for scores in by_pair.values()])
+            correct_for_pairs([pair_scores["against"] for pair_scores in scores.values()])
         if output and processes().is_main_process:
-            write_json(output / SCORES, {"pairs": by_pair, "left_out": test.left_out_keys})
-            for pair, (sources, references) in test.texts.items():
-                for name, lines in {
-                    "source": sources,
-                    "translation": results[pair][0],
-                    "reference": references,
-                }.items():
-                    write_text(output / file_name(pair, name), "".join(f"{line}\n" for line in lines))
-    return by_pair
-
-
-def add_to_card(model: str, data: DataSettings, split: str, scores: dict[str, dict[str, Any]]) -> None:
-    """Put these scores in the model's card, in place of its earlier ones."""
-    if not processes().is_main_process:
-        return
-    if not Path(model, CARD).exists():
-        write_card(Path(model), open_model(model)[0], Provenance.stored(model))
-    record_scores(Path(model), public_names([recorded_source(source) for source in data.source]), split, scores)
+            write_json(output / SCORES, {"pairs": scores, "left_out": scored_set.left_out_keys})
+            for pair, translations, _ in results:
+                _write_texts(output, scored_set, pair, translations)
+    return scores
 
 
 def masking_curve(model: str, data: DataSettings, scoring: Scoring, analysis: Path) -> dict[str, Any]:
-    """Return the scores as more heads are masked, in each order. The curve joins the analysis and its report."""
-    (test, system), folder = _opened(model, data, scoring), AnalysisFolder(analysis)
-    importance, rows = _importance(model, system, analysis), []
+    """Return the scores as more heads are masked, in each order. The curve is added to the analysis and its report."""
+    scored_set = _read_scored_set(model, data, scoring)
+    system = scored_set.system(model, scoring.prefix)
+    folder = AnalysisFolder(analysis)
+    importance = _importance_of_heads(model, system, analysis)
+    pairs = scored_set.pairs_of_process
+    passes = 1 + len(ORDERS) * len(CURVE_FRACTIONS)
+
     with claim_for_all(analysis, MARKER):
+        rows = []
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore", TranslationWarning)  # expected of a model without its best heads
-            for number, pair in enumerate(test.mine, 1):
-                log.info(f"[{number}/{len(test.mine)}] {pair}: {1 + len(ORDERS) * len(CURVE_FRACTIONS)} passes")
-                whole = test.score(pair, system.translate(pair))
-                for order in ORDERS:
-                    for fraction in (0.0, *CURVE_FRACTIONS):
-                        gates = gates_without(importance[pair], fraction, order, seed=test.pairs.index(pair))
-                        scores = test.score(pair, system.translate(pair, gates)) if fraction else whole
-                        point = {"pair": str(pair), "order": order, "fraction": fraction}
-                        rows.append(point | {name: scores[name] for name in ("bleu", "chrf")})
-        sentences = sum(len(sources) for sources, _ in test.texts.values())
+            # A model without its best heads is expected to make faulty translations.
+            warnings.simplefilter("ignore", TranslationWarning)
+            for number, pair in enumerate(pairs, 1):
+                log.info(f"[{number}/{len(pairs)}] {pair}: {passes} passes")
+                rows += _curve_rows(system, pair, importance[pair])
+        sentences = sum(len(scored_set.sources(pair)) for pair in scored_set.pairs)
         curve = {"split": scoring.split, "beams": scoring.beams, "sentences": sentences, "rows": gather_object(rows)}
         if processes().is_main_process:
             folder.write_curve(curve)
             write_report(analysis, folder.analysis(), curve)
     return curve
+
+
+def add_to_card(model: str, data: DataSettings, split: str, scores: dict[str, PairScores]) -> None:
+    """Put these scores in the model's card, in place of its earlier ones."""
+    if not processes().is_main_process:
+        return
+    folder = Path(model)
+    if not (folder / CARD).exists():
+        write_card(folder, open_model(model).model, Provenance.stored(model))
+    data_names = public_names([recorded_source(source) for source in data.source])
+    record_scores(folder, data_names, split, scores)
+
+
+def _read_scored_set(model: str, data: DataSettings, scoring: Scoring, against: str | None = None) -> ScoredSet:
+    """Read the split as the model's training read it, without the sentences that either system was trained on."""
+    models = []
+    trained = [NO_KEYS]
+    for name in filter(None, [model, against]):
+        if are_translations(name):
+            trained.append(left_out_of(name))
+        else:
+            check_model(name)  # A wrong name fails before any data is read.
+            models.append(name)
+    if model in models:
+        data = settings_for(model, data)
+    if models and not scoring.includes_trained:
+        with processes().main_process_first():
+            trained += [trained_keys(name) for name in models]
+            if parse_split(scoring.split) == "dev":
+                _check_dev_is_held_out(models, data)
+    return ScoredSet(data, scoring, np.concatenate(trained))
+
+
+def _check_dev_is_held_out(models: list[str], data: DataSettings) -> None:
+    """Refuse a dev split that is only now taken out of text that one of the models was trained on."""
+    dev = Corpus(data)["dev"]
+    for name in models:
+        refuse_if_trained(name, dev)
+    is_taken_from_train = any(bitext.is_held_out for bitext in dev.bitexts)
+    if is_taken_from_train and dev_depends_on_other_sources(data.held_out_by):
+        training_sources = trained_with(models[0]).source
+        if len(data.source) < len(training_sources):
+            listed = ", ".join(map(str, training_sources))
+            raise UserError(f"To score {models[0]} on its dev split, give all the sources that it had: {listed}.")
+
+
+def _importance_of_heads(model: str, system: System, analysis: Path) -> dict[Pair, Scores]:
+    """Read an analysis, which must be of this model and have all the scored pairs."""
+    if system.translator is None:
+        raise UserError(f"{model} holds translations, and only a model has heads to mask.")
+    folder = AnalysisFolder(analysis)
+    importance = folder.importance()
+    recorded = folder.weights()
+    if fingerprint_of(model, system.translator.checkpoint.model).as_recorded(recorded) != recorded:
+        raise UserError(f"{analysis} holds the analysis of another model, {folder.scope().model}.")
+    for pair in system.scored_set.pairs:
+        if pair not in importance:
+            raise unknown("pair", pair, map(str, importance), f"in the analysis {analysis}")
+    return importance
+
+
+def _score_pair(scored_set: ScoredSet, pair: Pair, translations: list[str], baseline: System | None) -> PairScores:
+    scores = scored_set.score(pair, translations)
+    scores["checks"] = scored_set.check(pair, translations)
+    scores["left_out"] = scored_set.left_out[pair]
+    if baseline:
+        scores["against"] = paired_bootstrap(
+            translations, baseline.translate(pair), scored_set.references(pair), pair.tgt, scored_set.tokenizers[pair]
+        )
+    return scores
+
+
+def _write_texts(output: Path, scored_set: ScoredSet, pair: Pair, translations: list[str]) -> None:
+    parts = {"source": scored_set.sources(pair), "translation": translations, "reference": scored_set.references(pair)}
+    for part, lines in parts.items():
+        write_text(output / file_name(pair, part), "".join(f"{line}\n" for line in lines))
+
+
+def _curve_rows(system: System, pair: Pair, importance: Scores) -> list[dict[str, Any]]:
+    """Score a pair at each order and fraction. All orders share the one pass with nothing masked."""
+    scored_set = system.scored_set
+    unmasked = scored_set.score(pair, system.translate(pair))
+    rows = []
+    for order in ORDERS:
+        for fraction in (0.0, *CURVE_FRACTIONS):
+            scores = unmasked
+            if fraction > 0:
+                gates = gates_without(importance, fraction, order, seed=scored_set.pairs.index(pair))
+                scores = scored_set.score(pair, system.translate(pair, gates))
+            point = {"pair": str(pair), "order": order, "fraction": fraction}
+            rows.append(point | {"bleu": scores["bleu"], "chrf": scores["chrf"]})
+    return rows

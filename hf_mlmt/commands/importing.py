@@ -1,7 +1,9 @@
-"""`mlmt import`: a pretrained model becomes a folder of ours, with only the languages and pieces that are wanted."""
+"""`mlmt import`: a pretrained model becomes a folder of ours, with only the languages and subwords that are wanted."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
+from hf_mlmt.checkpoints.checkpoint import Checkpoint
 from hf_mlmt.checkpoints.languages import with_only, with_pairs
 from hf_mlmt.checkpoints.opening import is_stored_as_ours, open_transformer
 from hf_mlmt.checkpoints.recipes import stored_recipe
@@ -23,45 +25,77 @@ from hf_mlmt.training.reading import read_like, trained_with
 
 def import_model(name: str, out: Path, languages: list[str], data: DataSettings) -> MlmtConfig:
     """Convert a model, keep only `languages` if given, fit its vocabulary to the data, and return its config."""
-    if not (languages or data.source) and is_stored_as_ours(name):
+    if not languages and not data.source and is_stored_as_ours(name):
         raise UserError(f"{name} is one of hf_mlmt's own already. With --languages or --data, it can be cut down.")
     if len(languages) == 1:
         raise UserError(f"--languages names the source languages too, as in en,{languages[0]}.")
-    corpus = _corpus(read_like(data, trained_with(name)), languages) if data.source else None
+    corpus = None
+    if data.source:
+        corpus = _corpus_with(languages, read_like(data, trained_with(name)))
+
     checkpoint = open_transformer(name)
     if corpus and data.pairs:
         checkpoint = with_pairs(checkpoint, corpus.pairs)
-    # What trimming leaves of any other language would be of no use.
-    kept = languages or list(dict.fromkeys(one for pair in corpus.pairs for one in pair) if corpus else ())
-    if kept:
-        checkpoint = with_only(checkpoint, kept)
+    if corpus and not languages:
+        # What trimming leaves of any other language would be of no use.
+        languages = _languages_of(corpus.pairs)
+    if languages:
+        checkpoint = with_only(checkpoint, languages)
     if corpus:
-        corpus.inventory.report_unread()
-        train, dev, test = (corpus.available(split).by_language() for split in ("train", "dev", "test"))
-        sentences = {one: [*train.get(one, ()), *dev.get(one, ())] or test[one] for one in train | dev | test}
-        texts = on_likely_sides(checkpoint, sentences)
-        checkpoint, _ = without_losses(checkpoint, [*texts, *on_likely_sides(checkpoint, test)])
-        checkpoint = trimmed(grown(checkpoint, texts, sentences.keys()), texts)
+        checkpoint = _fit_vocabulary(checkpoint, corpus)
     save_derived(checkpoint, out, Provenance.of(stored_recipe(name), name))
     return checkpoint.config
 
 
-def _corpus(data: DataSettings, languages: list[str]) -> Corpus:
-    """Return a corpus that has text in each of the languages, or in all that the data has."""
+def _fit_vocabulary(checkpoint: Checkpoint, corpus: Corpus) -> Checkpoint:
+    """Make the vocabulary carry all splits. It is grown and trimmed for test only in a language with no other text."""
+    corpus.inventory.report_unread()
+    train = corpus.available("train").by_language()
+    dev = corpus.available("dev").by_language()
+    test = corpus.available("test").by_language()
+    sentences = {}
+    for language in train | dev | test:
+        sentences[language] = [*train.get(language, ()), *dev.get(language, ())] or test[language]
+
+    texts = on_likely_sides(checkpoint, sentences)
+    checkpoint, _ = without_losses(checkpoint, [*texts, *on_likely_sides(checkpoint, test)])
+    checkpoint = grown(checkpoint, texts, sentences.keys())
+    return trimmed(checkpoint, texts)
+
+
+def _corpus_with(languages: list[str], data: DataSettings) -> Corpus:
+    """Return a corpus that has text in each of the languages. If none are given, it has all the data's languages."""
     if data.pairs:
         corpus = Corpus(data)
-        present = {one for pair in corpus.pairs for one in pair}
+        pairs = corpus.pairs
     else:
-        found = Inventory.of(data.model_copy(update={"pairs": str(Pair(ALL, ALL))})).pairs
-        there = sorted({one for pair in found for one in pair})
-        asked = {closest_in_corpus(one, there): one for one in languages} if languages else {one: one for one in there}
-        pairs = {Pair(*sorted([asked[a], asked[b]])) for a, b in found if a in asked and b in asked}
-        present = {one for pair in pairs for one in pair}
-        if not present:
-            raise unknown("pair", ":".join(languages[:2]), map(str, found), "in --data")
+        pairs = _pairs_among(languages, data)
         corpus = Corpus(data.model_copy(update={"pairs": ",".join(sorted(map(str, pairs)))}))
-    if missing := [one for one in languages if one not in present]:
-        raise UserError(
-            f"The data has no text in {missing[0]}, so trimming would drop its pieces. Add some, or leave it out."
-        )
+    present = _languages_of(pairs)
+    for language in languages:
+        if language not in present:
+            raise UserError(
+                f"The data has no text in {language}, so trimming would drop its subwords. Add some, or leave it out."
+            )
     return corpus
+
+
+def _pairs_among(languages: list[str], data: DataSettings) -> list[Pair]:
+    """Return the data's pairs between these languages, each in one direction and under the codes that were given."""
+    pairs_in_data = Inventory.of(data.model_copy(update={"pairs": str(Pair(ALL, ALL))})).pairs
+    languages_in_data = sorted(_languages_of(pairs_in_data))
+    if languages:
+        given_code = {closest_in_corpus(language, languages_in_data): language for language in languages}
+    else:
+        given_code = {language: language for language in languages_in_data}
+    pairs = set()
+    for source, target in pairs_in_data:
+        if source in given_code and target in given_code:
+            pairs.add(Pair(*sorted([given_code[source], given_code[target]])))
+    if not pairs:
+        raise unknown("pair", ":".join(languages[:2]), map(str, pairs_in_data), "in --data")
+    return sorted(pairs)
+
+
+def _languages_of(pairs: Iterable[Pair]) -> list[str]:
+    return list(dict.fromkeys(language for pair in pairs for language in pair))

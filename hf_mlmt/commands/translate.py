@@ -1,4 +1,4 @@
-"""`mlmt translate`: lines or subtitles in, and their translations out."""
+"""`mlmt translate`: translating lines of text, or subtitles."""
 
 import json
 import sys
@@ -27,12 +27,15 @@ from hf_mlmt.translation.subtitles import read_subtitles
 from hf_mlmt.translation.torch_engine import pipeline
 
 ENGINES = ("torch", "ctranslate2")
-SUBTITLES = (".srt", ".vtt")
-SENTENCES_PER_REPORT = 512  # of the progress bar
+SUBTITLE_SUFFIXES = (".srt", ".vtt")
+# A file is translated in windows of this many segments, so that its progress bar moves.
+WINDOW_WITH_PROGRESS_BAR = 512
 
 
 @dataclass(frozen=True)
 class Translating:
+    """The options of `mlmt translate`. `source` is its `--from`, and the others have their options' names."""
+
     to: str | None = None
     source: str | None = None
     beams: int = DEFAULT_BEAMS
@@ -45,106 +48,130 @@ class Translating:
 
 
 @dataclass(frozen=True)
-class _Opened:
-    """A model that is ready for one pair."""
+class _PairTranslator:
+    """A model that is ready to translate one pair."""
 
-    run: Translate
+    translate_segments: Translate
     source: str | None
     target: str | None
 
     def translate(self, texts: Iterable[tuple[str, Place]]) -> Iterator[list[Translation]]:
-        return self.run(Segment(text, self.target, place, self.source) for text, place in texts)
+        return self.translate_segments(Segment(text, self.target, place, self.source) for text, place in texts)
 
 
-def translate(model: str, text: BufferedIOBase, how: Translating) -> Iterator[str]:
+def translate(model: str, text: BufferedIOBase, options: Translating) -> Iterator[str]:
     """Yield one line for each line of standard input, in order, as soon as it has arrived. A blank stays blank."""
-    return _lines(_opened(model, how), text, "Standard input", "Input line", how)
+    translator = _open_translator(model, options)
+    return _translate_lines(translator, text, options, name="Standard input", unit="Input line")
 
 
-def translate_file(model: str, file: Path, how: Translating) -> Iterator[str]:
+def translate_file(model: str, file: Path, options: Translating) -> Iterator[str]:
     """Yield the lines of a text file's or a subtitle file's translation. The whole file is checked first."""
     if file.is_dir():
         raise UserError(f"{file} is a folder. --input takes one file.")
-    if file.suffix.lower() in SUBTITLES:
-        yield from _subtitles(model, file, how)
+    if file.suffix.lower() in SUBTITLE_SUFFIXES:
+        yield from _translate_subtitles(model, file, options)
         return
     with file.open("rb") as text:
         refuse_by_suffix(file)
-        total = None
+        line_count = None
         if text.seekable():
-            total = sum(1 for _ in read_lines(text, str(file), how.encoding, "--encoding "))
+            line_count = sum(1 for _ in read_lines(text, str(file), options.encoding, "--encoding "))
             text.seek(0)
-        lines = _lines(_opened(model, how, SENTENCES_PER_REPORT), text, str(file), f"{file}, line", how)
-        yield from tqdm(lines, "Translating", total, leave=False, unit=" lines", disable=None)
+        translator = _open_translator(model, options, WINDOW_WITH_PROGRESS_BAR)
+        lines = _translate_lines(translator, text, options, name=str(file), unit=f"{file}, line")
+        yield from tqdm(lines, "Translating", line_count, leave=False, unit=" lines", disable=None)
 
 
 def check_output(file: Path | None, out: Path | None) -> None:
-    """Refuse an output that would replace the input, or whose suffix promises another format."""
+    """Refuse an output that would replace the input, or whose suffix promises another format than the input's."""
     if out and out.is_dir():
         raise UserError(f"{out} is a folder. --output takes the name of a file.")
     refuse_own_source(file or sys.stdin, out or sys.stdout)
-    if out and (suffix := out.suffix.lower()) in SUBTITLES and (not file or file.suffix.lower() != suffix):
-        raise UserError(f"The output has the format of the input. For {out}, name a {suffix} file in --input.")
+    input_suffix = file.suffix.lower() if file else None
+    output_suffix = out.suffix.lower() if out else None
+    if output_suffix in SUBTITLE_SUFFIXES and output_suffix != input_suffix:
+        raise UserError(f"The output has the format of the input. For {out}, name a {output_suffix} file in --input.")
 
 
-def _lines(opened: _Opened, text: BufferedIOBase, name: str, unit: str, how: Translating) -> Iterator[str]:
-    done = 0
-    for lines in read_line_batches(text, name, how.encoding, "--encoding "):
-        if not done:
+def _translate_lines(
+    translator: _PairTranslator, text: BufferedIOBase, options: Translating, name: str, unit: str
+) -> Iterator[str]:
+    """Yield a line for each line of a text. Messages call the text `name`, and put `unit` before a line's number."""
+    lines_done = 0
+    for lines in read_line_batches(text, name, options.encoding, "--encoding "):
+        if lines_done == 0:
             refuse_by_content(name, lines)
-        # Some readers take a form feed or U+2028 for the end of a line.
-        texts = (" ".join(line.replace("\ufeff", "").splitlines()).rstrip() for line in lines)
-        for found in opened.translate((line, Place(unit, number)) for number, line in enumerate(texts, done + 1)):
-            if how.nbest:
-                yield json.dumps([{"text": one.text, "score": one.score} for one in found], ensure_ascii=False)
-            else:
-                yield found[0].text
-        done += len(lines)
+        texts = ((_as_one_line(line), Place(unit, number)) for number, line in enumerate(lines, lines_done + 1))
+        for translations in translator.translate(texts):
+            yield _as_json(translations) if options.nbest else translations[0].text
+        lines_done += len(lines)
 
 
-def _subtitles(model: str, file: Path, how: Translating) -> Iterator[str]:
-    if how.nbest:
+def _as_one_line(line: str) -> str:
+    """Replace a form feed or U+2028 with a space, since some readers of the output would take it for a line's end."""
+    return " ".join(line.replace("\ufeff", "").splitlines()).rstrip()
+
+
+def _as_json(translations: list[Translation]) -> str:
+    alternatives = [{"text": translation.text, "score": translation.score} for translation in translations]
+    return json.dumps(alternatives, ensure_ascii=False)
+
+
+def _translate_subtitles(model: str, file: Path, options: Translating) -> Iterator[str]:
+    if options.nbest:
         raise UserError("A cue holds one translation, so --nbest is only for text.")
-    original = read_subtitles(file, how.encoding)
-    opened = _opened(model, how, SENTENCES_PER_REPORT)
-    passages = cues.passages(original.cues, base_language(opened.source))
-    places = (Place(f"{file}, line", original.cues[passage[0].cue].line_number) for passage in passages)
-    found = opened.translate(zip(map(cues.text_of, passages), places, strict=True))
-    shown = tqdm(found, "Translating", len(passages), leave=False, unit=" sentences", disable=None)
-    return original.with_lines(cues.cue_lines(original.cues, passages, (one[0].text for one in shown)))
+    subtitles = read_subtitles(file, options.encoding)
+    translator = _open_translator(model, options, WINDOW_WITH_PROGRESS_BAR)
+    passages = cues.passages(subtitles.cues, base_language(translator.source))
+    texts = []
+    for passage in passages:
+        first_cue = subtitles.cues[passage[0].cue_index]
+        texts.append((cues.text_of(passage), Place(f"{file}, line", first_cue.line_number)))
+    results = tqdm(translator.translate(texts), "Translating", len(texts), leave=False, unit=" sentences", disable=None)
+    best_texts = (translations[0].text for translations in results)
+    return subtitles.with_lines(cues.cue_lines(subtitles.cues, passages, best_texts))
 
 
-def _opened(model: str, how: Translating, window: int | None = None) -> _Opened:
-    opened = _engine(model, how)
-    config, languages = opened.config, opened.config.offered_targets()
-    if how.to is None and len(languages) > 1:
-        raise UserError(f"Name the target language with --to. The choices are: {', '.join(languages)}.")
-    language = config.resolve_target(_as_code(how.to, config))
-    source, alternatives = config.resolve_source(_as_code(how.source, config), language), how.nbest or 1
+def _open_translator(model: str, options: Translating, window: int | None = None) -> _PairTranslator:
+    opened = _open_for_engine(model, options)
+    config = opened.config
+    targets = config.offered_targets()
+    if options.to is None and len(targets) > 1:
+        raise UserError(f"Name the target language with --to. The choices are: {', '.join(targets)}.")
+    target = config.resolve_target(_as_code(options.to, config))
+    source = config.resolve_source(_as_code(options.source, config), target)
+
+    alternatives = options.nbest or 1
+    beams = max(options.beams, alternatives)
     if isinstance(opened, Exported):
-        engine = opened.engine(language, max(how.beams, alternatives), alternatives)
+        engine = opened.engine(target, beams, alternatives)
     else:
-        engine = opened.engine(num_beams=max(how.beams, alternatives), num_return_sequences=alternatives)
-    run = replace(engine, protects=how.protect, window=window).translate
-    return _Opened(by_sentence(run) if how.split_sentences else run, source, language)
+        engine = opened.engine(num_beams=beams, num_return_sequences=alternatives)
+    translate_segments: Translate = replace(engine, protects=options.protect, window=window).translate
+    if options.split_sentences:
+        translate_segments = by_sentence(translate_segments)
+    return _PairTranslator(translate_segments, source, target)
 
 
-def _engine(model: str, how: Translating) -> Exported | TranslationPipeline:
+def _open_for_engine(model: str, options: Translating) -> Exported | TranslationPipeline:
     is_export = Path(model, MARKER).exists()
-    engine = how.engine or ("ctranslate2" if is_export else "torch")
+    engine = options.engine or ("ctranslate2" if is_export else "torch")
     if engine not in ENGINES:
         raise unknown("engine", engine, ENGINES)
     if engine == "ctranslate2":
         from hf_mlmt.translation.ctranslate2_export import find_export
 
-        return find_export(model, how.quantization, how.source, how.to)
-    if is_export or how.quantization:
-        raise UserError(f"{model if is_export else '--quantization'} is for --engine ctranslate2.")
-    return pipeline(model=model, src_lang=how.source, tgt_lang=how.to)
+        return find_export(model, options.quantization, options.source, options.to)
+    if is_export:
+        raise UserError(f"{model} is for --engine ctranslate2.")
+    if options.quantization:
+        raise UserError("--quantization is for --engine ctranslate2.")
+    return pipeline(model=model, src_lang=options.source, tgt_lang=options.to)
 
 
 def _as_code(spelling: str | None, config: MlmtConfig) -> str | None:
-    """A model may have two tags for one language, and then knows the second by its own spelling."""
-    return (
-        spelling if spelling is None or spelling in config.target_languages() else language_code(spelling) or spelling
-    )
+    """Return a language's usual code, unless the model knows this spelling, as for its second tag of one language."""
+    if spelling is None or spelling in config.target_languages():
+        return spelling
+    return language_code(spelling) or spelling

@@ -1,1 +1,1 @@
-"""Decoding and scoring."""
+"""Scoring translations: metrics, significance, and checks for faults."""

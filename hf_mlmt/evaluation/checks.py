@@ -1,4 +1,4 @@
-"""Faults that a corpus score hides: the wrong language, copied input, repetition, and lengths far off."""
+"""Faults that a corpus score hides: the wrong language, copied input, repetition, and lengths that are far off."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -11,80 +11,117 @@ from sklearn.naive_bayes import MultinomialNB
 from hf_mlmt.settings.pairs import Pair
 
 FAULTS = ("wrong_language", "copied", "repeating", "too_short", "too_long")
-EXAMPLES = 3  # of each fault
-SHORTEST = 15  # characters; a shorter text has no clear language, and may rightly be copied
-LEAST_LEAD = 0.25  # of another language over the target, in log-probability per character
-COPIED_SHARE, WORST_RATIO = 0.8, 2.0
+EXAMPLES_PER_FAULT = 3
+# A text with fewer characters has no clear language, and may rightly be a copy of its source.
+SHORTEST_JUDGED = 15
+# A text is in the wrong language if another language leads by this much, in log-probability per character.
+LEAST_LEAD = 0.25
+# A text is a copy if this share of its words is in the source.
+COPIED_SHARE = 0.8
+# A translation is repeating if it has this many more repeated characters than its reference.
+LEAST_REPEATED = 10
+# A translation may be this many times longer or shorter than its reference.
+WORST_LENGTH_RATIO = 2.0
+# These characters are added to both lengths, so that very short texts do not give extreme ratios.
+_LENGTH_SMOOTHING = 5
+# The language guesser is trained on this many sentences.
 SENTENCES_PER_LANGUAGE = 500
 _REPEATED = re.compile(r"(.{2,60}?)\1{2,}")
+_WORD = re.compile(r"\w+")
 
 
 class LanguageGuesser:
-    """Naive Bayes over the characters of the sources and the references, so it knows just the languages scored."""
+    """Naive Bayes over character n-grams. It knows only the languages of the texts that it is given."""
 
     def __init__(self, texts: Mapping[Pair, tuple[list[str], list[str]]]) -> None:
-        self._features = HashingVectorizer(
+        by_language = {}
+        for pair, (sources, references) in texts.items():
+            by_language[pair.src] = sources[:SENTENCES_PER_LANGUAGE]
+            by_language[pair.tgt] = references[:SENTENCES_PER_LANGUAGE]
+        sentences = []
+        labels = []
+        for language, its_sentences in by_language.items():
+            sentences += its_sentences
+            labels += [language] * len(its_sentences)
+        self._vectorizer = HashingVectorizer(
             analyzer="char_wb", ngram_range=(1, 3), n_features=2**16, alternate_sign=False, norm=None
-        ).transform
-        known = {language: side for pair, sides in texts.items() for language, side in zip(pair, sides, strict=True)}
-        rows = [(text, language) for language, side in known.items() for text in side[:SENTENCES_PER_LANGUAGE]]
-        self._model = MultinomialNB(alpha=0.1, fit_prior=False)
-        self._model.fit(self._features([text for text, _ in rows]), [language for _, language in rows])
+        )
+        self._classifier = MultinomialNB(alpha=0.1, fit_prior=False)
+        self._classifier.fit(self._vectorizer.transform(sentences), labels)
 
     def likeliest(self, texts: Sequence[str]) -> str:
-        """Return the language that some texts together are most like."""
-        return str(self._model.predict(self._features([" ".join(texts)]))[0])
+        """Return the language that some texts, taken together, are most like."""
+        features = self._vectorizer.transform([" ".join(texts)])
+        return str(self._classifier.predict(features)[0])
 
     def leads(self, texts: Sequence[str], language: str) -> np.ndarray:
-        """Return how much likelier each text is in some other language, per character."""
-        scores = self._model.predict_joint_log_proba(self._features(texts))
-        lead = scores.max(1) - scores[:, list(self._model.classes_).index(language)]
-        return lead / np.maximum(1, [len(text) for text in texts])
+        """Return for each text how far its likeliest language leads `language`, in log-probability per character."""
+        scores = self._classifier.predict_joint_log_proba(self._vectorizer.transform(texts))  # [texts, languages]
+        column = list(self._classifier.classes_).index(language)
+        lengths = np.maximum(1, [len(text) for text in texts])
+        return (scores.max(axis=1) - scores[:, column]) / lengths
 
 
 def check(
     sources: Sequence[str], translations: Sequence[str], references: Sequence[str], leads: np.ndarray
 ) -> dict[str, Any]:
-    """Return the length ratio, the share of the lines with each fault, and the worst of them."""
-    found: dict[str, list[tuple[float, int]]] = {fault: [] for fault in FAULTS}
-    for line, texts in enumerate(zip(sources, translations, references, strict=True)):
-        for fault, severity in _faults(*texts, float(leads[line])).items():
-            found[fault].append((-severity, line))
+    """Look for faults in a pair's translations, whose `leads` come from a `LanguageGuesser`.
 
-    def example(line: int) -> dict[str, str | int]:
-        return {"line": line + 1, "source": sources[line], "translation": translations[line]}
+    Returns:
+        The `length_ratio` in characters, the share of the lines with each of `FAULTS`, and in `worst` some examples of
+        each fault that was found.
+    """
+    severities: dict[str, dict[int, float]] = {fault: {} for fault in FAULTS}
+    for line, (source, translation, reference) in enumerate(zip(sources, translations, references, strict=True)):
+        for fault, severity in _faults(source, translation, reference, float(leads[line])).items():
+            severities[fault][line] = severity
 
-    return {
-        "length_ratio": sum(map(len, translations)) / max(1, sum(map(len, references))),
-        **{fault: len(lines) / len(sources) for fault, lines in found.items()},
-        "worst": {
-            fault: [example(line) for _, line in sorted(lines)[:EXAMPLES]] for fault, lines in found.items() if lines
-        },
-    }
+    shares = {}
+    worst = {}
+    for fault, severity_of_line in severities.items():
+        shares[fault] = len(severity_of_line) / len(sources)
+        if severity_of_line:
+            lines = sorted(severity_of_line, key=severity_of_line.__getitem__, reverse=True)[:EXAMPLES_PER_FAULT]
+            worst[fault] = [
+                {"line": line + 1, "source": sources[line], "translation": translations[line]} for line in lines
+            ]
+    length_ratio = sum(map(len, translations)) / max(1, sum(map(len, references)))
+    return {"length_ratio": length_ratio, **shares, "worst": worst}
 
 
 def _faults(source: str, translation: str, reference: str, lead: float) -> dict[str, float]:
-    """Return a line's faults with their severity. What the reference does too is no fault."""
+    """Return a line's faults, each with its severity. What the reference does too is no fault."""
     faults: dict[str, float] = {}
-    if len(translation) >= SHORTEST:
-        if _share_from(source, translation) >= COPIED_SHARE > _share_from(source, reference):
+    if len(translation) >= SHORTEST_JUDGED:
+        if _is_copy(source, translation) and not _is_copy(source, reference):
             faults["copied"] = len(translation)
         elif lead > LEAST_LEAD and translation != reference:
             faults["wrong_language"] = lead * len(translation)
-    if (excess := _repeated(translation) - _repeated(reference)) >= 10:
-        faults["repeating"] = excess
-    ratio = (len(translation) + 5) / (len(reference) + 5)
-    if not 1 / WORST_RATIO <= ratio <= WORST_RATIO:
-        faults["too_long" if ratio > 1 else "too_short"] = abs(len(translation) - len(reference))
+
+    extra_repetition = _longest_repetition(translation) - _longest_repetition(reference)
+    if extra_repetition >= LEAST_REPEATED:
+        faults["repeating"] = extra_repetition
+
+    length_ratio = (len(translation) + _LENGTH_SMOOTHING) / (len(reference) + _LENGTH_SMOOTHING)
+    if length_ratio > WORST_LENGTH_RATIO:
+        faults["too_long"] = len(translation) - len(reference)
+    elif length_ratio < 1 / WORST_LENGTH_RATIO:
+        faults["too_short"] = len(reference) - len(translation)
     return faults
 
 
-def _share_from(source: str, text: str) -> float:
-    known, words = set(re.findall(r"\w+", source.lower())), re.findall(r"\w+", text.lower())
-    return sum(word in known for word in words) / max(1, len(words))
+def _is_copy(source: str, text: str) -> bool:
+    source_words = set(_WORD.findall(source.lower()))
+    words = _WORD.findall(text.lower())
+    copied = sum(word in source_words for word in words)
+    return copied / max(1, len(words)) >= COPIED_SHARE
 
 
-def _repeated(text: str) -> int:
-    """Return the length of the longest stretch in which some words come three times or more in a row."""
-    stretches = (found[0] for found in _REPEATED.finditer(f"{text} "))
-    return max((len(one) for one in stretches if any(map(str.isalpha, one))), default=0)
+def _longest_repetition(text: str) -> int:
+    """Return the length of the longest stretch in which the same letters come at least three times in a row."""
+    longest = 0
+    # With the added space, a repeated word at the end matches too.
+    for match in _REPEATED.finditer(f"{text} "):
+        if any(character.isalpha() for character in match[0]):
+            longest = max(longest, len(match[0]))
+    return longest

@@ -22,36 +22,52 @@ def file_name(pair: Pair, part: str) -> str:
 
 
 def are_translations(name: str) -> bool:
-    """Return whether what is named in place of a model is its output."""
+    """Return whether a name that was given for a model is really a file or a folder of translations."""
     path = Path(name)
-    return path.is_file() or (not (path / "config.json").exists() and any(path.glob("*_*.translation.txt")))
+    if path.is_file():
+        return True
+    is_model = (path / "config.json").exists()
+    return not is_model and any(path.glob("*_*.translation.txt"))
 
 
 def left_out_of(name: str) -> np.ndarray:
-    """Return the keys of the pairs that a folder has no translations of, because its model was trained on them."""
+    """Return the keys of the sentence pairs that a folder lacks, because its model was trained on them."""
     file = Path(name, SCORES)
-    return np.array(read_json(file).get("left_out", []) if is_ours(file) else [], dtype=np.uint64)
+    keys = read_json(file).get("left_out", []) if is_ours(file) else []
+    return np.array(keys, dtype=np.uint64)
 
 
 def given_translations(name: str, split: Split, pair: Pair, positions: np.ndarray, encoding: str | None) -> list[str]:
-    """Return the translations of these sentences of a pair."""
-    file, part = Path(name), split.of(pair)
+    """Return the translations of the sentences at these positions in a pair's part of the split.
+
+    The file may have a line for each line of the corpus's file, for each sentence of the split that its model was not
+    trained on, or for each position.
+    """
+    file = Path(name)
     if file.is_dir():
         file /= file_name(pair, "translation")
     elif len(split.pairs) > 1:
         raise UserError(f"{file} holds the translations of one pair. Name it with --pairs, as in --pairs {pair}.")
     with file.open("rb") as stream:
         lines = [clean(line) for line in read_lines(stream, str(file), encoding)]
-    rows, table = part.bitexts[0].rows, part.bitexts[0].sentences
-    while len(lines) > max(len(part), len(table.dataset)) and not lines[-1]:
+
+    part = split.of(pair)
+    bitext = part.bitexts[0]
+    lines_in_corpus = len(bitext.sentences.dataset)
+    # Extra blank lines at the end of the file are no translations.
+    while len(lines) > max(len(part), lines_in_corpus) and not lines[-1]:
         lines.pop()
-    if len(part.bitexts) == 1 and len(lines) == len(table.dataset):  # with the lines that are not scored
-        lines = [lines[row] for row in rows]
-    saved = np.flatnonzero(~are_among(part, left_out_of(name)))
-    if len(lines) == len(saved):
-        lines = [lines[position] for position in np.searchsorted(saved, positions)]
+    if len(part.bitexts) == 1 and len(lines) == lines_in_corpus:
+        # The file also translates the lines that were dropped from the split.
+        lines = [lines[row] for row in bitext.rows]
+
+    translated_positions = np.flatnonzero(~are_among(part, left_out_of(name)))
+    if len(lines) == len(translated_positions):
+        lines = [lines[index] for index in np.searchsorted(translated_positions, positions)]
     elif len(lines) != len(positions):
         raise UserError(f"{file} has {len(lines):,} lines, and the {part.name} split of {pair} has {len(part):,}.")
-    if pair.tgt in table.detokenized and looks_tokenized(lines):  # as the references were
+
+    references_were_detokenized = pair.tgt in bitext.sentences.detokenized
+    if references_were_detokenized and looks_tokenized(lines):
         return [to_natural(line, pair.tgt, "tokenized") for line in lines]
     return lines

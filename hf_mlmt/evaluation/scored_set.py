@@ -31,66 +31,95 @@ NO_KEYS = np.empty(0, np.uint64)
 
 @dataclass(frozen=True)
 class Scoring:
+    """What is scored, and how it is translated.
+
+    Attributes:
+        split: The split to score.
+        beams: The beam size.
+        sentences: The number of sentences of each pair, spread evenly over the split. By default all are scored.
+        tokenize: The name of sacrebleu's tokenizer. By default it suits the language and the text.
+        prefix: A template for text that replaces the model's own tag or prefix.
+        engine: "torch" or "ctranslate2". CTranslate2 cannot mask heads.
+        includes_trained: Whether the lines that a model was trained on are scored too.
+    """
+
     split: str = "test"
     beams: int = DEFAULT_BEAMS
-    sentences: int | None = None  # of each pair, spread evenly; by default all
+    sentences: int | None = None
     tokenize: str | None = None
     prefix: str | None = None
-    engine: str = "torch"  # ctranslate2 takes no masks
-    includes_trained: bool = False  # whether lines that a model was trained on are scored too
+    engine: str = "torch"
+    includes_trained: bool = False
 
 
 def default_tokenizer(data: DataSettings, language: str, references: list[str]) -> str | None:
-    """Return BLEU's tokenizer for text that keeps its tokenisation, which is scored as it is, as in the papers."""
+    """Return BLEU's tokenizer for text that is not detokenized, which is scored as it is, as in the papers."""
     return none_if_tokenized(language, references) if data.detokenize is False else None
 
 
-def _unseen(part: Split, trained: np.ndarray) -> np.ndarray:
-    """Return the positions of a pair's sentences that are not among the trained ones. Most must not be."""
-    is_trained = are_among(part, trained)
-    count = int(is_trained.sum())
-    seen = f"the model was trained on {count:,} of its {len(part):,} lines"
-    if 2 * count > len(part):
-        raise UserError(
-            f"The {part.name} split of {part.pairs[0]} is no held-out text: {seen}. Score other text, or add "
-            "--include-trained."
-        )
-    if count:
-        log.warning(f"{part.pairs[0]} {part.name}: {seen}, which are left out. --include-trained scores them too.")
-    return np.flatnonzero(~is_trained)
-
-
 class ScoredSet:
-    """The processes share the pairs: `mine` are this one's."""
+    """The sentences of a split that are scored.
+
+    Attributes:
+        pairs: All pairs.
+        pairs_of_process: The pairs that this process translates, since several processes share the work.
+        positions: For each pair, the positions of the scored sentences in its part of the split.
+        texts: For each pair, the sources and the references.
+        tokenizers: For each pair, the name of BLEU's tokenizer, or None for the one that suits the language.
+        left_out: For each pair, the number of sentences that are not scored because a model was trained on them.
+        left_out_keys: The keys of all those sentences.
+    """
 
     def __init__(self, data: DataSettings, scoring: Scoring, trained: np.ndarray = NO_KEYS) -> None:
-        """`trained` has the keys of the pairs that are left out."""
-        state, self.scoring, self.encoding = processes(), scoring, data.encoding
+        """Read the split, and leave out the sentence pairs whose keys are in `trained`."""
+        self.scoring = scoring
+        self.encoding = data.encoding
+        state = processes()
         with state.main_process_first():
             corpus = Corpus(data)
             corpus.inventory.report_unread()
             self.split = corpus[scoring.split]
-        self.pairs, self.positions, self.texts, self.tokenizers = corpus.pairs, {}, {}, {}
+        self.pairs = corpus.pairs
+        self.pairs_of_process = self.pairs[state.process_index :: state.num_processes]
+
+        self.positions: dict[Pair, np.ndarray] = {}
+        self.texts: dict[Pair, tuple[list[str], list[str]]] = {}
+        self.tokenizers: dict[Pair, str | None] = {}
         self.left_out: dict[Pair, int] = {}
         for pair in self.pairs:
-            part = self.split.of(pair)
-            if dropped := part.dropped():
-                log.warning(f"{pair} {part.name}: not scored: {describe_dropped(dropped)}.")
-            unseen = _unseen(part, trained)
-            self.left_out[pair] = len(part) - len(unseen)
-            self.positions[pair] = unseen[spread(len(unseen), min(len(unseen), scoring.sentences or len(unseen)))]
-            self.texts[pair] = part.texts(self.positions[pair])
-            self.tokenizers[pair] = scoring.tokenize or default_tokenizer(data, pair.tgt, self.texts[pair][1])
-            bleu_for(pair.tgt, self.tokenizers[pair])  # a tokenizer that is missing fails now
-        self.left_out_keys = [
-            key for one in self.split.bitexts for key in np.intersect1d(pair_keys(one), trained).tolist()
-        ]
-        self.mine = self.pairs[state.process_index :: state.num_processes]
+            self._choose_sentences(pair, trained)
+            self.tokenizers[pair] = scoring.tokenize or default_tokenizer(data, pair.tgt, self.references(pair))
+            bleu_for(pair.tgt, self.tokenizers[pair])  # A missing tokenizer fails now, and not after translating.
+
+        self.left_out_keys: list[int] = []
+        for bitext in self.split.bitexts:
+            self.left_out_keys += np.intersect1d(pair_keys(bitext), trained).tolist()
+
+    def _choose_sentences(self, pair: Pair, trained: np.ndarray) -> None:
+        part = self.split.of(pair)
+        dropped = part.dropped()
+        if dropped:
+            log.warning(f"{pair} {part.name}: not scored: {describe_dropped(dropped)}.")
+        unseen = _unseen_positions(part, trained)
+        count = min(len(unseen), self.scoring.sentences or len(unseen))
+        self.left_out[pair] = len(part) - len(unseen)
+        self.positions[pair] = unseen[spread(len(unseen), count)]
+        self.texts[pair] = part.texts(self.positions[pair])
+
+    def sources(self, pair: Pair) -> list[str]:
+        """Return a pair's sentences to translate."""
+        return self.texts[pair][0]
+
+    def references(self, pair: Pair) -> list[str]:
+        """Return a pair's reference translations."""
+        return self.texts[pair][1]
 
     def system(self, name: str, prefix: str | None = None) -> "System":
-        """Open a model, or read translations that were made elsewhere. What does not fit the pairs fails now."""
+        """Open a model, or read translations that were made elsewhere. Either fails now if it lacks a pair."""
         if are_translations(name):
-            given = {p: given_translations(name, self.split, p, self.positions[p], self.encoding) for p in self.pairs}
+            given = {}
+            for pair in self.pairs:
+                given[pair] = given_translations(name, self.split, pair, self.positions[pair], self.encoding)
             return System(self, given=given)
         with processes().main_process_first():
             translator = Translator.load(name, processes().device, prefix)
@@ -99,32 +128,50 @@ class ScoredSet:
         return System(self, translator, exported)
 
     def score(self, pair: Pair, translations: list[str]) -> dict[str, Any]:
-        """Return BLEU and chrF."""
-        return score(translations, self.texts[pair][1], pair.tgt, self.tokenizers[pair])
+        """Return the BLEU and chrF of a pair's translations."""
+        return score(translations, self.references(pair), pair.tgt, self.tokenizers[pair])
 
     def check(self, pair: Pair, translations: list[str]) -> dict[str, Any]:
         """Return the faults of a pair's translations."""
-        sources, references = self.texts[pair]
-        return check(sources, translations, references, self._guesser.leads(translations, pair.tgt))
+        leads = self._guesser.leads(translations, pair.tgt)
+        return check(self.sources(pair), translations, self.references(pair), leads)
 
     @cached_property
     def _guesser(self) -> LanguageGuesser:
         return LanguageGuesser(self.texts)
 
 
+def _unseen_positions(part: Split, trained: np.ndarray) -> np.ndarray:
+    """Return the positions of a pair's sentences that were not trained on. At least half of them must be such."""
+    is_trained = are_among(part, trained)
+    count = int(is_trained.sum())
+    overlap = f"the model was trained on {count:,} of its {len(part):,} lines"
+    if count > len(part) / 2:
+        raise UserError(
+            f"The {part.name} split of {part.pairs[0]} is no held-out text: {overlap}. Score other text, or add "
+            "--include-trained."
+        )
+    if count:
+        log.warning(f"{part.pairs[0]} {part.name}: {overlap}, which are left out. --include-trained scores them too.")
+    return np.flatnonzero(~is_trained)
+
+
 @dataclass(frozen=True)
 class System:
-    """What gives the translations of a scored set."""
+    """What gives the translations of a scored set: a model's export, or else the model, or else given lines."""
 
-    test: ScoredSet
+    scored_set: ScoredSet
     translator: Translator | None = None
     exported: Exported | None = None
     given: Mapping[Pair, list[str]] = field(default_factory=dict)
 
     def translate(self, pair: Pair, gates: Gates | None = None) -> list[str]:
         """Return the translations of a pair's sentences."""
-        sources, beams = self.test.texts[pair][0], self.test.scoring.beams
+        sources = self.scored_set.sources(pair)
+        beams = self.scored_set.scoring.beams
         if self.exported:
-            found = self.exported.engine(pair.tgt, beams).translate(segments_of(pair, sources))
-            return [translations[0].text for translations in found]
-        return self.translator.translate(pair, sources, beams, gates) if self.translator else self.given[pair]
+            engine = self.exported.engine(pair.tgt, beams)
+            return [translations[0].text for translations in engine.translate(segments_of(pair, sources))]
+        if self.translator:
+            return self.translator.translate(pair, sources, beams, gates)
+        return self.given[pair]

@@ -1,4 +1,4 @@
-"""A quick look at whether a model translates at all: a few of its translations, and their chrF beside a copy's."""
+"""A quick look at whether a model translates at all: a few translations, and their chrF beside that of a copy."""
 
 import warnings
 from dataclasses import dataclass
@@ -13,53 +13,83 @@ from hf_mlmt.model.text.segments import base_language
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.translation.translator import Translator
 
-ALL_SENTENCES, FEWEST_SENTENCES, LONGEST_SOURCE = 60, 10, 300  # over all pairs, for each pair, and tokens
-EXAMPLES = 4
-# Rules of thumb. Below these, a translation has little more than some right words. chrF is lower in dense scripts.
-LEAST_CHRF, LEAST_CHRF_IN_DENSE_SCRIPTS = 25, 12
-_DENSE_SCRIPTS = ("zh", "yue", "ja", "ko")
+SENTENCES_OVER_ALL_PAIRS = 60
+FEWEST_SENTENCES_PER_PAIR = 10
+MOST_SOURCE_TOKENS = 300
+EXAMPLES_PER_PAIR = 4
+MOST_PAIRS_IN_MESSAGE = 6
+# These two are rules of thumb. Below them, a translation has little more than a few right words.
+LEAST_CHRF = 25
+LEAST_CHRF_IN_DENSE_SCRIPTS = 12
+_LANGUAGES_WITH_DENSE_SCRIPTS = ("zh", "yue", "ja", "ko")
 
 
 @dataclass(frozen=True)
 class Sample:
+    """How a model translates some sentences of one pair.
+
+    Attributes:
+        pair: The pair.
+        sentences: The number of sentences that were scored.
+        chrf: The chrF of the translations.
+        copy_chrf: The chrF that a copy of the sources would get.
+        examples: Some sources of medium length, each with its translation.
+    """
+
     pair: Pair
     sentences: int
     chrf: float
-    copy_chrf: float  # of the sources, as if they were the translations
-    examples: list[tuple[str, str]]  # sources of a middling length, with their translations
+    copy_chrf: float
+    examples: list[tuple[str, str]]
 
     @property
     def is_usable(self) -> bool:
-        least = LEAST_CHRF_IN_DENSE_SCRIPTS if base_language(self.pair.tgt) in _DENSE_SCRIPTS else LEAST_CHRF
-        return self.chrf >= least and self.chrf > self.copy_chrf
+        """Whether the translations reach the least chrF for their script, and beat a copy."""
+        has_dense_script = base_language(self.pair.tgt) in _LANGUAGES_WITH_DENSE_SCRIPTS
+        least_chrf = LEAST_CHRF_IN_DENSE_SCRIPTS if has_dense_script else LEAST_CHRF
+        return self.chrf >= least_chrf and self.chrf > self.copy_chrf
 
 
 def sample_translations(translator: Translator, split: Split) -> list[Sample]:
     """Translate and score some sentences of each pair, spread evenly over the split."""
-    config = translator.checkpoint.config
-    longest = min(LONGEST_SOURCE, config.max_position_embeddings // 2)
     samples = []
     for pair in split.pairs:
         part = split.of(pair)
-        count = min(len(part), max(FEWEST_SENTENCES, ALL_SENTENCES // len(split.pairs)))
+        count = min(len(part), max(FEWEST_SENTENCES_PER_PAIR, SENTENCES_OVER_ALL_PAIRS // len(split.pairs)))
         sources, references = part.texts(spread(len(part), count))
-        kept = [n for n, source in enumerate(translator.sources(pair, sources)) if len(source.ids) <= longest]
-        if not kept:
-            continue
-        sources, references = ([side[n] for n in kept] for side in (sources, references))
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", TranslationWarning)  # the score says it
-            translations = translator.translate(pair, sources, DEFAULT_BEAMS)
-        chrf, copy_chrf = (round(corpus_chrf(texts, [references]).score, 1) for texts in (translations, sources))
-        by_length = sorted(zip(sources, translations, strict=True), key=lambda texts: len(texts[0]))
-        samples.append(Sample(pair, len(kept), chrf, copy_chrf, by_length[len(kept) // 3 :][:EXAMPLES]))
+        sample = _sample(translator, pair, sources, references)
+        if sample:
+            samples.append(sample)
     return samples
 
 
-def why_unusable(samples: list[Sample]) -> str | None:
-    """Return a sentence that says for which pairs a model is not usable yet, if there are any."""
-    if not (unusable := [sample for sample in samples if not sample.is_usable]):
+def _sample(translator: Translator, pair: Pair, sources: list[str], references: list[str]) -> Sample | None:
+    """Translate and score the sentences that are not too long, if there are any."""
+    most_tokens = min(MOST_SOURCE_TOKENS, translator.checkpoint.config.max_position_embeddings // 2)
+    kept = [index for index, source in enumerate(translator.sources(pair, sources)) if len(source.ids) <= most_tokens]
+    if not kept:
         return None
-    listed = "; ".join(f"{one.pair} (chrF {one.chrf:.0f}, and {one.copy_chrf:.0f} for a copy)" for one in unusable[:6])
-    more = f"; and {len(unusable) - 6} more" if len(unusable) > 6 else ""
-    return f"This model is not yet usable for {listed}{more}."
+    sources = [sources[index] for index in kept]
+    references = [references[index] for index in kept]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", TranslationWarning)  # The score shows the faults already.
+        translations = translator.translate(pair, sources, DEFAULT_BEAMS)
+
+    chrf = round(corpus_chrf(translations, [references]).score, 1)
+    copy_chrf = round(corpus_chrf(sources, [references]).score, 1)
+    by_length = sorted(zip(sources, translations, strict=True), key=lambda example: len(example[0]))
+    first_example = len(kept) // 3
+    return Sample(pair, len(kept), chrf, copy_chrf, by_length[first_example : first_example + EXAMPLES_PER_PAIR])
+
+
+def why_unusable(samples: list[Sample]) -> str | None:
+    """Return a sentence that names the pairs for which a model is not yet usable, if there are any."""
+    unusable = [sample for sample in samples if not sample.is_usable]
+    if not unusable:
+        return None
+    items = []
+    for sample in unusable[:MOST_PAIRS_IN_MESSAGE]:
+        items.append(f"{sample.pair} (chrF {sample.chrf:.0f}, and {sample.copy_chrf:.0f} for a copy)")
+    if len(unusable) > MOST_PAIRS_IN_MESSAGE:
+        items.append(f"and {len(unusable) - MOST_PAIRS_IN_MESSAGE} more")
+    return f"This model is not yet usable for {'; '.join(items)}."

@@ -100,6 +100,14 @@ def held_out_by_row(rows: np.ndarray, table_size: int) -> np.ndarray:
     return is_held_out
 
 
+def dev_depends_on_other_sources(held_out_by: str | None) -> bool:
+    """Return whether a source's held-out dev is the same only beside the same sources.
+
+    Version 1 held nothing out of a source if another source had dev files.
+    """
+    return held_out_by == "row"
+
+
 CURRENT_RULES = ReadingRules()
 _VERSION_2 = replace(
     CURRENT_RULES,

@@ -7,7 +7,9 @@ from pathlib import Path
 from hf_mlmt.errors import UserError
 from hf_mlmt.translation.subtitles import TIMING
 
-FIRST_LINES = 20  # in which a format shows itself
+# A format is recognised by the start of this many lines.
+FIRST_LINES = 20
+FIRST_CHARACTERS = 1000
 
 _SUFFIXES = {
     "Markdown": "md markdown mdx rmd qmd",
@@ -34,8 +36,8 @@ _SUFFIXES = {
     "reStructuredText or AsciiDoc": "rst adoc",
     "compressed": "gz bz2 xz zst zip tar parquet",
 }
-_FORMATS = {f".{suffix}": name for name, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
-# For a file under another name, and for standard input.
+_FORMAT_OF_SUFFIX = {f".{suffix}": name for name, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
+# These patterns recognise a file with another suffix, and standard input.
 _BEGINNINGS = {
     "HTML": r"(?i)\A\s*<(?:!doctype html|html[ >])",
     "XLIFF": r"\A\s*(?:<\?xml.*\s*)?<xliff",
@@ -52,13 +54,14 @@ _SUBTITLES = rf"\A\s*(?:WEBVTT\b|\d+\s*\n{TIMING.pattern})"
 
 def refuse_by_suffix(file: Path) -> None:
     """Refuse a file whose suffix names a format that is not read."""
-    if name := _FORMATS.get(file.suffix.lower()):
-        raise _not_read(str(file), name, " If it is plain text, give it the suffix .txt.")
+    format_name = _FORMAT_OF_SUFFIX.get(file.suffix.lower())
+    if format_name:
+        raise _not_read(str(file), format_name, " If it is plain text, give it the suffix .txt.")
 
 
 def refuse_by_content(name: str, lines: Sequence[str]) -> None:
     """Refuse a text whose first lines show that it is not plain."""
-    beginning = "".join(f"{line[:1000]}\n" for line in lines[:FIRST_LINES])
+    beginning = "".join(f"{line[:FIRST_CHARACTERS]}\n" for line in lines[:FIRST_LINES])
     if re.search(_SUBTITLES, beginning):
         raise UserError(f"{name} holds subtitles. Name them in --input, as a file with the suffix .srt or .vtt.")
     for format_name, pattern in _BEGINNINGS.items():

@@ -1,6 +1,6 @@
-"""Reading and writing SRT and WebVTT files. Only the text of the cues changes.
+"""Reading and writing SRT and WebVTT files, so that only the text of the cues changes.
 
-The libraries for these formats write the times anew, so a file is kept as its lines.
+The libraries for these formats rewrite the times, so a file is kept as its lines instead.
 """
 
 import re
@@ -13,27 +13,33 @@ from hf_mlmt.data.lines import read_lines
 from hf_mlmt.errors import UserError
 from hf_mlmt.translation.cues import Cue
 
+# The four groups are hours, minutes, seconds and the fraction of a second.
 _TIME = r"(?:(\d+):)?(\d+):(\d+)(?:[,.:](\d+))?"
 TIMING = re.compile(rf"\s*{_TIME}\s*-[ -]? *>\s*{_TIME}(?:\s.*)?")
 _DAMAGED_TIMING = re.compile(r"\s*\d+:\d\d[\d:,.]*\s*(?:\S{1,3}\s*\d+:\d\d[\d:,.]*\s*$|-->)|.*-->\s*\d+:\d\d")
+# WebVTT's blocks that are no cues begin with these words.
 _OTHER_BLOCKS = ("WEBVTT", "NOTE", "STYLE", "REGION")
 
 
 @dataclass(frozen=True)
 class Subtitles:
+    """All lines of a file, and the cues among them."""
+
     lines: list[str]
     cues: list[Cue]
     is_webvtt: bool
 
     def with_lines(self, translated: Iterable[list[str]]) -> Iterator[str]:
-        """Yield the file's lines, with other text in each cue."""
-        done = 0
-        for cue, lines in zip(self.cues, translated, strict=True):
-            first = cue.line_number - 1
-            yield from self.lines[done:first]
-            yield from (line.replace("-->", "--&gt;") if self.is_webvtt else line for line in lines)
-            done = first + len(cue.lines)
-        yield from self.lines[done:]
+        """Yield the file's lines, with these lines in place of each cue's text."""
+        position = 0
+        for cue, new_lines in zip(self.cues, translated, strict=True):
+            text_start = cue.line_number - 1
+            yield from self.lines[position:text_start]
+            for line in new_lines:
+                # In WebVTT, an arrow would begin a new cue.
+                yield line.replace("-->", "--&gt;") if self.is_webvtt else line
+            position = text_start + len(cue.lines)
+        yield from self.lines[position:]
 
 
 def read_subtitles(path: Path, encoding: str | None) -> Subtitles:
@@ -41,55 +47,85 @@ def read_subtitles(path: Path, encoding: str | None) -> Subtitles:
     with path.open("rb") as stream:
         lines = list(read_lines(stream, str(path), encoding, "--encoding "))
     is_webvtt = path.suffix.lower() == ".vtt"
-    if is_webvtt and not next(filter(str.strip, lines), "").lstrip().startswith("WEBVTT"):
+    first_line = next((line.strip() for line in lines if line.strip()), "")
+    if is_webvtt and not first_line.startswith("WEBVTT"):
         raise UserError(f"{path} does not begin with WEBVTT, as a WebVTT file must.")
-    timings = {index: found for index, line in enumerate(lines) if (found := TIMING.fullmatch(line))}
-    starts = [_cue_start(lines, timing, is_webvtt) for timing in timings]
-    _check_outside_cues(path, lines, range(starts[0] if starts else len(lines)), is_webvtt)
-    cues = []
-    for (timing, times), next_start in zip(timings.items(), [*starts[1:], len(lines)], strict=False):
-        text = _text_lines(path, lines, range(timing + 1, next_start), is_webvtt)
-        _check_outside_cues(path, lines, range(text.stop, next_start), is_webvtt)
-        start, end = _seconds(times.groups()[:4]), _seconds(times.groups()[4:])
-        cues.append(Cue(start, end, lines[text.start : text.stop], text.start + 1))
-    return Subtitles(lines, cues, is_webvtt)
+    return Subtitles(lines, _CueFinder(path, lines, is_webvtt).cues(), is_webvtt)
 
 
-def _cue_start(lines: Sequence[str], timing: int, is_webvtt: bool) -> int:
-    """Return the line of a cue's number or name, or else that of its times."""
-    before, above = (lines[index].strip() if index >= 0 else "" for index in (timing - 1, timing - 2))
-    is_name = is_webvtt and before and not above and not TIMING.fullmatch(before) and not before.startswith("WEBVTT")
-    return timing - 1 if is_name or before.isdecimal() else timing
+@dataclass(frozen=True)
+class _CueFinder:
+    """Finds the cues among a file's lines. It refuses text that is in no cue, which would stay untranslated."""
 
+    path: Path
+    lines: list[str]
+    is_webvtt: bool
 
-def _text_lines(path: Path, lines: Sequence[str], after_times: range, is_webvtt: bool) -> range:
-    """Return the lines of a cue's text. In SRT, it may go on after a blank line."""
-    filled = [index for index in after_times if lines[index].strip()]
-    # Rolling captions begin with a line of one space, which does not end the cue as an empty line would.
-    if not filled or (is_webvtt and filled[0] > after_times.start + bool(lines[after_times.start])):
-        return range(after_times.start, after_times.start)
-    for previous, index in pairwise([after_times.start - 1, *filled]):
-        follows_blank = index > previous + 1
-        if follows_blank and is_webvtt and index > filled[0]:
-            return range(filled[0], previous + 1)
-        if (follows_blank and lines[index].strip().isdecimal()) or _DAMAGED_TIMING.match(lines[index]):
-            raise _no_cue(path, index, is_webvtt)
-    return range(filled[0], filled[-1] + 1)
+    def cues(self) -> list[Cue]:
+        timings = {}
+        for index, line in enumerate(self.lines):
+            match = TIMING.fullmatch(line)
+            if match:
+                timings[index] = match.groups()
+        # A cue ends where the next one starts, and the last cue ends with the file.
+        boundaries = [*(self._cue_start(index) for index in timings), len(self.lines)]
+        self._check_outside_cues(range(boundaries[0]))
 
+        cues = []
+        for (index, fields), cue_end in zip(timings.items(), boundaries[1:], strict=True):
+            text = self._text_lines(range(index + 1, cue_end))
+            self._check_outside_cues(range(text.stop, cue_end))
+            start = _seconds(fields[:4])
+            end = _seconds(fields[4:])
+            cues.append(Cue(start, end, self.lines[text.start : text.stop], line_number=text.start + 1))
+        return cues
 
-def _check_outside_cues(path: Path, lines: Sequence[str], outside: range, is_webvtt: bool) -> None:
-    """Text that is in no cue would be missing from the translation."""
-    for index in outside:
-        begins_block = lines[index].strip() and (index == outside.start or not lines[index - 1].strip())
-        if begins_block and not (is_webvtt and lines[index].lstrip().startswith(_OTHER_BLOCKS)):
-            raise _no_cue(path, index, is_webvtt)
+    def _cue_start(self, timing_index: int) -> int:
+        """Return the index of the line with a cue's number or name, or else of the line with its times."""
+        label = self._stripped(timing_index - 1)
+        if label.isdecimal():
+            return timing_index - 1
+        begins_block = bool(label) and not self._stripped(timing_index - 2)
+        is_name = self.is_webvtt and begins_block and not TIMING.fullmatch(label) and not label.startswith("WEBVTT")
+        return timing_index - 1 if is_name else timing_index
+
+    def _text_lines(self, after_timing: range) -> range:
+        """Return the indices of a cue's text. A blank line ends the text in WebVTT, but not in SRT."""
+        first = after_timing.start
+        filled = [index for index in after_timing if self._stripped(index)]
+        if not filled:
+            return range(first, first)
+        # Rolling captions begin with a line of one space, which does not end the cue as an empty line would.
+        latest_start = first + 1 if self.lines[first] else first
+        if self.is_webvtt and filled[0] > latest_start:
+            return range(first, first)
+
+        for previous, index in pairwise([first - 1, *filled]):
+            follows_blank = index > previous + 1
+            if follows_blank and self.is_webvtt and index > filled[0]:
+                return range(filled[0], previous + 1)
+            is_number_without_times = follows_blank and self._stripped(index).isdecimal()
+            if is_number_without_times or _DAMAGED_TIMING.match(self.lines[index]):
+                raise self._not_in_cue(index)
+        return range(filled[0], filled[-1] + 1)
+
+    def _check_outside_cues(self, outside: range) -> None:
+        for index in outside:
+            line = self._stripped(index)
+            begins_block = bool(line) and (index == outside.start or not self._stripped(index - 1))
+            is_allowed = self.is_webvtt and line.startswith(_OTHER_BLOCKS)
+            if begins_block and not is_allowed:
+                raise self._not_in_cue(index)
+
+    def _stripped(self, index: int) -> str:
+        """Return a line without its outer spaces. A line before the start of the file is blank."""
+        return self.lines[index].strip() if index >= 0 else ""
+
+    def _not_in_cue(self, index: int) -> UserError:
+        example = "00:01:02.500 --> 00:01:04.000" if self.is_webvtt else "00:01:02,500 --> 00:01:04,000"
+        return UserError(f"{self.path}, line {index + 1} is not part of a cue with times such as {example}.")
 
 
 def _seconds(fields: Sequence[str | None]) -> float:
     hours, minutes, seconds, fraction = (field or "0" for field in fields)
     return 3600 * int(hours) + 60 * int(minutes) + float(f"{seconds}.{fraction}")
-
-
-def _no_cue(path: Path, index: int, is_webvtt: bool) -> UserError:
-    example = "00:01:02.500 --> 00:01:04.000" if is_webvtt else "00:01:02,500 --> 00:01:04,000"
-    return UserError(f"{path}, line {index + 1} is not part of a cue with times such as {example}.")

@@ -22,38 +22,55 @@ from hf_mlmt.model.text.ids import encode_texts
 from hf_mlmt.model.text.segments import Segment
 from hf_mlmt.settings.pairs import Pair
 
-KINDS = ("encoder", "decoder_self", "cross")  # of attention
-Gates = Mapping[str, Tensor]  # for each kind, [layers, heads] or [layers, rows, heads]
+# These are the kinds of attention.
+KINDS = ("encoder", "decoder_self", "cross")
+# Gates multiply the outputs of heads. Each kind of attention has a tensor `[layers, heads]` or `[layers, rows, heads]`.
+Gates = Mapping[str, Tensor]
 
 
 def head_masks(gates: Gates | None) -> dict[str, Tensor]:
-    """Return gates as the arguments of the model."""
-    return {mask: gates[kind] for mask, kind in zip(HEAD_MASKS, KINDS, strict=True)} if gates else {}
+    """Return gates as keyword arguments of the model."""
+    if not gates:
+        return {}
+    return {argument: gates[kind] for argument, kind in zip(HEAD_MASKS, KINDS, strict=True)}
 
 
 def segments_of(pair: Pair, texts: Sequence[str]) -> list[Segment]:
     """Return a pair's source sentences as an engine takes them."""
-    return [Segment(text, pair.tgt, Place(f"{pair}, sentence", n), pair.src) for n, text in enumerate(texts, 1)]
+    unit = f"{pair}, sentence"
+    return [Segment(text, pair.tgt, Place(unit, number), pair.src) for number, text in enumerate(texts, 1)]
 
 
 @dataclass(frozen=True)
-class _WithPrefix(Engine):
+class _EngineWithPrefix(Engine):
+    """An engine that writes the user's own prefix before each source."""
+
     template: str = ""
 
     def _with_marks(self, segments: Sequence[Segment], rows: Sequence[list[int]]) -> list[Source]:
-        texts = [prefix_text(self.template, Pair(str(one.source), str(one.language))) + one.text for one in segments]
+        texts = []
+        for segment in segments:
+            pair = Pair(str(segment.source), str(segment.language))
+            texts.append(prefix_text(self.template, pair) + segment.text)
         sources = super()._with_marks(segments, self._encode(texts))
         if self.config.names_target_in_decoder or not texts:
             return sources
-        # The text takes the place of the model's own tag or prefix.
+        # The user's prefix replaces the model's own tag or prefix.
         rows = self.tokenizer(texts, verbose=False)["input_ids"]
         return [Source(ids, source.language_id) for ids, source in zip(rows, sources, strict=True)]
 
 
 @dataclass(frozen=True)
 class Translator:
+    """A model that translates and encodes the sentences of a pair.
+
+    Attributes:
+        checkpoint: The model and its tokenizer.
+        prefix: A template for text that replaces the model's own tag or prefix.
+    """
+
     checkpoint: Checkpoint
-    prefix: str | None = None  # a template for text that takes the place of the model's tag or prefix
+    prefix: str | None = None
 
     def __post_init__(self) -> None:
         if self.prefix is not None and self.checkpoint.config.family is None:
@@ -83,10 +100,12 @@ class Translator:
             self.sources(pair, ["."])
 
     def engine(self, **generate: Any) -> Engine:
-        """Return what translates segments with these arguments of `generate`."""
+        """Return an engine that translates with these arguments of `generate`."""
         model, tokenizer = self.checkpoint
-        parts = model.config, tokenizer, partial(decode, model, **generate), attention_of(model)
-        return Engine(*parts) if self.prefix is None else _WithPrefix(*parts, template=self.prefix)
+        search = partial(decode, model, **generate)
+        if self.prefix is None:
+            return Engine(model.config, tokenizer, search, attention_of(model))
+        return _EngineWithPrefix(model.config, tokenizer, search, attention_of(model), template=self.prefix)
 
     def sources(self, pair: Pair, texts: Sequence[str]) -> list[Source]:
         """Return sentences as the encoder takes them."""
@@ -94,13 +113,15 @@ class Translator:
 
     def examples(self, pair: Pair, sources: Sequence[str], targets: Sequence[str]) -> list[Example]:
         """Return sentence pairs as the model is trained on them."""
-        config, tokenizer = self.checkpoint.config, self.checkpoint.tokenizer
-        labels = map(config.marks(*pair).target, encode_texts(tokenizer, config, targets, are_targets=True))
-        return [
-            Example(one.ids, ids, one.language_id) for one, ids in zip(self.sources(pair, sources), labels, strict=True)
-        ]
+        config = self.checkpoint.config
+        marks = config.marks(pair.src, pair.tgt)
+        target_rows = encode_texts(self.checkpoint.tokenizer, config, targets, are_targets=True)
+        examples = []
+        for source, target_ids in zip(self.sources(pair, sources), target_rows, strict=True):
+            examples.append(Example(source.ids, marks.target(target_ids), source.language_id))
+        return examples
 
     def translate(self, pair: Pair, texts: Sequence[str], beams: int, gates: Gates | None = None) -> list[str]:
         """Translate each text as one segment."""
         engine = self.engine(num_beams=beams, **head_masks(gates))
-        return [found[0].text for found in engine.translate(segments_of(pair, texts))]
+        return [translations[0].text for translations in engine.translate(segments_of(pair, texts))]
