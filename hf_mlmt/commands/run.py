@@ -1,4 +1,4 @@
-"""`mlmt run`: train by a recipe, score, analyse, and translate a few sentences."""
+"""`mlmt run`: train by a recipe, score, analyze, and translate a few sentences."""
 
 import logging
 from dataclasses import dataclass
@@ -31,38 +31,57 @@ EXAMPLES = 6
 
 @dataclass(frozen=True)
 class Outcome:
+    """What `mlmt run` found.
+
+    Attributes:
+        summary: The content of the run's `summary.json`.
+        split: The split that was scored.
+        scores: The scores of each pair.
+        analysis: The analysis of the model.
+        examples: Some pairs, each with a source sentence and its translation.
+    """
+
     summary: dict[str, Any]
     split: str
     scores: dict[str, dict[str, Any]]
     analysis: Analysis
-    examples: list[tuple[Pair, str, str]]  # source and translation
+    examples: list[tuple[Pair, str, str]]
 
 
 def run(recipe: Recipe, out: Path) -> Outcome | None:
     """Run each step that is not done yet. Only the first process gets a result."""
     check_recipe(recipe)
-    target = destination_of(recipe, out)  # uploaded once the card has the scores
-    summary = train(recipe.updated(training={"push_to_hub": False}) if target else recipe, out, may_extend=False)
+    # The model is uploaded only once its card has the scores.
+    destination = destination_of(recipe, out)
+    training_recipe = recipe.updated(training={"push_to_hub": False}) if destination else recipe
+    summary = train(training_recipe, out, may_extend=False)
+
     corpus = Corpus(settings_for(str(out), recipe.data))
     test = corpus.available("test")
     split = "test" if all(len(test.of(pair)) for pair in corpus.pairs) else "dev"
     log.info(f"Scoring the {split} split.")
-    is_new = not (out / split / SCORES).exists()  # or the card may have been edited since
+    was_scored_before = (out / split / SCORES).exists()
     scores = evaluate(str(out), recipe.data, Scoring(split), output=out / split)
-    if is_new:
+    if not was_scored_before:  # Otherwise the user may have edited the card's scores since.
         add_to_card(str(out), recipe.data, split, scores)
-    if target and processes().is_main_process:
-        push_once(out, target)
+    if destination and processes().is_main_process:
+        push_once(out, destination)
+
     log.info("Measuring which heads each pair relies on.")
     analysis = analyze(str(out), recipe.data, out / "analysis", "train", Sampling(), Criteria())
     if analysis is None:
         return None
-    pairs = [corpus.pairs[pick] for pick in spread(len(corpus.pairs), EXAMPLES)]
-    parts = [corpus[split].of(pair) for pair in pairs]
-    sources = [part.texts([number % len(part)])[0][0] for number, part in enumerate(parts)]
-    translator = Translator.load(str(out), processes().device)
-    translated = [
-        translator.translate(pair, [text], DEFAULT_BEAMS)[0] for pair, text in zip(pairs, sources, strict=True)
-    ]
-    examples = list(zip(pairs, sources, translated, strict=True))
-    return Outcome(summary, split, scores, analysis, examples)
+    return Outcome(summary, split, scores, analysis, _translate_examples(out, corpus, split))
+
+
+def _translate_examples(model: Path, corpus: Corpus, split: str) -> list[tuple[Pair, str, str]]:
+    """Translate one sentence each of some pairs. Each takes another row, since pairs often share their sentences."""
+    translator = Translator.load(str(model), processes().device)
+    examples = []
+    for number, pair_index in enumerate(spread(len(corpus.pairs), EXAMPLES)):
+        pair = corpus.pairs[pair_index]
+        part = corpus[split].of(pair)
+        [source], _ = part.texts([number % len(part)])
+        [translation] = translator.translate(pair, [source], DEFAULT_BEAMS)
+        examples.append((pair, source, translation))
+    return examples

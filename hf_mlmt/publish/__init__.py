@@ -1,1 +1,1 @@
-"""A model for use elsewhere."""
+"""Model cards, and uploading to the Hub. No other package uploads."""

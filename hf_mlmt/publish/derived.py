@@ -1,4 +1,4 @@
-"""The folder of a model that was made from another without a training run."""
+"""Saving a model that was made from another without a training run."""
 
 from pathlib import Path
 

@@ -11,29 +11,44 @@ from hf_mlmt.model.config import MlmtConfig
 
 
 class Example(NamedTuple):
+    """The languages and the source text of a card's example. A language is None if the model needs none."""
+
     source: str | None
     target: str | None
     text: str
 
 
 def example_for(config: MlmtConfig, target: str | None = None) -> Example | None:
-    """Return a direction that the model has, into `target` if given, or None if it can be told none."""
+    """Return an example in one of the model's directions, into `target` if that is given.
+
+    The result is None if the model has no way yet to be told a direction.
+    """
     targets = [target] if target else config.offered_targets()
-    if config.naming == "prefix":
-        pairs = [tuple(pair.split(":")) for pair in config.prefixes or ()]
-    else:
-        sources = config.source_languages or (config.target_languages() if config.names_target_in_decoder else [])
-        pairs = [(source, other) for other in targets for source in sources if source != other]
-    pairs = [pair for pair in pairs if pair[1] in targets]
-    if not pairs:
-        return Example(None, next(iter(targets), None), _sentence_in("en")) if config.naming == "tag" else None
-    source, target = min(pairs, key=lambda pair: (not config.was_trained_on(*pair), pair[0] != "en"))
+    directions = _directions_into(targets, config)
+    if not directions:
+        if config.naming != "tag":
+            return None
+        return Example(None, targets[0] if targets else None, _sentence_in("en"))
+    # A trained direction is preferred, and then one out of English.
+    source, target = min(directions, key=lambda pair: (not config.was_trained_on(*pair), pair[0] != "en"))
     return Example(source, target, _sentence_in(source))
 
 
+def _directions_into(targets: list[str], config: MlmtConfig) -> list[tuple[str, str]]:
+    if config.naming == "prefix":
+        pairs = [name.split(":") for name in config.prefixes or ()]
+        return [(source, target) for source, target in pairs if target in targets]
+    sources = config.source_languages or []
+    if not sources and config.names_target_in_decoder:
+        # Such a model has one token for each language, on either side.
+        sources = config.target_languages()
+    return [(source, target) for target in targets for source in sources if source != target]
+
+
 def _sentence_in(language: str) -> str:
-    """A date is the one text that is at hand in most languages."""
+    """Return a short text in a language. It is a date, since no other text is at hand in most languages."""
     if language != "en":
         with suppress(UnknownLocaleError, ValueError):
-            return format_date(date(2024, 3, 15), "full", language.partition("-")[0]).replace('"', "")
+            written_date = format_date(date(2024, 3, 15), "full", language.partition("-")[0])
+            return written_date.replace('"', "")  # The card puts the text between quotation marks.
     return "Good morning."

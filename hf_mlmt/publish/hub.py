@@ -1,4 +1,4 @@
-"""A model to the Hub, with today's remote code and without its local paths."""
+"""Uploading a model to the Hub, with the installed version's remote code and without local paths."""
 
 import filecmp
 import logging
@@ -19,7 +19,7 @@ from hf_mlmt.checkpoints.recipes import stored_recipe
 from hf_mlmt.checkpoints.saving import write_model
 from hf_mlmt.model.modeling import MlmtForConditionalGeneration
 from hf_mlmt.publish.card import write_card
-from hf_mlmt.publish.provenance import Provenance, public_recipe
+from hf_mlmt.publish.provenance import Provenance, licence_name, public_recipe
 from hf_mlmt.publish.uploading import Destination, upload
 from hf_mlmt.settings.loading import dump_recipe
 from hf_mlmt.settings.recipe import RECIPE, Recipe
@@ -29,33 +29,40 @@ from hf_mlmt.training.recipes import passed_through
 
 log = logging.getLogger(__name__)
 
+# This file in a run's folder lists where the run was uploaded.
 UPLOADS = "uploads.json"
 
 
 def destination_of(recipe: Recipe, out: Path) -> Destination | None:
-    """Return where a recipe wants its model uploaded, if anywhere. A missing token is found here."""
+    """Return where a recipe wants its model uploaded, if anywhere. A missing token fails here, before training."""
     asked = passed_through(recipe)
     if not asked.get("push_to_hub"):
         return None
-    check_upload(repo_id := asked.get("hub_model_id") or out.resolve().name)
+    repo_id = asked.get("hub_model_id") or out.resolve().name
+    check_upload(repo_id)
     return Destination(repo_id, asked.get("hub_private_repo"), asked.get("hub_revision"))
 
 
 def push_folder(name: str | Path, to: Destination) -> CommitInfo:
-    """Upload a folder, or a model on the Hub. Its card goes as it is, with whatever its owner added."""
+    """Upload a folder, or a model on the Hub. Its card is sent with whatever its owner has added."""
     check_upload(to.repo_id, to.token)
-    checkpoint, recipe, is_ours = open_model(name), stored_recipe(str(name)), is_stored_as_ours(name)
+    name = str(name)
+    checkpoint = open_model(name)
+    recipe = stored_recipe(name)
+    is_ours = is_stored_as_ours(name)
+    # A stock model's own card describes another class, and is not sent.
+    card = original(name, CARD) if is_ours else None
     with TemporaryDirectory() as staging:
-        write_model(checkpoint, folder := Path(staging))
+        folder = Path(staging)
+        write_model(checkpoint, folder)
         if recipe:
             (folder / RECIPE).write_text(dump_recipe(public_recipe(recipe)), encoding="utf-8")
-        if is_ours and (card := original(str(name), CARD)):
+        if card:
             (folder / CARD).write_bytes(_with_licence(card.read_bytes()))
         else:
-            write_card(
-                folder, checkpoint.model, Provenance.stored(str(name)) if is_ours else Provenance.of(None, str(name))
-            )
-        return upload(folder, to, retry=f"The model is safe. To try again: {_command(name, to)}")
+            provenance = Provenance.stored(name) if is_ours else Provenance.of(None, name)
+            write_card(folder, checkpoint.model, provenance)
+        return upload(folder, to, retry=f"The model is safe. To try again: {_push_command(name, to)}")
 
 
 def push_model(
@@ -65,9 +72,12 @@ def push_model(
     to = Destination(repo_id, **options)
     check_upload(to.repo_id, to.token)
     with TemporaryDirectory() as staging:
-        write_model(Checkpoint(model, tokenizer), folder := Path(staging))
-        weights, card = (original(model.name_or_path or "", file) for file in (WEIGHTS, CARD))
-        if card and weights and (folder / WEIGHTS).exists() and filecmp.cmp(weights, folder / WEIGHTS, shallow=False):
+        folder = Path(staging)
+        write_model(Checkpoint(model, tokenizer), folder)
+        loaded_from = model.name_or_path or ""
+        loaded_weights = original(loaded_from, WEIGHTS)
+        card = original(loaded_from, CARD)
+        if card and loaded_weights and _has_same_content(folder / WEIGHTS, loaded_weights):
             shutil.copyfile(card, folder / CARD)
         else:
             write_card(folder, model, Provenance.of(None, model.config.name_or_path))
@@ -77,31 +87,42 @@ def push_model(
 def push_once(run: Path, to: Destination) -> None:
     """Upload a finished run, unless it was sent there before: the repository may have been changed or deleted since."""
     place = [to.repo_id, to.revision]
-    sent = read_json(run / UPLOADS)["sent"] if (run / UPLOADS).exists() else []
-    if place in sent or (not sent and may_have_unrecorded_upload(run) and _exists(to)):
-        log.info(f"It was uploaded to {to.repo_id} already. To upload it again: {_command(run, to)}")
+    record = run / UPLOADS
+    sent = read_json(record)["sent"] if record.exists() else []
+    was_sent_unrecorded = not sent and may_have_unrecorded_upload(run) and _repository_exists(to)
+    if place in sent or was_sent_unrecorded:
+        log.info(f"It was uploaded to {to.repo_id} already. To upload it again: {_push_command(run, to)}")
         return
-    log.info(f"Uploaded to {push_folder(run, to).repo_url}")
-    write_json(run / UPLOADS, {"sent": [*sent, place]})
+    commit = push_folder(run, to)
+    log.info(f"Uploaded to {commit.repo_url}")
+    write_json(record, {"sent": [*sent, place]})
 
 
 def _with_licence(card: bytes) -> bytes:
-    """A card that was written offline may not know the licence of its parent, which can be read now."""
-    unknown = f"\n{yaml.safe_dump(UNKNOWN_TERMS)}".encode()
-    parent = ModelCard(card.decode()).data.get("base_model") if unknown in card else None
+    """Fill in the licence of the model's parent, which a card that was written offline calls unknown."""
+    unknown_terms = f"\n{yaml.safe_dump(UNKNOWN_TERMS)}".encode()
+    if unknown_terms not in card:
+        return card
+    parent = ModelCard(card.decode()).data.get("base_model")
     terms = terms_of(parent) if parent else {}
     if not terms or terms == UNKNOWN_TERMS:
         return card
-    name = terms.get("license_name") or terms.get("license")
-    card = card.replace(b"whose terms apply too (unknown)", f"whose terms apply too ({name})".encode())
-    return card.replace(unknown, f"\n{yaml.safe_dump(terms)}".encode(), 1)
+    card = card.replace(b"whose terms apply too (unknown)", f"whose terms apply too ({licence_name(terms)})".encode())
+    return card.replace(unknown_terms, f"\n{yaml.safe_dump(terms)}".encode(), 1)
 
 
-def _exists(to: Destination) -> bool:
+def _has_same_content(written: Path, original_file: Path) -> bool:
+    return written.exists() and filecmp.cmp(original_file, written, shallow=False)
+
+
+def _repository_exists(to: Destination) -> bool:
     api = HfApi(token=to.token)
-    return api.repo_exists(to.repo_id if "/" in to.repo_id else api.get_full_repo_name(to.repo_id))
+    full_name = to.repo_id if "/" in to.repo_id else api.get_full_repo_name(to.repo_id)
+    return api.repo_exists(full_name)
 
 
-def _command(name: str | Path, to: Destination) -> str:
-    visibility = {True: ["--private"], False: ["--public"], None: []}[to.private]
-    return shlex.join(["mlmt", "push", str(name), to.repo_id, *visibility])
+def _push_command(name: str | Path, to: Destination) -> str:
+    words = ["mlmt", "push", str(name), to.repo_id]
+    if to.private is not None:
+        words.append("--private" if to.private else "--public")
+    return shlex.join(words)

@@ -1,4 +1,4 @@
-"""What earlier format versions left behind when they uploaded a model."""
+"""What earlier format versions left behind in model cards and in uploads."""
 
 from pathlib import Path
 
@@ -10,6 +10,9 @@ _MODULES_IN_VERSION_1 = (
     "stacks translation uploading"
 )
 OBSOLETE_CODE_FILES = tuple(f"{module}.py" for module in _MODULES_IN_VERSION_1.split())
+
+# A card of format version 1 lists its dev losses after these words.
+OLD_LOSS_LABEL = "Label-smoothed loss a token on dev"
 
 
 def may_have_unrecorded_upload(run: Path) -> bool:
