@@ -22,7 +22,7 @@ from hf_mlmt.evaluation.scored_set import Scoring
 from hf_mlmt.settings.data import DataSettings
 from hf_mlmt.settings.loading import find_recipe, load_recipe
 from hf_mlmt.storage.versions import read_json, write_json
-from hf_mlmt.training.search_tuning import PLAIN_SEARCH, store_search
+from hf_mlmt.training.dev.search_tuning import PLAIN_SEARCH, store_search
 
 CORPORA = {"galician": "ted", "distant": "ted", "vietnamese": "iwslt15", "americas": "americasnlp21"}
 SHOWN_SETTINGS = {"d_model", "vocab_size", "dropout"}

@@ -28,7 +28,7 @@ from hf_mlmt.model.modeling import MlmtForConditionalGeneration
 from hf_mlmt.model.sharing.owned import Difference, Owned
 from hf_mlmt.model.sharing.plan import Owns
 from hf_mlmt.model.sharing.routed import Routed
-from hf_mlmt.training.optim.muon import plateau
+from hf_mlmt.training.optim.rates import plateau
 from hf_mlmt.training.optim.scaled import build_scaled_optimizer
 from hf_mlmt.translation.translator import Translator
 

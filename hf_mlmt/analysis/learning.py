@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from hf_mlmt.analysis.report.svg import BLUE, ORANGE, Spec, axis_ends, draw
 from hf_mlmt.settings.pairs import Pair
-from hf_mlmt.training.validation import FEWEST_DEV_SENTENCES, scores_in
+from hf_mlmt.training.dev.scores import FEWEST_DEV_SENTENCES, scores_in
 
 CURVES = "curves.svg"
 EARLY_BEST = 0.8  # If dev was best before this share of the run, the rest of the run did harm.

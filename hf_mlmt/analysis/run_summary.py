@@ -12,8 +12,8 @@ from hf_mlmt.data.split import Split
 from hf_mlmt.evaluation.usability import sample_translations, why_unusable
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.storage.atomic import write_text
+from hf_mlmt.training.inputs.stream import Feed
 from hf_mlmt.training.run_trainer import RunTrainer
-from hf_mlmt.training.stream import Feed
 from hf_mlmt.translation.translator import Translator
 
 TRAIN_SENTENCES = 400  # on which the loss is measured, over all pairs

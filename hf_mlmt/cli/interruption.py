@@ -13,7 +13,7 @@ Result = TypeVar("Result")
 
 def interruptible(command: Callable[[*Arguments], Result], *arguments: *Arguments) -> Result:
     """Run a command, and exit with a notice if a signal has stopped its training."""
-    from hf_mlmt.training.interruption import Interrupted
+    from hf_mlmt.training.callbacks.interruption import Interrupted
 
     try:
         return command(*arguments)

@@ -23,7 +23,7 @@ from hf_mlmt.settings.data import DataSettings
 from hf_mlmt.settings.plans import DEFAULT_BUDGET
 from hf_mlmt.storage.digests import digest
 from hf_mlmt.storage.versions import is_ours
-from hf_mlmt.training.reading import settings_for
+from hf_mlmt.training.corpora.reading import settings_for
 from hf_mlmt.translation.translator import Translator
 
 log = logging.getLogger(__name__)

@@ -34,8 +34,8 @@ from hf_mlmt.settings.sources import parse_split
 from hf_mlmt.storage.atomic import write_text
 from hf_mlmt.storage.reading_rules import dev_depends_on_other_sources
 from hf_mlmt.storage.versions import write_json
-from hf_mlmt.training.reading import settings_for, trained_with
-from hf_mlmt.training.trained_sentences import refuse_if_trained, trained_keys
+from hf_mlmt.training.corpora.reading import settings_for, trained_with
+from hf_mlmt.training.corpora.trained_sentences import refuse_if_trained, trained_keys
 
 log = logging.getLogger(__name__)
 

@@ -21,7 +21,7 @@ from hf_mlmt.storage.atomic import write_text
 from hf_mlmt.storage.digests import bytes_digest, digest
 from hf_mlmt.storage.run_folder import NOT_COMPARED
 from hf_mlmt.storage.versions import read_json, write_json
-from hf_mlmt.training.reading import read_like, trained_with
+from hf_mlmt.training.corpora.reading import read_like, trained_with
 from hf_mlmt.training.recipes import check_recipe
 
 log = logging.getLogger(__name__)

@@ -20,7 +20,7 @@ from hf_mlmt.publish.provenance import Provenance
 from hf_mlmt.settings.data import DataSettings
 from hf_mlmt.settings.pairs import ALL, Pair
 from hf_mlmt.settings.varieties import closest_in_corpus
-from hf_mlmt.training.reading import read_like, trained_with
+from hf_mlmt.training.corpora.reading import read_like, trained_with
 
 
 def import_model(name: str, out: Path, languages: list[str], data: DataSettings) -> MlmtConfig:

@@ -20,7 +20,7 @@ from hf_mlmt.model.decoding.batches import DEFAULT_BEAMS
 from hf_mlmt.publish.hub import destination_of, push_once
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.settings.recipe import Recipe
-from hf_mlmt.training.reading import settings_for
+from hf_mlmt.training.corpora.reading import settings_for
 from hf_mlmt.training.recipes import check_recipe
 from hf_mlmt.translation.translator import Translator
 

@@ -28,12 +28,13 @@ from hf_mlmt.settings.recipe import Recipe
 from hf_mlmt.settings.training import BUDGETS
 from hf_mlmt.storage.digests import digest, file_digest
 from hf_mlmt.storage.run_folder import MONOLINGUAL, PARENT, REQUEST, SENTENCES, RunFolder, different_run
-from hf_mlmt.training import back_translation, resume_points
-from hf_mlmt.training.back_translation import BackTranslation
+from hf_mlmt.training import resume_points
+from hf_mlmt.training.corpora import back_translation
+from hf_mlmt.training.corpora.back_translation import BackTranslation
+from hf_mlmt.training.corpora.parent_data import with_parent_data
+from hf_mlmt.training.corpora.reading import as_recorded, corpus_to_train_on
 from hf_mlmt.training.defaults import Scale
-from hf_mlmt.training.parent_data import with_parent_data
 from hf_mlmt.training.prior import start_from_frequencies
-from hf_mlmt.training.reading import as_recorded, corpus_to_train_on
 from hf_mlmt.training.recipes import check_recipe, processes_for, resolve, training_arguments
 from hf_mlmt.translation.translator import Translator
 

@@ -10,7 +10,7 @@ from hf_mlmt.publish.provenance import Provenance
 from hf_mlmt.settings.loading import dump_recipe
 from hf_mlmt.settings.recipe import RECIPE
 from hf_mlmt.storage.atomic import write_text
-from hf_mlmt.training.trained_sentences import record_trained
+from hf_mlmt.training.corpora.trained_sentences import record_trained
 
 
 def save_derived(checkpoint: Checkpoint, out: Path, provenance: Provenance) -> None:

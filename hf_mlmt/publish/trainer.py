@@ -11,8 +11,8 @@ from hf_mlmt.publish.card import renew_card
 from hf_mlmt.publish.hub import push_folder, push_once
 from hf_mlmt.publish.provenance import Provenance
 from hf_mlmt.publish.uploading import Destination
+from hf_mlmt.training.dev.scores import DevScores
 from hf_mlmt.training.run_trainer import RunTrainer
-from hf_mlmt.training.validation import DevScores
 
 
 class MlmtTrainer(RunTrainer):

@@ -33,7 +33,7 @@ from hf_mlmt.studies.sharing import sharing
 from hf_mlmt.studies.specialize import specialize
 from hf_mlmt.studies.study import Run, Study
 from hf_mlmt.studies.transfer import transfer
-from hf_mlmt.training.reading import read_like
+from hf_mlmt.training.corpora.reading import read_like
 from hf_mlmt.training.recipes import check_recipe, processes_for
 
 STUDIES: dict[str, Callable[[Study], None]] = {

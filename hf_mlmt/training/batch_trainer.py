@@ -26,15 +26,9 @@ from hf_mlmt.settings.pairs import Pair, focused
 from hf_mlmt.training import budget, shards
 from hf_mlmt.training.adapter import keep_old_pieces, train_new_pieces
 from hf_mlmt.training.arguments import MlmtTrainingArguments
-from hf_mlmt.training.inputs import UNKNOWN_LANGUAGE, Inputs, length_ratio, prepare, without_unwritable
-from hf_mlmt.training.memory import check_memory
-from hf_mlmt.training.optim.muon import build_optimizer, noam
-from hf_mlmt.training.optim.scaled import SCALED, build_scaled_optimizer
-from hf_mlmt.training.pace import Clock, Pace, rate_factor
-from hf_mlmt.training.progress import Progress
-from hf_mlmt.training.recipes import fill_in_defaults
-from hf_mlmt.training.stream import Feed, batch_stream
-from hf_mlmt.training.validation import (
+from hf_mlmt.training.callbacks.pace import Clock, Pace, rate_factor
+from hf_mlmt.training.callbacks.progress import Progress
+from hf_mlmt.training.dev.scores import (
     SCORES,
     DevScores,
     DevSet,
@@ -43,6 +37,13 @@ from hf_mlmt.training.validation import (
     dev_set,
     dev_translation_scores,
 )
+from hf_mlmt.training.inputs.encoding import UNKNOWN_LANGUAGE, Inputs, length_ratio, prepare, without_unwritable
+from hf_mlmt.training.inputs.stream import Feed, batch_stream
+from hf_mlmt.training.memory import check_memory
+from hf_mlmt.training.optim.muon import build_optimizer
+from hf_mlmt.training.optim.rates import noam
+from hf_mlmt.training.optim.scaled import SCALED, build_scaled_optimizer
+from hf_mlmt.training.recipes import fill_in_defaults
 
 Data: TypeAlias = Split | Dataset
 

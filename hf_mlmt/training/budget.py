@@ -12,8 +12,8 @@ from hf_mlmt.data.batching.encoded import Batch
 from hf_mlmt.model.modeling import MlmtForConditionalGeneration
 from hf_mlmt.training import shards
 from hf_mlmt.training.arguments import MlmtTrainingArguments
-from hf_mlmt.training.stream import Feed, batch_stream
-from hf_mlmt.training.validation import DevSet
+from hf_mlmt.training.dev.scores import DevSet
+from hf_mlmt.training.inputs.stream import Feed, batch_stream
 
 WARM_UP_STEPS, FEWEST_TIMED_STEPS = 2, 4
 TIMED_SHARE, MOST_TIMED_SECONDS = 0.02, 20.0  # the share is of the budget

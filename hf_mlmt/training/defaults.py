@@ -12,9 +12,9 @@ from hf_mlmt.model.network.loss import CPU_CHUNK
 from hf_mlmt.settings.pairs import Pair, focused
 from hf_mlmt.settings.recipe import Recipe
 from hf_mlmt.settings.training import TrainingSettings
+from hf_mlmt.training.inputs.stream import LAST_PHASE_START
 from hf_mlmt.training.optim.scaled import SCALED
 from hf_mlmt.training.speed import GPU_FLOPS, Speed
-from hf_mlmt.training.stream import LAST_PHASE_START
 
 # width, encoder layers, decoder layers, feed-forward width
 SIZES = {"tiny": (128, 3, 2, 384), "mini": (192, 3, 2, 576), "small": (256, 3, 3, 1024), "base": (512, 6, 6, 2048)}

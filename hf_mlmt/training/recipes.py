@@ -31,7 +31,7 @@ from hf_mlmt.training.defaults import (
     has_both_ways,
     with_defaults,
 )
-from hf_mlmt.training.inputs import Inputs
+from hf_mlmt.training.inputs.encoding import Inputs
 from hf_mlmt.training.speed import Speed
 
 LONGEST_IN_BYTES = 1024  # the default of data.max_length for a model that reads bytes, as ByT5 does

@@ -18,8 +18,8 @@ from hf_mlmt.errors import UserError
 from hf_mlmt.storage.atomic import NO_ROOM, PARTIAL, DiskFull, atomic_files, flush, needing_room, remove
 from hf_mlmt.storage.digests import file_digest
 from hf_mlmt.storage.versions import read_json, write_json
-from hf_mlmt.training.average import FILE as AVERAGE
-from hf_mlmt.training.search_tuning import Search, store_search
+from hf_mlmt.training.callbacks.average import FILE as AVERAGE
+from hf_mlmt.training.dev.search_tuning import Search, store_search
 
 log = logging.getLogger(__name__)
 

@@ -23,18 +23,18 @@ from hf_mlmt.storage.run_folder import SENTENCES
 from hf_mlmt.storage.versions import read_json, write_json
 from hf_mlmt.training import resume_points
 from hf_mlmt.training.adapter import save_adapter
-from hf_mlmt.training.average import WeightAverage
 from hf_mlmt.training.batch_trainer import BatchTrainer, Data
+from hf_mlmt.training.callbacks.average import WeightAverage
+from hf_mlmt.training.callbacks.interruption import Interrupted, SaveOnSignal
+from hf_mlmt.training.callbacks.pace import Clock
+from hf_mlmt.training.callbacks.progress import Tally, reports
+from hf_mlmt.training.corpora.trained_sentences import record_trained
 from hf_mlmt.training.defaults import PLAIN_TRAINING
-from hf_mlmt.training.interruption import Interrupted, SaveOnSignal
-from hf_mlmt.training.pace import Clock
-from hf_mlmt.training.progress import Tally, reports
-from hf_mlmt.training.search_tuning import Search, choose_search, store_search
+from hf_mlmt.training.dev.scores import FEWEST_DEV_SENTENCES, DevScores, DevSet, dev_set, scores_in
+from hf_mlmt.training.dev.search_tuning import Search, choose_search, store_search
+from hf_mlmt.training.inputs.targets import untrained_targets, what_is_forgotten, with_trained_pairs
 from hf_mlmt.training.selection import is_new_best, is_out_of_patience, translates_better
-from hf_mlmt.training.targets import untrained_targets, what_is_forgotten, with_trained_pairs
-from hf_mlmt.training.trained_sentences import record_trained
 from hf_mlmt.training.trainer_folder import TrainerFolder, decisive_settings
-from hf_mlmt.training.validation import FEWEST_DEV_SENTENCES, DevScores, DevSet, dev_set, scores_in
 
 log = logging.getLogger(__name__)
 

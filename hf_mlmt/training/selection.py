@@ -16,10 +16,10 @@ from transformers import TrainerState
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
 from hf_mlmt.storage.versions import read_json, write_json
 from hf_mlmt.training.arguments import MlmtTrainingArguments
-from hf_mlmt.training.pace import last_ending
+from hf_mlmt.training.callbacks.pace import last_ending
+from hf_mlmt.training.dev.scores import DevSet
+from hf_mlmt.training.dev.search_tuning import LEAST_GAIN, translation_quality
 from hf_mlmt.training.resume_points import load_result
-from hf_mlmt.training.search_tuning import LEAST_GAIN, translation_quality
-from hf_mlmt.training.validation import DevSet
 
 # The quality of each model that was kept, by its step. A run that is killed after replacing one needs it to resume.
 QUALITIES = "checkpoints/qualities.json"

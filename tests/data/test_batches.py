@@ -10,7 +10,7 @@ from hf_mlmt import MlmtConfig
 from hf_mlmt.data.batching.batches import BatchPlan, cut
 from hf_mlmt.data.batching.encoded import EncodedBitext
 from hf_mlmt.settings.pairs import parse_pair
-from hf_mlmt.training.stream import Feed, batch_stream
+from hf_mlmt.training.inputs.stream import Feed, batch_stream
 
 
 def bitext(pair, size, weight=1.0):

@@ -6,8 +6,8 @@ import pytest
 
 from hf_mlmt.publish.provenance import public_recipe
 from hf_mlmt.settings.loading import dump_recipe, load_recipe
-from hf_mlmt.training.back_translation import TAG, BackTranslation
 from hf_mlmt.training.batch_trainer import BatchTrainer
+from hf_mlmt.training.corpora.back_translation import TAG, BackTranslation
 from tests.opus import write_opus
 from tests.toy import SETTINGS, WORDS
 

@@ -6,8 +6,9 @@ import torch
 from safetensors.torch import load_file
 
 from hf_mlmt.analysis.learning import Learning, what_would_help
-from hf_mlmt.training import batch_trainer, budget, pace, progress
-from hf_mlmt.training.optim.muon import plateau
+from hf_mlmt.training import batch_trainer, budget
+from hf_mlmt.training.callbacks import pace, progress
+from hf_mlmt.training.optim.rates import plateau
 from tests.toy import SETTINGS
 
 VARIED = ["training.subword_dropout=0.1", "training.reversed_share=0.3"]  # whose phases follow the run's length

@@ -4,8 +4,8 @@ import pytest
 from transformers import GenerationConfig
 
 from hf_mlmt.checkpoints.opening import open_model
-from hf_mlmt.training import search_tuning
-from hf_mlmt.training.search_tuning import CANDIDATES, PLAIN_SEARCH, choose_search
+from hf_mlmt.training.dev import search_tuning
+from hf_mlmt.training.dev.search_tuning import CANDIDATES, PLAIN_SEARCH, choose_search
 from tests.toy import SETTINGS
 
 

@@ -10,7 +10,7 @@ from hf_mlmt.data.batching.copy_examples import CopyExamples
 from hf_mlmt.data.batching.encoded import encode_split
 from hf_mlmt.data.batching.subword_sampling import SubwordSampler
 from hf_mlmt.settings.pairs import Pair
-from hf_mlmt.training.stream import Feed, batch_stream
+from hf_mlmt.training.inputs.stream import Feed, batch_stream
 
 
 @pytest.fixture(scope="module")

@@ -15,7 +15,6 @@ NEWTON_SCHULZ_STEPS = 4
 # The copies of a part are updated in rotation, so that Muon's cost does not grow with their number: about so many
 # per step, but none waits longer than its momentum remembers.
 COPIES_PER_STEP, LONGEST_WAIT = 3, 8
-FALLING_SHARE = 0.6
 NEGLIGIBLE = 1e-9  # of a matrix's norm
 
 
@@ -126,16 +125,3 @@ def _update_slots(model: nn.Module) -> dict[Tensor, tuple[int, int]]:
         for number, copy in enumerate(copies):
             slots |= dict.fromkeys(copy.parameters(), (period, number % period))
     return slots
-
-
-def noam(step: int, width: int, warmup: int) -> float:
-    """Return the rate of Vaswani et al. (2017), from step 1."""
-    return width**-0.5 * min(step**-0.5, step * max(1, warmup) ** -1.5)
-
-
-def plateau(done: int, steps: int, warmup: int) -> float:
-    """Return a factor that rises to 1, stays there, and falls to 0 over the last `FALLING_SHARE` of the steps.
-
-    Transformers' own such schedule starts at 0, which would change the rates of a stored run that is resumed.
-    """
-    return max(0.0, min((done + 1) / max(1, warmup), 1.0, (1 - done / steps) / FALLING_SHARE))

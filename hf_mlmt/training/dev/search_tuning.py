@@ -17,7 +17,7 @@ from transformers.utils import GENERATION_CONFIG_NAME
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
 from hf_mlmt.model.decoding.tuned_search import TUNED_SEARCH
 from hf_mlmt.storage.atomic import atomic_files
-from hf_mlmt.training.validation import DevSet, dev_translation_scores
+from hf_mlmt.training.dev.scores import DevSet, dev_translation_scores
 
 Search = dict[str, Any]  # as `model.tuned_search` takes it
 PLAIN_SEARCH: Search = {"length_penalty": 1.0, "no_repeat_ngram_size": 0}

@@ -4,7 +4,7 @@ from hf_mlmt.model.base import MlmtPreTrainedModel
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.sharing.owned import Owned
 from hf_mlmt.model.sharing.routed import Routed
-from hf_mlmt.training.inputs import Inputs
+from hf_mlmt.training.inputs.encoding import Inputs
 
 MOST_NAMED = 12
 

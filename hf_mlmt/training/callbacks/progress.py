@@ -11,7 +11,7 @@ from torch import Tensor
 from tqdm.auto import tqdm
 from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
-from hf_mlmt.training.validation import DevScores
+from hf_mlmt.training.dev.scores import DevScores
 
 log = logging.getLogger(__name__)
 

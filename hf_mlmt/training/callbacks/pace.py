@@ -14,8 +14,8 @@ from accelerate import Accelerator
 from transformers import TrainerCallback, TrainerControl, TrainerState
 
 from hf_mlmt.training.arguments import MlmtTrainingArguments
-from hf_mlmt.training.optim.muon import plateau
-from hf_mlmt.training.progress import Progress
+from hf_mlmt.training.callbacks.progress import Progress
+from hf_mlmt.training.optim.rates import plateau
 
 CHECKS, FEWEST_STEPS_PER_CHECK = 60, 10
 REMEMBERED_CHECKS = 4  # the speed is that since so many checks ago

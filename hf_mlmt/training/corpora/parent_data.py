@@ -12,7 +12,7 @@ from hf_mlmt.settings.recipe import Recipe
 from hf_mlmt.settings.sources import Source, as_source
 from hf_mlmt.settings.training import BUDGETS
 from hf_mlmt.storage.run_folder import RunFolder
-from hf_mlmt.training.reading import read_like
+from hf_mlmt.training.corpora.reading import read_like
 
 log = logging.getLogger(__name__)
 

@@ -19,7 +19,7 @@ from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.languages import Marks
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.training.arguments import MlmtTrainingArguments
-from hf_mlmt.training.pace import share_done
+from hf_mlmt.training.callbacks.pace import share_done
 
 # Shares of the run. Pairs are reversed only in its first phase. In its last, the focus pairs get their last share,
 # and targets are cut as the tokenizer cuts them, so that the model writes each word in one way.

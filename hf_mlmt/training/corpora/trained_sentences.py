@@ -12,7 +12,7 @@ from hf_mlmt.data.split import Split
 from hf_mlmt.errors import UserError
 from hf_mlmt.storage.atomic import atomic
 from hf_mlmt.storage.versions import FORMAT_VERSION, is_ours, read_json, write_json
-from hf_mlmt.training.parent_data import data_of
+from hf_mlmt.training.corpora.parent_data import data_of
 
 FILE = "trained.json"  # the pairs that would be the first to be held out
 KEYS = "trained.safetensors"  # a hash of every pair
