@@ -51,7 +51,8 @@ def run(
     file = find_recipe(recipe)
     loaded, out = load_recipe(file, settings or []), out or Path("runs", recipe_name(file).replace("/", "-"))
     if loaded.study:
-        from hf_mlmt.studies.running import plan_study, run_study
+        from hf_mlmt.studies.planning import plan_study
+        from hf_mlmt.studies.running import run_study
 
         if dry_run:
             printing.table(["run", "pairs", "starts from", "settings"], plan_study(loaded).rows())

@@ -17,7 +17,12 @@ from hf_mlmt.settings.plans import parse_plan
 from hf_mlmt.settings.recipe import FORMAT_VERSION, OWN_DECLARATIONS, SECTIONS, Recipe
 from hf_mlmt.settings.yaml_text import parse_yaml, read_yaml
 
-_PATHS = ("data.source", "training.init_from", "study.store")  # not parsed as YAML: a folder may be named 1.10
+_PATHS = (
+    "data.source",
+    "training.init_from",
+    "study.parent",
+    "study.store",
+)  # not parsed as YAML: a folder may be named 1.10
 
 
 def find_recipe(name: str) -> Path:

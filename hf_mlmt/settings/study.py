@@ -1,12 +1,38 @@
 """The settings of a study, which is many runs that are compared."""
 
+import re
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
+from hf_mlmt.errors import UserError, unknown
 from hf_mlmt.settings.declaration import COUNT, SEED, WEIGHT_BUDGET, Language, Range, Section, setting
 from hf_mlmt.settings.model import parse_sharing
 from hf_mlmt.settings.pairs import parse_groups
+from hf_mlmt.settings.plans import parse_plan
+
+
+class CustomCondition(Section):
+    """One entry of `study.custom`. Its keys mean what they do under `model`, but a plan may also be a file's name."""
+
+    sharing: str | list[str] | None = None
+    groups: list[list[str]] | None = None
+    plan: dict[str, dict[str, int | str]] | str | None = None
+
+    @field_validator("sharing", mode="before")
+    @classmethod
+    def _parts(cls, value: object) -> object:
+        return parse_sharing(value) if isinstance(value, str) else value
+
+    @field_validator("groups", mode="before")
+    @classmethod
+    def _groups(cls, value: object) -> object:
+        return parse_groups(value) if isinstance(value, str | list) else value
+
+    @field_validator("plan", mode="before")
+    @classmethod
+    def _plan(cls, value: object) -> object:
+        return value if value is None or isinstance(value, str) else parse_plan(value)
 
 
 class StudySettings(Section):
@@ -27,6 +53,13 @@ class StudySettings(Section):
         "The languages to score, and in `transfer` and `helpers` to train on. By default all. Not for `sharing`."
     )
     conditions: list[str] | None = setting("The conditions to compare. By default all.")
+    custom: dict[str, CustomCondition] | None = setting(
+        "For `sharing` and `specialize`: more conditions, by name, each with `sharing`, `groups` or a `plan`."
+    )
+    owners: Literal["targets", "sources"] = setting(
+        "With `sources`, custom plans are compared on the pairs into the pivot.", "targets"
+    )
+    parent: str | None = setting("A model's folder or Hub id, used as it is in place of the parents that are trained.")
     parents: list[Literal["one_way", "two_way"]] = setting("For `transfer` and `clusters`.", ["one_way", "two_way"])
     directions: list[Literal["into", "out_of"]] = setting("For `transfer` and `helpers`.", ["into", "out_of"])
     groups: Literal["analysis", "paper"] = setting(
@@ -56,6 +89,23 @@ class StudySettings(Section):
         if value is None or isinstance(value, list):
             return value
         return [part.strip() for part in str(value).split(",")]
+
+    @field_validator("custom", mode="before")
+    @classmethod
+    def _named_conditions(cls, value: object) -> object:
+        if value is None:
+            return None
+        if not isinstance(value, dict) or not all(isinstance(condition, dict) for condition in value.values()):
+            raise UserError("Give each condition a name and its settings, as in `{mine: {sharing: [encoder, ffn]}}`.")
+        for name, condition in value.items():
+            if not re.fullmatch(r"[\w+-]+", str(name)):
+                raise UserError(f"'{name}' cannot name a condition. Use letters, digits, _, + and -.")
+            for key in condition:
+                if key not in CustomCondition.model_fields:
+                    raise unknown("key", key, CustomCondition.model_fields, f"in the condition '{name}'")
+            if not condition.get("plan") and condition.get("sharing") is None:
+                raise UserError(f"The condition '{name}' needs `sharing` or a `plan`.")
+        return value
 
     @field_validator("sets", mode="before")
     @classmethod

@@ -1,1 +1,1 @@
-"""The papers' experiments, each a function that asks a `Study` for runs and scores."""
+"""The papers' experiments and ours: many runs that are trained, scored and compared."""

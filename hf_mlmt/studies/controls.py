@@ -15,29 +15,34 @@ FFN_STEP = 8
 def random_plan(config: MlmtConfig, languages: Sequence[str], budget: float, seed: int) -> Plan:
     """Return a plan that divides the budget at random between the parts."""
     rng = np.random.RandomState(seed)
-    by_part = {part: one.weights * rng.exponential() for part, one in prices(config).items()}
-    worth = {(part, name): drawn for part, drawn in by_part.items() for name in languages}
+    worth = {}
+    for part, price in prices(config).items():
+        drawn = price.weights * rng.exponential()
+        for language in languages:
+            worth[part, language] = drawn
     return plan_within(config, worth, budget)
 
 
 def wider_shape(config: MlmtConfig, budget: float) -> dict[str, int]:
     """Return the widest shape of the same proportions within a budget. The feed-forward blocks get what is left."""
-    most = (1 + budget) * empty_model(config).num_parameters()
+    most_weights = (1 + budget) * empty_model(config).num_parameters()
 
-    def shape(width: int, more: int) -> dict[str, int]:
-        ffn = {
-            name: getattr(config, name) * width // config.d_model + more
-            for name in ("encoder_ffn_dim", "decoder_ffn_dim")
+    def shape(width: int, extra_ffn: int) -> dict[str, int]:
+        return {
+            "d_model": width,
+            "encoder_ffn_dim": config.encoder_ffn_dim * width // config.d_model + extra_ffn,
+            "decoder_ffn_dim": config.decoder_ffn_dim * width // config.d_model + extra_ffn,
         }
-        return {"d_model": width, **ffn}
 
-    def fits(width: int, more: int) -> bool:
-        return empty_model(config.changed(**shape(width, more))).num_parameters() <= most
+    def fits(width: int, extra_ffn: int) -> bool:
+        return empty_model(config.changed(**shape(width, extra_ffn))).num_parameters() <= most_weights
 
-    step = 2 * int(np.lcm(config.encoder_attention_heads, config.decoder_attention_heads))  # heads stay even
-    width, more = config.d_model, 0
-    while fits(width + step, 0):
-        width += step
-    while fits(width, more + FFN_STEP):
-        more += FFN_STEP
-    return shape(width, more)
+    # With this step, the heads of both stacks keep an even width.
+    width_step = 2 * int(np.lcm(config.encoder_attention_heads, config.decoder_attention_heads))
+    width = config.d_model
+    while fits(width + width_step, 0):
+        width += width_step
+    extra_ffn = 0
+    while fits(width, extra_ffn + FFN_STEP):
+        extra_ffn += FFN_STEP
+    return shape(width, extra_ffn)

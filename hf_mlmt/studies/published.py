@@ -3,6 +3,7 @@
 from hf_mlmt.settings.pairs import Pair, parse_groups
 
 _SCORED = ("az", "be", "gl", "sk", "ar", "de", "he", "it")
+_MISSING = "-"
 # BLEU for each of _SCORED, into English and then out of it. The paper has one run from scratch for both parents.
 _SCRATCH = "2.1 1.4 2.8 18.5 28.5 32.0 34.8 35.7", "1.3 1.9 3.9 13.1 15.6 27.1 25.4 32.0"
 _ONE_WAY = "9.1 15.2 27.4 25.4 23.9 28.3 27.9 31.5", "4.9 9.0 24.2 21.9 15.1 27.9 24.1 33.3"
@@ -42,6 +43,7 @@ _BLEU = {
     "specialize": {"parent": _ONE_WAY, "separate_models": ("", "7.9 13.9 21.0 26.2 16.7 30.4 27.1 35.4")},
 }
 _SETS = ("de+tr", "de+ja", "ro+fr", "de+nl")
+# BLEU for the two targets of each of _SETS.
 _SHARING = {
     "gnmt_none": ((27.01, 16.07), (27.01, 16.62), (24.38, 40.50), (27.01, 30.64)),
     "gnmt_full": ((29.07, 18.09), (28.24, 17.33), (26.41, 42.46), (28.52, 31.72)),
@@ -50,7 +52,8 @@ _SHARING = {
     "key_query": ((30.71, 19.67), (30.48, 19.00), (27.58, 43.84), (30.70, 34.05)),
 }
 _COMPONENTS = ("encoder", "decoder", "cross", "decoder_self")
-# Spearman, then top-10 F1. The paper's F1 for decoder_self repeats its Spearman column, and is left out.
+# Spearman and then top-10 F1, for each of _COMPONENTS.
+# The paper's F1 for decoder_self repeats its Spearman column, and is left out.
 _AGREEMENT = {
     ("into", "xx:en"): ((0.871, 0.973, 0.978, 0.959), (0.683, 0.925, 0.886)),
     ("out_of", "en:xx"): ((0.806, 0.720, 0.662, 0.771), (0.839, 0.679, 0.585)),
@@ -78,23 +81,34 @@ RANDOM = parse_groups(
 CLOSEST = {"az": ["eu", "fi", "tr"], "be": ["it", "uk"], "gl": ["pt", "es", "lt", "it", "pt-br"]}
 
 
-def bleu(study: str, condition: str, pair: Pair) -> float | None:
+def bleu(study: str | None, condition: str, pair: Pair) -> float | None:
     """Return the paper's BLEU for a condition and a pair, if it has one."""
-    if "en" not in pair:
-        return None
     if study == "sharing":
-        label, _, name = condition.rpartition(": ")
-        by_set = dict(zip(_SETS, _SHARING.get(name, ()), strict=False))
-        return by_set[label][label.split("+").index(pair.tgt)] if label in by_set else None
-    side, language = (0, pair.src) if pair.tgt == "en" else (1, pair.tgt)
-    figure = dict(zip(_SCORED, _BLEU.get(study, {}).get(condition, ("", ""))[side].split(), strict=False)).get(
-        language, "-"
-    )
-    return None if figure == "-" else float(figure)
+        return _sharing_bleu(condition, pair)
+    if study not in _BLEU or condition not in _BLEU[study] or "en" not in pair:
+        return None
+    into, out_of = _BLEU[study][condition]
+    figures = into if pair.tgt == "en" else out_of
+    language = pair.src if pair.tgt == "en" else pair.tgt
+    figure = dict(zip(_SCORED, figures.split(), strict=False)).get(language, _MISSING)
+    return None if figure == _MISSING else float(figure)
 
 
-def agreement(study: str, condition: str, scope: str, component: str) -> dict[str, float | None]:
+def agreement(study: str | None, condition: str, scope: str, component: str) -> dict[str, float | None]:
     """Return the paper's agreement for a condition, as far as it has one."""
-    figures = _AGREEMENT.get((condition, scope), ((), ())) if study == "agreement" else ((), ())
-    spearman, f1 = (dict(zip(_COMPONENTS, values, strict=False)).get(component) for values in figures)
-    return {"published_spearman": spearman, "published_f1": f1}
+    if study != "agreement" or (condition, scope) not in _AGREEMENT:
+        return {"published_spearman": None, "published_f1": None}
+    spearman, f1 = _AGREEMENT[condition, scope]
+    return {
+        "published_spearman": dict(zip(_COMPONENTS, spearman, strict=False)).get(component),
+        "published_f1": dict(zip(_COMPONENTS, f1, strict=False)).get(component),
+    }
+
+
+def _sharing_bleu(condition: str, pair: Pair) -> float | None:
+    """Look up a condition such as `de+tr: key_query`."""
+    targets, _, strategy = condition.rpartition(": ")
+    if pair.src != "en" or targets not in _SETS or strategy not in _SHARING:
+        return None
+    figures = _SHARING[strategy][_SETS.index(targets)]
+    return figures[targets.split("+").index(pair.tgt)]
