@@ -1,4 +1,4 @@
-"""Arguments that several commands take."""
+"""Arguments and options that several commands take."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,15 +6,20 @@ from typing import Annotated
 from typer import Argument, CallbackParam, Option
 
 from hf_mlmt.errors import UserError
-from hf_mlmt.settings import recipe
+from hf_mlmt.settings import data as data_section
 from hf_mlmt.settings.loading import find_recipe, load_recipe
 from hf_mlmt.settings.ranges import check_range
+from hf_mlmt.settings.recipe import Recipe
 
 _DATA_HELP = (
-    "phrasebook, ted, a Hub dataset id, a folder, an archive, a file, or an entry that spells a source out, as in "
-    "'{files: {en: a.src, de: a.trg}, split: train}'. May be repeated."
+    "A source of parallel text: a folder, a file, an archive, a Hub dataset id, phrasebook or ted. A source can also "
+    "be spelled out, as in '{files: {en: a.src, de: a.trg}, split: train}'. Repeat the option for several sources."
 )
-_PAIRS_HELP = "source:target, separated by commas, with `all` as a wildcard: gl:en,en:all."
+_PAIRS_HELP = "Language pairs as source:target, separated by commas. `all` is a wildcard, as in gl:en,en:all."
+_PREFIX_HELP = (
+    "Text to put before each source, in place of a pretrained model's own tag or prefix, as in "
+    "'translate English to {language}: '."
+)
 
 
 def in_range(parameter: CallbackParam, value: float | None) -> float | None:
@@ -23,19 +28,14 @@ def in_range(parameter: CallbackParam, value: float | None) -> float | None:
     return value
 
 
-Model = Annotated[str, Argument(metavar="MODEL", help="A folder or a Hub id.")]
+Model = Annotated[str, Argument(metavar="MODEL", help="The model's folder or Hub id.")]
 Data = Annotated[list[str] | None, Option("--data", help=_DATA_HELP, show_default=False)]
 Pairs = Annotated[str | None, Option("--pairs", help=_PAIRS_HELP, show_default=False)]
 DataConfig = Annotated[str | None, Option("--config", metavar="FILE", help="A recipe to take the data settings from.")]
 Out = Annotated[Path, Option("--out", help="The folder to write.")]
-Split = Annotated[str, Option("--split", help="train, dev or test.")]
-Beams = Annotated[int, Option("--beams", callback=in_range, help="1 is greedy decoding.")]
-Prefix = Annotated[
-    str | None,
-    Option(
-        "--prefix", help="For a pretrained model: text before each source, as in 'translate English to {language}: '."
-    ),
-]
+Split = Annotated[str, Option("--split", help="The split to use: train, dev or test.")]
+Beams = Annotated[int, Option("--beams", callback=in_range, help="The beam size. 1 is greedy decoding.")]
+Prefix = Annotated[str | None, Option("--prefix", help=_PREFIX_HELP)]
 Settings = Annotated[
     list[str] | None,
     Argument(metavar="[KEY=VALUE]...", help="Settings, as in training.minutes=20.", show_default=False),
@@ -46,14 +46,18 @@ DataSettings = Annotated[
         metavar="[data.KEY=VALUE]...", help="How to read the data, as in data.detokenize=false.", show_default=False
     ),
 ]
-Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Json = Annotated[bool, Option("--json", help="Print the results as JSON.")]
 
 
-def data_settings(
-    data: list[str] | None, pairs: str | None, settings: list[str] | None, config: str | None
-) -> recipe.DataSettings:
-    """Return the settings of a command that only reads a corpus."""
+def recipe_from(data: Data, pairs: Pairs, settings: Settings, config: str | None = None) -> Recipe:
+    """Return the recipe that a command line describes. The other arguments override the recipe in `config`."""
+    file = find_recipe(config) if config else None
+    return load_recipe(file, settings or [], source=data, pairs=pairs)
+
+
+def data_settings(data: Data, pairs: Pairs, settings: Settings, config: str | None) -> data_section.DataSettings:
+    """Return the settings of a command that reads a corpus and trains nothing."""
     for setting in settings or []:
         if setting.startswith(("model.", "training.", "study.")):
             raise UserError(f"This command takes only data settings, not {setting}.")
-    return load_recipe(find_recipe(config) if config else None, settings or [], source=data, pairs=pairs).data
+    return recipe_from(data, pairs, settings, config).data

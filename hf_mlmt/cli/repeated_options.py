@@ -1,4 +1,4 @@
-"""Refusing an option that is given twice. The parser would take the last value without a word."""
+"""Refusing an option that is given twice. The parser would silently take the last value."""
 
 from typing import Any
 
@@ -8,13 +8,15 @@ from hf_mlmt.errors import UserError
 
 
 class StrictCommand(TyperCommand):
+    """A command that refuses a second value for an option that takes one."""
+
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        *_, given = self.make_parser(ctx).parse_args(list(args))
+        # The parser's third result lists an option once for each time that it is given.
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
         for option in given:
-            takes_one = not (getattr(option, "multiple", False) or getattr(option, "is_flag", False))
-            if takes_one and given.count(option) > 1:
-                advice = (
-                    "Separate the pairs with commas." if option.name == "pairs" else "Run the command once for each."
-                )
-                raise UserError(f"{option.opts[0]} is given twice, and takes one value. {advice}")
+            may_repeat = getattr(option, "multiple", False) or getattr(option, "is_flag", False)
+            if may_repeat or given.count(option) == 1:
+                continue
+            advice = "Separate the pairs with commas." if option.name == "pairs" else "Run the command once for each."
+            raise UserError(f"{option.opts[0]} is given twice, and takes one value. {advice}")
         return super().parse_args(ctx, args)
