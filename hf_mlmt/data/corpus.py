@@ -1,22 +1,19 @@
-"""A corpus: sources, pairs and splits."""
+"""A corpus, which divides the text of its sources into train, dev and test."""
 
 import logging
-from collections import Counter
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, TypeAlias
 
-import numpy as np
 from datasets import Dataset, DatasetDict
 
 from hf_mlmt.data import in_memory
-from hf_mlmt.data.filters import held_out
-from hf_mlmt.data.filters.repeated_text import refuse_copies
+from hf_mlmt.data.bitexts import read_bitexts
+from hf_mlmt.data.filters.held_out import hold_out, without_leaks_into, without_sentences_of
 from hf_mlmt.data.filters.slipped_rows import refuse_if_mostly_slipped, without_slipped
-from hf_mlmt.data.inventory import Inventory, no_other_side
-from hf_mlmt.data.sentences import Detokenize, Sentences, prepare
+from hf_mlmt.data.inventory import Inventory
+from hf_mlmt.data.sentences import Detokenize
 from hf_mlmt.data.split import Bitext, Split, describe_dropped
 from hf_mlmt.errors import UserError
 from hf_mlmt.settings.data import DataSettings
@@ -24,7 +21,7 @@ from hf_mlmt.settings.loading import data_settings
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.settings.sources import SPLITS, Source, as_source, parse_split
 from hf_mlmt.storage.digests import digest
-from hf_mlmt.storage.reading_rules import reading_rules
+from hf_mlmt.storage.reading_rules import settings_to_read_as
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
@@ -35,54 +32,74 @@ SourceLike: TypeAlias = str | PathLike[str] | Mapping[str, object] | Source | Da
 
 
 class Corpus:
-    """`corpus["train"]`, `corpus["dev"]` and `corpus["test"]` are each read on first use."""
+    """Parallel text from one or more sources. `load_corpus` opens one.
+
+    `corpus["train"]`, `corpus["dev"]` and `corpus["test"]` are each read when they are first used. If a source has no
+    dev split, some of its training text is held out as dev.
+
+    Attributes:
+        settings: The `data` settings by which it is read.
+        inventory: The tables of its sources, and the parts of them that are left unread.
+        pairs: The language pairs, with any wildcard expanded.
+    """
 
     def __init__(self, settings: DataSettings) -> None:
-        self.settings, self.inventory = settings, Inventory.of(settings)
+        self.settings = settings
+        self.inventory = Inventory.of(settings)
         self.pairs = self.inventory.pairs
-        self._rules = reading_rules(settings.reader_version)
-        self._read: dict[str, list[Bitext]] = {}
+        self._rules = self.inventory.rules
+        self._bitexts_in_files: dict[str, list[Bitext]] = {}
         self._splits: dict[str, Split] = {}
 
     @property
     def targets(self) -> list[str]:
+        """The target languages, in the order of the pairs."""
         return list(dict.fromkeys(pair.tgt for pair in self.pairs))
 
     @property
     def splits(self) -> list[str]:
-        """Those that the files have for some pair, and dev if it can be held out."""
-        found = {table.split for _, table in self.inventory.tables if self.inventory.served(table)}
-        return [split for split in SPLITS if split in found or (split == "dev" and "train" in found)]
+        """The names of the splits that the files have for some pair, with dev if it can be held out of train."""
+        names = {table.split for _, table in self.inventory.tables if self.inventory.served(table)}
+        if "train" in names:
+            names.add("dev")
+        return [name for name in SPLITS if name in names]
 
     def __getitem__(self, name: str) -> Split:
-        """A split that has every pair."""
+        """Return a split that has sentences for every pair.
+
+        Args:
+            name: `train`, `dev` or `test`, or another usual name of one of them, such as `validation`.
+
+        Returns:
+            The split. Iterating over it gives dicts with `src_lang`, `tgt_lang`, `src` and `tgt`.
+
+        Raises:
+            UserError: If a pair has no sentences in the split, or a file is damaged or mostly misaligned.
+        """
         split = self.available(name)
         refuse_if_mostly_slipped(split)
         for pair in self.pairs:
-            if not len(part := split.of(pair)):
-                others = [other for other in SPLITS if other != split.name and self._sources_with(other, pair)]
-                if self._sources_with(split.name, pair):
-                    dropped = describe_dropped(part.dropped())
-                    raise UserError(f"No {split.name} sentence of {pair} has text on both sides ({dropped}).")
-                found = f"It has: {', '.join(others)}. {self.inventory.describe_unread()}".rstrip()
-                raise UserError(f"The data has no {split.name} split for {pair}. {found}")
+            if len(split.of(pair)) == 0:
+                raise self._no_sentences(split, pair)
         return split
 
     def available(self, name: str) -> Split:
-        """Return a split, with whichever pairs it has."""
-        if (name := parse_split(name)) not in self._splits:
-            bitexts = sorted(self._bitexts(name), key=lambda bitext: self.pairs.index(bitext.pair))
-            if self._rules.drops_slipped_rows and not self.settings.keep_slipped:
-                bitexts = [without_slipped(bitext) for bitext in bitexts]
-            self._splits[name] = Split(name, tuple(bitexts), lambda version: self.in_version(version)[name])
+        """Return a split with whichever pairs it has. Unlike `corpus[name]`, it may lack some or be empty."""
+        name = parse_split(name)
+        if name not in self._splits:
+            self._splits[name] = self._build_split(name)
         return self._splits[name]
 
+    def from_files(self, split: str) -> list[Bitext]:
+        """Return the bitexts of a split as its files have them, before any rows are held out or filtered."""
+        if split not in self._bitexts_in_files:
+            self._bitexts_in_files[split] = read_bitexts(self.inventory, split, self.settings)
+        return self._bitexts_in_files[split]
+
     def add_to_train(self, bitexts: Sequence[Bitext]) -> None:
-        """Add pairs that no source has, apart from those with a sentence of dev or of test."""
-        scored = list(self["dev"].bitexts)
-        with suppress(UserError):  # training needs no test split
-            scored += self.from_files("test")
-        added = held_out.without_sentences_of(bitexts, scored)
+        """Add bitexts that no source has, such as back-translations, without any sentences of dev or test."""
+        held_out = [*self["dev"].bitexts, *self._test_if_readable()]
+        added = without_sentences_of(bitexts, held_out)
         self._splits["train"] = Split("train", (*self["train"].bitexts, *added))
 
     def fingerprint(self) -> str:
@@ -90,90 +107,104 @@ class Corpus:
         return digest(self["train"].fingerprint(), self["dev"].fingerprint())
 
     def train_tokenizer(self, vocab_size: int = 8000, temperature: float = 2.0) -> "PreTrainedTokenizerBase":
-        """Learn a joint vocabulary from the train split, with a `>>xx<<` tag for each target language."""
-        from hf_mlmt.data.vocabulary import (
-            train_tokenizer,
-        )  # here, since it loads torch, which `mlmt data` does not need
+        """Learn one vocabulary of subwords for all languages of the train split.
 
-        return train_tokenizer(self["train"], vocab_size, temperature)
+        Args:
+            vocab_size: The most tokens that it may have, including the special tokens, the 256 bytes and the tags.
+            temperature: Each language is sampled in proportion to its size to the power 1 / temperature.
+
+        Returns:
+            A Transformers tokenizer, which has a `>>xx<<` tag for each target language.
+        """
+        from hf_mlmt.data import vocabulary  # It loads torch, which `mlmt data` does not need.
+
+        return vocabulary.train_tokenizer(self["train"], vocab_size, temperature)
 
     def in_version(self, version: int) -> "Corpus":
-        """Return the same sources as an earlier format version read them."""
-        held_out_by = reading_rules(version).held_out_by or self.settings.held_out_by
-        return Corpus(self.settings.model_copy(update={"reader_version": version, "held_out_by": held_out_by}))
+        """Return the same sources as a stored run of that format version reads them."""
+        return Corpus(self.settings.model_copy(update=settings_to_read_as(version)))
 
-    def _bitexts(self, split: str) -> list[Bitext]:
-        if split == "test":
-            return self.from_files("test")
-        train, dev = self._divided if self._lacking_dev or split == "train" else ([], [])
-        if split == "dev":
-            replaced = {bitext.pair for bitext in dev}
-            return [*(b for b in self.from_files("dev") if len(b.rows) or b.pair not in replaced), *dev]
+    def _build_split(self, name: str) -> Split:
+        if name == "train":
+            bitexts = self._train_bitexts()
+        elif name == "dev":
+            bitexts = self._dev_bitexts()
+        else:
+            bitexts = self.from_files(name)
+        bitexts = sorted(bitexts, key=lambda bitext: self.pairs.index(bitext.pair))
+        if self._rules.drops_slipped_rows and not self.settings.keep_slipped:
+            bitexts = [without_slipped(bitext) for bitext in bitexts]
+        return Split(name, tuple(bitexts), in_version=lambda version: self.in_version(version)[name])
+
+    def _train_bitexts(self) -> list[Bitext]:
+        train, held_out = self._train_and_held_out
         for pair in self.pairs:
-            if count := sum(len(bitext.rows) for bitext in dev if bitext.pair == pair):
+            count = sum(len(bitext.rows) for bitext in held_out if bitext.pair == pair)
+            if count > 0:
                 log.warning(
                     f"{pair} has a source with no dev split, so {count} of its training sentences are held out."
                 )
         if not self._rules.drops_overlap_with_held_out:
             return train
-        given = list(self.from_files("dev"))
-        with suppress(UserError):  # training needs no test split
-            given += self.from_files("test")
-        return held_out.without_leaks_into(held_out.without_sentences_of(train, dev), given)
+        users_held_out = [*self.from_files("dev"), *self._test_if_readable()]
+        train = without_sentences_of(train, held_out)
+        return without_leaks_into(train, users_held_out)
+
+    def _dev_bitexts(self) -> list[Bitext]:
+        in_files = self.from_files("dev")
+        if not self._sources_giving_dev:  # Then the training text need not be read.
+            return in_files
+        _, held_out = self._train_and_held_out
+        held_out_pairs = {bitext.pair for bitext in held_out}
+        # Held-out text takes the place of a dev file that has no sentences for its pair.
+        kept = [bitext for bitext in in_files if len(bitext.rows) > 0 or bitext.pair not in held_out_pairs]
+        return [*kept, *held_out]
+
+    def _test_if_readable(self) -> list[Bitext]:
+        try:
+            return self.from_files("test")
+        except UserError:  # Training needs no test split.
+            return []
 
     @cached_property
-    def _lacking_dev(self) -> set[tuple[int, Pair]]:
-        """The sources, each with a pair, whose training text gives up some dev.
-
-        A source's own dev counts, and so does a source that has only dev, which must be meant for the others.
-        A source that is spelled out as train gives up nothing if the pair has dev from anywhere else.
-        """
-        lacking = set()
-        for pair in self.pairs:
-            with_train = self._sources_with("train", pair)
-            with_dev = {b.source for b in self.from_files("dev") if b.pair == pair and len(b.rows)}
-            if not (with_dev if self.settings.held_out_by == "row" else with_dev - with_train):
-                givers = with_train - with_dev
-                unmarked = {source for source in givers if as_source(self.settings.source[source]).split != "train"}
-                if (with_dev or unmarked) and self._rules.keeps_explicit_train_whole:
-                    givers = unmarked
-                lacking |= {(source, pair) for source in givers}
-        return lacking
-
-    @cached_property
-    def _divided(self) -> tuple[list[Bitext], list[Bitext]]:
-        hold_out = held_out.hold_out_by_row if self.settings.held_out_by == "row" else held_out.hold_out_by_content
-        train, dev = [], []
+    def _train_and_held_out(self) -> tuple[list[Bitext], list[Bitext]]:
+        """The bitexts of the training files, and the dev text that was taken out of them."""
+        giving_dev = self._sources_giving_dev
+        train = []
+        held_out = []
         for bitext in self.from_files("train"):
-            if (bitext.source, bitext.pair) in self._lacking_dev:
-                bitext, held = hold_out(bitext)
-                dev.append(held)
+            if (bitext.source, bitext.pair) in giving_dev:
+                bitext, dev = hold_out(bitext, self._rules)
+                held_out.append(dev)
             train.append(bitext)
-        return train, dev
+        return train, held_out
 
-    def _sources_with(self, split: str, pair: Pair) -> set[int]:
-        return {source for source, table in self.inventory.tables if table.split == split and table.serves(pair)}
+    @cached_property
+    def _sources_giving_dev(self) -> set[tuple[int, Pair]]:
+        """The position of each source that has to give up some training text as dev, with the pair that needs it."""
+        return {(source, pair) for pair in self.pairs for source in self._sources_lacking_dev(pair)}
 
-    def from_files(self, split: str) -> list[Bitext]:
-        """Return a split as the files have it, before any dev is held out."""
-        if split in self._read:
-            return self._read[split]
-        settings, bitexts = self.settings, []
-        for source, table in self.inventory.tables:
-            if table.split != split:
-                continue
-            if len(table.languages) == 1 and any(table.languages[0] in pair for pair in self.pairs):
-                raise no_other_side(table)
-            if pairs := self.inventory.served(table):
-                languages = sorted({language for pair in pairs for language in pair})
-                sentences = prepare(table, languages, settings.detokenize, self._rules)
-                weight = settings.weights[source] if settings.weights else 1.0
-                bitexts += [_bitext(pair, sentences, source, weight) for pair in pairs]
-        if self._rules.refuses_repeated_text:
-            refuse_copies(bitexts)
-        if settings.detokenize == "auto":
-            _report_tokenized(split, list(dict.fromkeys(bitext.sentences for bitext in bitexts)))
-        return self._read.setdefault(split, bitexts)
+    def _sources_lacking_dev(self, pair: Pair) -> set[int]:
+        with_train = self.inventory.sources_with("train", pair)
+        with_dev = {bitext.source for bitext in self.from_files("dev") if bitext.pair == pair and len(bitext.rows) > 0}
+        if with_dev - with_train:  # A source that has only dev must be meant for the others.
+            return set()
+        if with_dev and not self._rules.needs_dev_for_each_source:
+            return set()
+        lacking = with_train - with_dev
+        if not self._rules.keeps_explicit_train_whole:
+            return lacking
+        # A source that is spelled out as train gives up text only if the pair can get dev from nowhere else.
+        not_spelled_out = {source for source in lacking if as_source(self.settings.source[source]).split != "train"}
+        return not_spelled_out if with_dev or not_spelled_out else lacking
+
+    def _no_sentences(self, split: Split, pair: Pair) -> UserError:
+        if self.inventory.sources_with(split.name, pair):
+            dropped = describe_dropped(split.of(pair).dropped())
+            return UserError(f"No {split.name} sentence of {pair} has text on both sides ({dropped}).")
+        other_splits = [name for name in SPLITS if self.inventory.sources_with(name, pair)]
+        message = f"The data has no {split.name} split for {pair}. It has: {', '.join(other_splits)}."
+        return UserError(f"{message} {self.inventory.describe_unread()}".rstrip())
 
 
 def load_corpus(
@@ -191,29 +222,34 @@ def load_corpus(
     Args:
         source: One or several of: `phrasebook`, `ted`, a Hub dataset id, a folder, an archive, a file, a `Dataset`,
             a `DatasetDict`, or an entry such as `{"files": {"en": "a.src", "de": "a.trg"}, "split": "train"}`.
-        pairs: As in `gl:en,en:all`. By default each language into English, or else into the data's last language.
+        pairs: The directions, as in `gl:en,en:all`. By default each language is translated into English, or into
+            the data's last language if it has no English.
+        detokenize: Whether tokenised text is turned into natural text. With `auto`, each column is judged by a sample.
+        weights: For each source, how many times one of its sentence pairs counts in sampling.
+        encoding: The encoding of text files that are not UTF-8 and have no byte-order mark.
+        columns: The languages, in order, of a table whose header does not name them.
+        keep_slipped: Whether to keep the lines in which one side seems to have slipped against the other.
+
+    Returns:
+        The corpus. Its splits are `corpus["train"]`, `corpus["dev"]` and `corpus["test"]`, and each is read when it
+        is first used. Files and columns that are left unread are logged as a warning.
+
+    Raises:
+        UserError: If a source does not exist, has no parallel text, or lacks a language of the pairs.
     """
-    listed = pairs if pairs is None or isinstance(pairs, str) else list(pairs)
-    reading = {"detokenize": detokenize, "encoding": encoding, "columns": columns, "keep_slipped": keep_slipped}
-    given = source if isinstance(source, list | tuple) else [source]
-    sources = [in_memory.stored(one) if isinstance(one, Dataset | DatasetDict) else one for one in given]
-    corpus = Corpus(data_settings(source=sources, pairs=listed, weights=weights and list(weights), **reading))
+    sources = []
+    for entry in source if isinstance(source, list | tuple) else [source]:
+        is_in_memory = isinstance(entry, Dataset | DatasetDict)
+        sources.append(in_memory.stored(entry) if is_in_memory else entry)
+    settings = data_settings(
+        source=sources,
+        pairs=pairs if pairs is None or isinstance(pairs, str) else list(pairs),
+        detokenize=detokenize,
+        weights=None if weights is None else list(weights),
+        encoding=encoding,
+        columns=columns,
+        keep_slipped=keep_slipped,
+    )
+    corpus = Corpus(settings)
     corpus.inventory.report_unread()
     return corpus
-
-
-def _bitext(pair: Pair, sentences: Sentences, source: int, weight: float) -> Bitext:
-    shorter = np.minimum(sentences.lengths(pair.src), sentences.lengths(pair.tgt))
-    dropped = +Counter(untranslated=int((shorter < 0).sum()), empty=int((shorter == 0).sum()))
-    return Bitext(pair, sentences, np.flatnonzero(shorter > 0).astype(np.uint32), source, weight, dropped)
-
-
-def _report_tokenized(split: str, tables: list[Sentences]) -> None:
-    tokenized = [table for table in tables if table.detokenized]
-    if tokenized:
-        languages = sorted({language for table in tokenized for language in table.detokenized})
-        places = tokenized[0].name + (f" and {len(tokenized) - 1} more" if len(tokenized) > 1 else "")
-        log.info(
-            f"The {split} text in {', '.join(languages)} is tokenised ({places}), and is turned into natural text. "
-            "data.detokenize=false keeps it as it is."
-        )

@@ -1,4 +1,4 @@
-"""A corpus file's content. A compressed file is unpacked once into the cache, within a limit."""
+"""The content of a corpus file. A compressed file is unpacked once into the cache, within a limit on its size."""
 
 import bz2
 import gzip
@@ -7,9 +7,10 @@ import lzma
 import re
 import shutil
 import zlib
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
@@ -19,89 +20,102 @@ from hf_mlmt.errors import UserError
 from hf_mlmt.storage.atomic import atomic
 from hf_mlmt.storage.digests import file_digest
 
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
+
 COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
-MAX_RATIO, ALWAYS_ALLOWED = 200, 2**28
-# By their first bytes, since a download or pandas may leave `.gz` on a file that is not.
-_OPENERS: dict[bytes, Any] = {
+MAX_RATIO = 200  # A file may unpack to this many times its size,
+ALWAYS_ALLOWED_BYTES = 2**28  # and to this many bytes however small it is.
+
+_Decompressor = Callable[[io.BufferedReader], io.BufferedIOBase]
+# The first bytes decide, since a download or pandas may leave `.gz` on a file that is not compressed.
+_DECOMPRESSORS: dict[bytes, _Decompressor] = {
     rb"\x1f\x8b\x08": gzip.open,
     rb"BZh[1-9](1AY&SY|\x17rE8P)": bz2.open,
     rb"\xfd7zXZ\x00": lzma.open,
-    rb"\x28\xb5\x2f\xfd": lambda stream: pa.input_stream(stream, compression="zstd"),
+    rb"\x28\xb5\x2f\xfd": partial(pa.input_stream, compression="zstd"),
 }
 
 
-class Allowance:
-    """How much a packed file may still unpack to."""
+class UnpackingLimit:
+    """How many more bytes a compressed file may unpack to. It keeps a small file from filling the disk."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.left = path, max(ALWAYS_ALLOWED, MAX_RATIO * path.stat().st_size)
+        self.path = path
+        self.bytes_left = max(ALWAYS_ALLOWED_BYTES, MAX_RATIO * path.stat().st_size)
 
     def spend(self, size: int) -> None:
         """Count bytes that were unpacked, and refuse more than are allowed."""
-        self.left -= size
-        if self.left < 0:
+        self.bytes_left -= size
+        if self.bytes_left < 0:
             raise UserError(
-                f"{self.path} unpacks to more than {MAX_RATIO} times its size, and {ALWAYS_ALLOWED >> 20} MiB. "
-                "If you trust it, store its text uncompressed and give that."
+                f"{self.path} unpacks to more than {MAX_RATIO} times its size, and {ALWAYS_ALLOWED_BYTES // 2**20} "
+                "MiB. If you trust it, store its text uncompressed and give that."
             )
 
 
-class Unpacking(io.RawIOBase):
-    """A stream's bytes, decompressed if need be, and paid for from an allowance."""
+class UnpackingStream(io.RawIOBase):
+    """The bytes of a stream, decompressed if they are compressed, and counted against a limit."""
 
-    def __init__(self, stream: Any, name: object, allowance: Allowance) -> None:
-        opener = _opener(stream)
-        self._stream, self._name, self._allowance = opener(stream) if opener else stream, name, allowance
+    def __init__(self, stream: io.BufferedReader, name: str, limit: UnpackingLimit) -> None:
+        decompress = _decompressor_for(stream)
+        self._stream = decompress(stream) if decompress else stream
+        self._name = name
+        self._limit = limit
 
     def readable(self) -> bool:
         return True
 
-    def readinto(self, buffer: Any) -> int:
+    def readinto(self, buffer: "WriteableBuffer") -> int:
         try:
             size = self._stream.readinto(buffer)
         except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
             raise UserError(f"Cannot read {self._name}: {error}.") from None
-        self._allowance.spend(size)
+        self._limit.spend(size)
         return size
 
 
-def _opener(stream: Any) -> Any:
-    start = stream.peek(10)
-    return next((opener for mark, opener in _OPENERS.items() if re.match(mark, start)), None)
-
-
-def unpack_into(target: Path, stream: Any, name: object, allowance: Allowance) -> None:
-    """Write a stream into a file, within an allowance."""
-    content = io.BufferedReader(Unpacking(stream, name, allowance))
-    if _opener(content):
+def unpack_into(target: Path, stream: io.BufferedReader, name: str, limit: UnpackingLimit) -> None:
+    """Write a stream into a file, and decompress it if it is compressed. Messages call the stream `name`."""
+    content: io.BufferedReader = io.BufferedReader(UnpackingStream(stream, name, limit))
+    if _decompressor_for(content):
         raise UserError(f"{name} is compressed twice. Unpack it once yourself.")
     with target.open("wb") as file:
         shutil.copyfileobj(content, file)
 
 
-def plain(path: Path) -> Path:
-    """Return the file, or its uncompressed copy."""
+def uncompressed(path: Path) -> Path:
+    """Return the file itself, or its uncompressed copy in the cache if it is compressed."""
     with path.open("rb") as stream:
-        if _opener(stream) is None:
+        if _decompressor_for(stream) is None:
             return path
-        if not (copy := cache_path(f"{file_digest(path)[:32]}.plain")).exists():
-            with atomic(copy) as partial:
-                unpack_into(partial, stream, path, Allowance(path))
+        copy = cache_path(f"{file_digest(path)[:32]}.plain")
+        if not copy.exists():
+            with atomic(copy) as partial_copy:
+                unpack_into(partial_copy, stream, str(path), UnpackingLimit(path))
     return copy
 
 
-def plain_name(path: Path) -> str:
-    """Return a file's name without the ending of its compression."""
+def uncompressed_name(path: Path) -> str:
+    """Return a file's name without the suffix of its compression."""
     return path.stem if path.suffix.lower() in COMPRESSIONS else path.name
 
 
 def file_lines(path: Path, encoding: str | None) -> Iterator[str]:
-    """Return the lines of a file, which may be compressed."""
-    with plain(path).open("rb") as stream:
+    """Yield the lines of a file, which may be compressed."""
+    with uncompressed(path).open("rb") as stream:
         yield from read_lines(stream, str(path), encoding)
 
 
 def file_text(path: Path, encoding: str | None) -> Generator[str, None, None]:
-    """Return the text of a file in blocks."""
-    with plain(path).open("rb") as stream:
+    """Yield the text of a file, which may be compressed, in blocks."""
+    with uncompressed(path).open("rb") as stream:
         yield from checked_text(stream, str(path), encoding)
+
+
+def _decompressor_for(stream: io.BufferedReader) -> _Decompressor | None:
+    first_bytes = stream.peek(10)
+    for signature, decompressor in _DECOMPRESSORS.items():
+        if re.match(signature, first_bytes):
+            return decompressor
+    return None

@@ -1,4 +1,4 @@
-"""A `Dataset` or a `DatasetDict` as a source."""
+"""Turning a `Dataset` or a `DatasetDict` into files, so that it can be a source like any other."""
 
 import shutil
 from pathlib import Path
@@ -13,13 +13,19 @@ from hf_mlmt.storage.digests import digest, file_digest
 
 
 def stored(data: Dataset | DatasetDict, split: str = "train") -> Path:
-    """Write the rows into the cache, in a folder that is named by their content. A lone `Dataset` is `split`."""
-    with TemporaryDirectory() as name:
-        files = []
-        for key, dataset in (data if isinstance(data, DatasetDict) else {split: data}).items():
-            files.append(Path(name, f"{key}.parquet"))
-            pq.write_table(dataset.with_format("arrow")[:], files[-1])
-        if not (folder := cache_path(f"dataset-{digest({file.name: file_digest(file) for file in files})}")).exists():
-            with atomic(folder) as partial:
-                shutil.copytree(name, partial)
+    """Write a Parquet file for each split into the cache, and return their folder, which is named by their content.
+
+    A `Dataset` has no splits of its own, and is stored as `split`.
+    """
+    splits = data if isinstance(data, DatasetDict) else {split: data}
+    with TemporaryDirectory() as scratch:
+        digests = {}
+        for name, dataset in splits.items():
+            file = Path(scratch, f"{name}.parquet")
+            pq.write_table(dataset.with_format("arrow")[:], file)
+            digests[file.name] = file_digest(file)
+        folder = cache_path(f"dataset-{digest(digests)}")
+        if not folder.exists():
+            with atomic(folder) as partial_folder:
+                shutil.copytree(scratch, partial_folder)
     return folder

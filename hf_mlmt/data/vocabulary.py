@@ -1,6 +1,7 @@
-"""A joint SentencePiece BPE vocabulary, as an ordinary Transformers tokenizer that loses nothing."""
+"""Learning one SentencePiece BPE vocabulary for all languages, as a tokenizer that can spell any text."""
 
 import io
+import math
 from collections import Counter, defaultdict
 
 import numpy as np
@@ -16,10 +17,18 @@ from hf_mlmt.settings.ranges import check_range
 from hf_mlmt.storage.atomic import write_text
 from hf_mlmt.storage.digests import digest
 
-PAD, UNK, BOS, EOS = SPECIAL = ("<pad>", "<unk>", "<s>", "</s>")
-MAX_SENTENCES, MAX_CHARACTERS = 500_000, 2000
-# SentencePiece writes a space as U+2581; a real U+2581 travels as a noncharacter.
-_SPACE, _REAL_MARK = "\u2581", "\ufdd0"
+PAD = "<pad>"
+UNK = "<unk>"
+BOS = "<s>"
+EOS = "</s>"
+SPECIAL_TOKENS = (PAD, UNK, BOS, EOS)
+BYTE_TOKENS = 256
+MIN_LEARNED_SUBWORDS = 16
+MAX_SENTENCES = 500_000  # The vocabulary is learned from so many sentences,
+MAX_CHARACTERS = 2000  # and from so many characters of each.
+
+_SPACE_MARK = "\u2581"  # SentencePiece writes a space as this character.
+_ESCAPED_SPACE_MARK = "\ufdd0"  # Where a text has that character itself, this noncharacter takes its place.
 
 
 def tag(language: str) -> str:
@@ -28,48 +37,57 @@ def tag(language: str) -> str:
 
 
 def train_tokenizer(train: Split, vocab_size: int, temperature: float) -> PreTrainedTokenizerBase:
-    """Learn a vocabulary from a split, or take it from the cache."""
+    """Learn a vocabulary from a split, or take it from the cache. `Corpus.train_tokenizer` explains the arguments."""
     check_range("model.vocab_size", vocab_size)
     check_range("data.temperature", temperature)
     tags = [tag(language) for language in dict.fromkeys(pair.tgt for pair in train.pairs)]
-    text = train.fingerprint(), [bitext.sentences.key for bitext in train.bitexts]
-    file = cache_path(f"{digest(text, vocab_size, temperature, sentencepiece.__version__)}.spm")
+    text_key = [train.fingerprint(), [bitext.sentences.key for bitext in train.bitexts]]
+    file = cache_path(f"{digest(text_key, vocab_size, temperature, sentencepiece.__version__)}.spm")
     if not file.exists():
-        write_text(file, train_pieces(_sample(train, temperature), vocab_size, tags).serialized_model_proto())
+        processor = train_sentencepiece(_sample(train, temperature), vocab_size, tags)
+        write_text(file, processor.serialized_model_proto())
     return to_tokenizer(sentencepiece.SentencePieceProcessor(model_proto=file.read_bytes()), tags)
 
 
 def _sample(train: Split, temperature: float) -> list[str]:
-    """Sentences of each language, in proportion to its size to the power 1 / temperature."""
-    used = train.used_rows()
+    """Return sentences of each language, in proportion to its size to the power 1 / temperature."""
+    used_rows = train.used_rows()
     sizes: dict[str, int] = defaultdict(int)
-    for (language, _), mask in used.items():
+    for (language, _), mask in used_rows.items():
         sizes[language] += int(mask.sum())
-    scale = min(MAX_SENTENCES, sum(sizes.values())) / sum(size ** (1 / temperature) for size in sizes.values())
-    rng, sample = np.random.RandomState(0), []
-    for (language, sentences), mask in used.items():
-        count = int(np.ceil(scale * sizes[language] ** (1 / temperature) * mask.sum() / max(1, sizes[language])))
-        rows = np.sort(np.resize(rng.permutation(np.flatnonzero(mask)), count))
+    weights = {language: size ** (1 / temperature) for language, size in sizes.items()}
+    sentences_per_weight = min(MAX_SENTENCES, sum(sizes.values())) / sum(weights.values())
+
+    rng = np.random.RandomState(0)
+    sample = []
+    for (language, sentences), mask in used_rows.items():
+        language_count = sentences_per_weight * weights[language]
+        table_count = math.ceil(language_count * mask.sum() / max(1, sizes[language]))
+        shuffled_rows = rng.permutation(np.flatnonzero(mask))
+        rows = np.sort(np.resize(shuffled_rows, table_count))  # The rows of a small language are repeated.
         sample += [text[:MAX_CHARACTERS] for text in sentences.take(language, rows)]
     return sample
 
 
-def train_pieces(sentences: list[str], vocab_size: int, tags: list[str]) -> sentencepiece.SentencePieceProcessor:
-    """Learn SentencePiece's BPE pieces, with room for the bytes and the tags."""
-    room = vocab_size - len(SPECIAL) - len(tags) - 256
-    if room < 16:
+def train_sentencepiece(sentences: list[str], vocab_size: int, tags: list[str]) -> sentencepiece.SentencePieceProcessor:
+    """Learn a BPE model. `vocab_size` includes the special tokens, the bytes and the tags."""
+    reserved_count = len(SPECIAL_TOKENS) + BYTE_TOKENS + len(tags)
+    learned_count = vocab_size - reserved_count
+    if learned_count < MIN_LEARNED_SUBWORDS:
         raise UserError(
             f"model.vocab_size={vocab_size} is too small: the 256 bytes, the tags and the special tokens leave no "
-            f"room. Use at least {vocab_size - room + 16}."
+            f"room. Use at least {reserved_count + MIN_LEARNED_SUBWORDS}."
         )
-    # Rare characters are spelled in bytes, so that a large script cannot fill the vocabulary.
-    counts: Counter[str] = Counter()
+    # Rare characters are hidden from SentencePiece and spelled in bytes, so that a large script cannot fill the
+    # vocabulary. Single characters take at most half of it.
+    character_counts: Counter[str] = Counter()
     for sentence in sentences:
-        counts.update(sentence)
-    rare = {ord(character): " " for character, _ in counts.most_common()[room // 2 :]} | {ord(_SPACE): " "}
+        character_counts.update(sentence)
+    rare_characters = [character for character, _ in character_counts.most_common()[learned_count // 2 :]]
+    to_spaces = {ord(character): " " for character in [*rare_characters, _SPACE_MARK]}
     model = io.BytesIO()
     sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=(sentence.translate(rare) for sentence in sentences),
+        sentence_iterator=(sentence.translate(to_spaces) for sentence in sentences),
         model_writer=model,
         model_type="bpe",
         vocab_size=vocab_size,
@@ -78,7 +96,7 @@ def train_pieces(sentences: list[str], vocab_size: int, tags: list[str]) -> sent
         byte_fallback=True,
         split_digits=True,
         normalization_rule_name="identity",
-        max_sentence_length=4 * MAX_CHARACTERS,
+        max_sentence_length=4 * MAX_CHARACTERS,  # This counts bytes.
         control_symbols=tags,
         pad_id=0,
         unk_id=1,
@@ -89,12 +107,14 @@ def train_pieces(sentences: list[str], vocab_size: int, tags: list[str]) -> sent
     return sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
 
 
-def to_tokenizer(pieces: sentencepiece.SentencePieceProcessor, tags: list[str]) -> PreTrainedTokenizerBase:
-    """Return the same ids as SentencePiece gives, from a `tokenizer.json` that needs no SentencePiece."""
-    vocabulary = {pieces.id_to_piece(index): index for index in range(len(pieces))}
-    is_unlearned = (pieces.is_control, pieces.is_byte, pieces.is_unknown)
-    reserved = [piece for piece, index in vocabulary.items() if any(test(index) for test in is_unlearned)]
-    # SentencePiece joins any two neighbours that spell a piece, the earliest piece first.
+def to_tokenizer(processor: sentencepiece.SentencePieceProcessor, tags: list[str]) -> PreTrainedTokenizerBase:
+    """Return a tokenizer that gives the same ids as a SentencePiece model, and is saved as a plain `tokenizer.json`."""
+    vocabulary = {processor.id_to_piece(token): token for token in range(len(processor))}
+    reserved = []
+    for subword, token in vocabulary.items():
+        if processor.is_control(token) or processor.is_byte(token) or processor.is_unknown(token):
+            reserved.append(subword)
+    # SentencePiece joins any two neighbours that spell a subword, and the subword with the lowest id first.
     merges = generate_merges(vocabulary, skip_tokens=reserved)
     backend = Tokenizer(models.BPE(vocabulary, merges, unk_token=UNK, byte_fallback=True))
     backend.normalizer = normalizers.Sequence(
@@ -102,18 +122,18 @@ def to_tokenizer(pieces: sentencepiece.SentencePieceProcessor, tags: list[str]) 
             normalizers.NFC(),
             normalizers.Replace(Regex(r"[\x00-\x20\x7f\u0085\u2028\u2029]+"), " "),
             normalizers.Strip(),
-            normalizers.Replace(_SPACE, _REAL_MARK),
+            normalizers.Replace(_SPACE_MARK, _ESCAPED_SPACE_MARK),
         ]
     )
-    backend.pre_tokenizer = pre_tokenizers.Metaspace(_SPACE)
+    backend.pre_tokenizer = pre_tokenizers.Metaspace(_SPACE_MARK)
     backend.post_processor = processors.TemplateProcessing(f"$A {EOS}", special_tokens=[(EOS, vocabulary[EOS])])
     backend.decoder = decoders.Sequence(
         [
-            decoders.Replace(_SPACE, " "),
+            decoders.Replace(_SPACE_MARK, " "),
             decoders.ByteFallback(),
             decoders.Fuse(),
             decoders.Strip(" ", left=1),
-            decoders.Replace(_REAL_MARK, _SPACE),
+            decoders.Replace(_ESCAPED_SPACE_MARK, _SPACE_MARK),
         ]
     )
     return TokenizersBackend(
@@ -123,7 +143,7 @@ def to_tokenizer(pieces: sentencepiece.SentencePieceProcessor, tags: list[str]) 
         bos_token=BOS,
         eos_token=EOS,
         extra_special_tokens=tags,
-        split_special_tokens=True,  # a tag or </s> typed in a sentence stays text
+        split_special_tokens=True,  # A tag or </s> that is typed in a sentence stays text.
         clean_up_tokenization_spaces=False,
         model_input_names=["input_ids", "attention_mask"],
     )

@@ -6,15 +6,25 @@ from typing import NamedTuple
 from hf_mlmt.errors import UserError
 from hf_mlmt.settings.languages import language_code
 
-ALL = "all"
+ALL = "all"  # This wildcard stands for every language of a corpus.
 
 
 class Pair(NamedTuple):
+    """A direction of translation, from the source language to the target language."""
+
     src: str
     tgt: str
 
     def __str__(self) -> str:
         return f"{self.src}:{self.tgt}"
+
+    def reversed(self) -> "Pair":
+        """Return the opposite direction."""
+        return Pair(self.tgt, self.src)
+
+    def sorted(self) -> "Pair":
+        """Return the languages in alphabetical order, which is the same for both directions."""
+        return min(self, self.reversed())
 
     def covers(self, other: "Pair") -> bool:
         """Return whether this pair, which may have the wildcard, stands for another."""
@@ -34,31 +44,37 @@ def parse_pair(text: str) -> Pair:
     sides = [side.strip() for side in text.split(":")]
     if len(sides) != 2 or not all(sides):
         raise UserError(f"'{text}' is not a language pair. Write source:target, as in gl:en or en:all.")
-    pair = Pair(*(ALL if side.lower() == ALL else parse_language(side) for side in sides))
-    if pair.src == pair.tgt != ALL:
+    source, target = (ALL if side.lower() == ALL else parse_language(side) for side in sides)
+    if source == target and source != ALL:
         raise UserError(f"The pair '{text}' has the same language on both sides.")
-    return pair
+    return Pair(source, target)
 
 
 def parse_pairs(pairs: str | Sequence[str]) -> list[Pair]:
-    """Read `gl:en,en:all`, or a list of such. The wildcard stays for the corpus to expand."""
-    texts = [pairs] if isinstance(pairs, str) else [str(text) for text in pairs]
-    return list(dict.fromkeys(parse_pair(part) for part in ",".join(texts).split(",")))
+    """Read `gl:en,en:all`, or a list of such texts, and return each pair once. The corpus expands the wildcard."""
+    text = pairs if isinstance(pairs, str) else ",".join(str(item) for item in pairs)
+    parsed = [parse_pair(part) for part in text.split(",")]
+    return list(dict.fromkeys(parsed))
 
 
 def focused(focus: str | None, pairs: Sequence[Pair]) -> list[Pair]:
-    """Return those of the pairs that `training.focus` names, which is none if it is not set."""
-    named = parse_pairs(focus) if focus else []
-    for one in named:
-        if not any(map(one.covers, pairs)):
-            raise UserError(f"training.focus names {one}, but the pairs are {', '.join(map(str, pairs))}.")
-    return [pair for pair in pairs if any(one.covers(pair) for one in named)]
+    """Return those of the pairs that `training.focus` names. There are none if it is not set."""
+    patterns = parse_pairs(focus) if focus else []
+    for pattern in patterns:
+        if not any(pattern.covers(pair) for pair in pairs):
+            raise UserError(f"training.focus names {pattern}, but the pairs are {', '.join(map(str, pairs))}.")
+    return [pair for pair in pairs if any(pattern.covers(pair) for pattern in patterns)]
 
 
 def parse_groups(groups: str | Sequence[str | Sequence[str]]) -> list[list[str]]:
-    """Read `es+it,ja`, or lists of languages."""
-    parts = groups.split(",") if isinstance(groups, str) else groups
-    return [[parse_language(name) for name in (part.split("+") if isinstance(part, str) else part)] for part in parts]
+    """Read groups of languages, written as `es+it,ja`, as `["es+it", "ja"]` or as `[["es", "it"], ["ja"]]`."""
+    if isinstance(groups, str):
+        groups = groups.split(",")
+    parsed = []
+    for group in groups:
+        spellings = group.split("+") if isinstance(group, str) else group
+        parsed.append([parse_language(spelling) for spelling in spellings])
+    return parsed
 
 
 def format_groups(groups: Sequence[Sequence[str]]) -> str:

@@ -1,4 +1,4 @@
-"""A source of parallel text that is spelled out, so that nothing about it is guessed."""
+"""The entry of `data.source` that spells a source of parallel text out, so that nothing about it is guessed."""
 
 import shlex
 from collections.abc import Iterable
@@ -30,51 +30,65 @@ def parse_split(name: str) -> str:
 
 
 class Source(BaseModel):
-    """One entry of `data.source`. What it leaves out is discovered."""
+    """One entry of `data.source`. What it leaves out is discovered.
+
+    Attributes:
+        path: A file, a folder, an archive or a dataset on the Hub.
+        files: The file of each language, for aligned text. An entry has either this or `path`.
+        columns: The name of each language's column, or its number from 1.
+        header: Whether the first row is a header, if the columns are given by number.
+        sheet: The sheet to read from a workbook.
+        split: `train`, `dev` or `test`.
+        encoding: The encoding of the files, in place of `data.encoding`.
+        revision: The branch, tag or commit of a dataset on the Hub.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
-    path: str | None = None  # a file, a folder, an archive or a Hub dataset
-    files: dict[str, str] | None = None  # the file of each language, aligned line for line
-    columns: dict[str, int | str] | None = None  # the name of each language's column, or its number from 1
-    header: bool | None = None  # whether to skip the first row, when columns are given by number
+    path: str | None = None
+    files: dict[str, str] | None = None
+    columns: dict[str, int | str] | None = None
+    header: bool | None = None
     sheet: str | None = None
     split: str | None = None
     encoding: str | None = None
-    revision: str | None = None  # of a Hub dataset
+    revision: str | None = None
 
     @model_validator(mode="before")
     @classmethod
-    def _known_keys(cls, value: object) -> object:
-        for key in value if isinstance(value, dict) else ():
-            if key not in cls.model_fields:
-                raise unknown("key", key, cls.model_fields, "in a source")
+    def _refuse_unknown_keys(cls, value: object) -> object:
+        if isinstance(value, dict):
+            for key in value:
+                if key not in cls.model_fields:
+                    raise unknown("key", key, cls.model_fields, "in a source")
         return value
 
     @field_validator("path", mode="before")
     @classmethod
-    def _path(cls, value: object) -> object:
+    def _path_as_text(cls, value: object) -> object:
         return fspath(value) if isinstance(value, PathLike) else value
 
     @field_validator("files", "columns", mode="before")
     @classmethod
-    def _by_language(cls, value: object) -> object:
+    def _parse_languages(cls, value: object) -> object:
         if value is None:
             return None
         if not isinstance(value, dict) or len(value) < 2:
             raise ValueError("`files` and `columns` each name two languages or more, as in {en: a.txt, de: b.txt}")
-        named = {parse_language(str(language)): cls._path(place) for language, place in value.items()}
-        if len({str(place) for place in named.values()}) < len(value):
+        places = {parse_language(str(language)): cls._path_as_text(place) for language, place in value.items()}
+        # This counts fewer also if two keys are spellings of one language.
+        distinct_places = {str(place) for place in places.values()}
+        if len(distinct_places) < len(value):
             raise ValueError(f"each language needs a file or a column of its own, and is named once; got {value}")
-        return named
+        return places
 
     @field_validator("split")
     @classmethod
-    def _split(cls, value: str | None) -> str | None:
-        return value and parse_split(value)
+    def _parse_split(cls, value: str | None) -> str | None:
+        return parse_split(value) if value else value
 
     @model_validator(mode="after")
-    def _consistent(self) -> "Source":
+    def _check_consistency(self) -> "Source":
         if (self.path is None) == (self.files is None):
             raise ValueError("a source needs either `path` or `files`")
         if self.files and (self.columns or self.sheet or self.revision):
@@ -88,16 +102,17 @@ class Source(BaseModel):
         return list(self.files.values()) if self.files else [str(self.path)]
 
     def __str__(self) -> str:
-        """The entry on one line, as `--data` and a recipe take it."""
+        """Return the entry on one line, as `--data` and a recipe take it."""
         entry = self.model_dump(exclude_none=True)
         return yaml.safe_dump(entry, default_flow_style=True, sort_keys=False, allow_unicode=True, width=2**20).strip()
 
 
 def as_source(source: str | Source) -> Source:
-    """Return a source as an entry. A bare name is one with only a path."""
+    """Return a source as an entry. A bare name becomes an entry that has only a path."""
     return Source(path=source) if isinstance(source, str) else source
 
 
 def as_options(sources: Iterable[Source]) -> str:
     """Return the entries as options to paste into a command, one on each line."""
-    return " \\".join(f"\n    --data {shlex.quote(str(source))}" for source in sources)
+    lines = [f"\n    --data {shlex.quote(str(source))}" for source in sources]
+    return " \\".join(lines)

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 
@@ -47,7 +46,9 @@ class ReadingRules:
     spares_dictionaries: bool = True  # The lengths of headwords are no evidence of noise or of a slip.
 
     # How dev is held out.
-    held_out_by: Literal["row"] | None = None  # It replaces `data.held_out_by`, if it is set.
+    # This takes the rows of a bitext and the size of its table, and marks the rows that become dev.
+    choose_dev_rows: Callable[[np.ndarray, int], np.ndarray] | None = None
+    needs_dev_for_each_source: bool = True  # Otherwise the dev split of one source is enough for a pair.
     keeps_explicit_train_whole: bool = True  # A source with `split: train` gives up dev only as a last resort.
     drops_overlap_with_held_out: bool = True
 
@@ -90,8 +91,8 @@ def _version_1_is_tokenized(lines: Sequence[str]) -> bool:
     return len(_DETACHED_PUNCTUATION.findall(text)) > len(_ATTACHED_PUNCTUATION.findall(text))
 
 
-def held_out_by_row(rows: np.ndarray, table_size: int) -> np.ndarray:
-    """Mark the rows that version 1 held out as dev: 5% of them and at most 1,000, chosen by their numbers alone."""
+def _version_1_dev_rows(rows: np.ndarray, table_size: int) -> np.ndarray:
+    """Mark the rows that are held out as dev: 5% of them and at most 1,000, chosen by their numbers alone."""
     is_held_out = np.zeros(len(rows), dtype=bool)
     if len(rows) > 1:
         count = min(1000, max(1, round(len(rows) * 0.05)))
@@ -137,12 +138,24 @@ _VERSION_1 = replace(
     undoes_penn_tokenization=False,
     refuses_repeated_text=False,
     drops_slipped_rows=False,
-    held_out_by="row",
     drops_overlap_with_held_out=False,
 )
 _RULES = {rules.reader_version: rules for rules in (CURRENT_RULES, _VERSION_2, _VERSION_1)}
 
 
-def reading_rules(reader_version: int | None) -> ReadingRules:
-    """Return the rules for a run's `data.reader_version`, which is None for a run that reads as today."""
-    return _RULES[reader_version]
+def reading_rules(reader_version: int | None, held_out_by: str | None = None) -> ReadingRules:
+    """Return the rules for a run's `data.reader_version` and `data.held_out_by`, which are None in a new run.
+
+    They are two settings, since a run that reads as today still holds out the rows that its parent model did.
+    """
+    rules = _RULES[reader_version]
+    if held_out_by == "row":
+        return replace(rules, choose_dev_rows=_version_1_dev_rows, needs_dev_for_each_source=False)
+    return rules
+
+
+def settings_to_read_as(format_version: int) -> dict[str, object]:
+    """Return the `data` settings under which a corpus is read as a run of an earlier format version read it."""
+    if format_version == 1:
+        return {"reader_version": 1, "held_out_by": "row"}
+    return {"reader_version": format_version}

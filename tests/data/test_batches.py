@@ -60,7 +60,7 @@ def test_a_text_too_short_for_a_window_keeps_its_share_and_the_batches_stay_full
 def test_a_long_run_is_estimated_closely(monkeypatch):
     plan = BatchPlan(texts([3000, 500]), 200, 2.0, False, 0)
     counted = plan.batches_in(20)
-    monkeypatch.setattr("hf_mlmt.data.batching.batches.MOST_COUNTED_BATCHES", 2000)
+    monkeypatch.setattr("hf_mlmt.data.batching.batches.MAX_COUNTED_BATCHES", 2000)
     assert plan.batches_in(20) == pytest.approx(counted, rel=0.01)
 
 

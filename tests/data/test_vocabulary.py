@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
 from hf_mlmt import load_corpus
-from hf_mlmt.data.vocabulary import to_tokenizer, train_pieces
+from hf_mlmt.data.vocabulary import to_tokenizer, train_sentencepiece
 from hf_mlmt.errors import UserError
 
 
@@ -39,14 +39,14 @@ def test_special_spellings_stay_text(tokenizer):
 
 def test_ids_equal_sentencepieces():
     corpus = load_corpus("phrasebook", "en:ru,en:ja")
-    pieces = train_pieces([row["tgt"] for row in corpus["train"]], 700, [">>ru<<"])
+    pieces = train_sentencepiece([row["tgt"] for row in corpus["train"]], 700, [">>ru<<"])
     lines = [row[side] for row in corpus["test"] for side in ("src", "tgt")]
     assert to_tokenizer(pieces, [">>ru<<"])(lines, add_special_tokens=False)["input_ids"] == pieces.encode(lines)
 
 
 def test_a_large_script_cannot_overflow_a_small_vocabulary():
     lines = ["".join(chr(0x4E00 + (line * 7 + n) % 3000) for n in range(20)) for line in range(500)]
-    tokenizer = to_tokenizer(train_pieces(lines, 400, []), [])
+    tokenizer = to_tokenizer(train_sentencepiece(lines, 400, []), [])
     assert len(tokenizer) <= 400
     assert round_trip(tokenizer, lines) == lines
 

@@ -1,7 +1,7 @@
-"""Length-bucketed token batches. Batch n depends only on the seed and n, so ranks and resumed runs agree on it.
+"""Batches of a fixed number of tokens. Batch n depends only on the seed and n, so ranks and resumed runs agree on it.
 
-Sentences are drawn in windows of about 100 batches. A window is sorted by length and cut into batches, which are then
-shuffled.
+Sentence pairs are drawn in windows of up to 100 batches. A window is sorted by length, so that little padding is
+needed, and cut into batches, which are then shuffled.
 """
 
 import math
@@ -16,33 +16,48 @@ from hf_mlmt.data.batching.encoded import EncodedBitext, Example
 from hf_mlmt.data.sampling import Passes, apportion, favouring, shares
 from hf_mlmt.settings.pairs import Pair
 
-MOST_BATCHES_PER_WINDOW, FEWEST_BATCHES_PER_WINDOW = 100, 4
-MOST_COUNTED_BATCHES = 30_000
-# The columns that describe a window's sentences, after the first, which has the bitext's number.
-_POSITION, _SOURCE_LENGTH, _TARGET_LENGTH = 1, 2, 3
+MAX_BATCHES_PER_WINDOW = 100
+MIN_BATCHES_PER_WINDOW = 4
+MAX_COUNTED_BATCHES = 30_000
+
+# A window describes each sentence pair in these four columns.
+_BITEXT = 0
+_POSITION = 1
+_SOURCE_LENGTH = 2
+_TARGET_LENGTH = 3
+# Each use of randomness has a stream of its own, whose number follows the seed.
+_PASS_STREAM = 0
+_WINDOW_STREAM = 1
+STAND_IN_STREAM = 2
 
 
 class _Stratum(NamedTuple):
-    """Bitexts that are sampled together. A batch takes equally many sentences from each stratum."""
+    """Bitexts that are sampled together. A batch takes equally many sentence pairs from each stratum."""
 
-    members: list[int]  # positions in `BatchPlan.bitexts`
-    shares: np.ndarray  # each member's share of the stratum's sentences
+    members: list[int]  # These are indices into `BatchPlan.bitexts`.
+    shares: np.ndarray  # Each member has this share of the stratum's sentence pairs.
 
 
 def cut(costs: np.ndarray, budget: int) -> list[slice]:
     """Cut items into consecutive runs of about equal cost within the budget. An item above it stands alone."""
-    ends, runs, start = np.cumsum(costs, dtype=np.int64), [], 0
-    while start < len(ends):
-        spent = ends[start - 1] if start else 0
-        left = ends[-1] - spent
-        even_cost = left / max(1, -(-left // budget))
-        stop = min(np.searchsorted(ends, spent + even_cost) + 1, np.searchsorted(ends, spent + budget, side="right"))
-        runs.append(slice(start, start := max(int(stop), start + 1)))
+    running_costs = np.cumsum(costs, dtype=np.int64)
+    runs = []
+    start = 0
+    while start < len(costs):
+        spent = running_costs[start - 1] if start > 0 else 0
+        remaining_cost = running_costs[-1] - spent
+        remaining_runs = max(1, math.ceil(remaining_cost / budget))
+        # Aiming at an even share of what remains avoids a very small last run.
+        stop_at_even_share = np.searchsorted(running_costs, spent + remaining_cost / remaining_runs) + 1
+        stop_at_budget = np.searchsorted(running_costs, spent + budget, side="right")
+        stop = max(int(min(stop_at_even_share, stop_at_budget)), start + 1)
+        runs.append(slice(start, stop))
+        start = stop
     return runs
 
 
 def by_length(examples: Sequence[Example], budget: int) -> list[np.ndarray]:
-    """Return the positions of all examples, once each, in batches of similar length."""
+    """Return the positions of all examples, once each, in batches of similar length and at most `budget` tokens."""
     lengths = np.array([example.length for example in examples])
     order = np.argsort(lengths, kind="stable")
     return [order[run] for run in cut(lengths[order], budget)]
@@ -50,9 +65,16 @@ def by_length(examples: Sequence[Example], budget: int) -> list[np.ndarray]:
 
 @dataclass(frozen=True)
 class BatchPlan:
-    """An endless series of batches, each a `[rows, 2]` array of a bitext's number and a position in that bitext.
+    """An endless series of batches. Each is a `[rows, 2]` array of a bitext's index and a position in that bitext.
 
-    All bitexts form one stratum, or with `balanced` those of each target language do.
+    Attributes:
+        bitexts: The training text.
+        batch_tokens: The most target tokens in a batch, without padding.
+        temperature: A language pair is drawn in proportion to its size to the power 1 / temperature.
+        balanced: Whether each batch has equally many sentences of each target language.
+        seed: The seed of every random choice.
+        focus: The language pairs that are drawn more often, if they would have less than `focus_share`.
+        focus_share: The least share of the sentences that the focus pairs have together.
     """
 
     bitexts: Sequence[EncodedBitext]
@@ -61,91 +83,131 @@ class BatchPlan:
     balanced: bool
     seed: int
     focus: Sequence[Pair] = ()
-    focus_share: float = 0.0  # the least that those pairs have together
+    focus_share: float = 0.0
 
     def __iter__(self) -> Iterator[np.ndarray]:
         for number, window in enumerate(self._windows()):
-            rng = np.random.RandomState([self.seed, 1, number])
-            shuffled = [rng.permutation(stratum) for stratum in window]
-            by_size = [one[np.argsort(one[:, _SOURCE_LENGTH:].max(1), kind="stable")] for one in shuffled]
-            ordered = np.stack(by_size, axis=1)  # [sentences per stratum, strata, 4]
-            batches = cut(ordered[:, :, _TARGET_LENGTH].sum(1), self.batch_tokens)
-            for index in rng.permutation(len(batches)):
-                yield ordered[batches[index], :, : _POSITION + 1].reshape(-1, 2)
+            rng = np.random.RandomState([self.seed, _WINDOW_STREAM, number])
+            strata = [_sorted_by_length(rng.permutation(stratum)) for stratum in window]
+            side_by_side = np.stack(strata, axis=1)  # [sentence pairs per stratum, strata, 4]
+            target_tokens = side_by_side[:, :, _TARGET_LENGTH].sum(axis=1)
+            runs = cut(target_tokens, self.batch_tokens)
+            for index in rng.permutation(len(runs)):
+                yield side_by_side[runs[index], :, _BITEXT : _POSITION + 1].reshape(-1, 2)
 
     @property
     def sentences(self) -> int:
-        return sum(map(len, self.bitexts))
+        """The number of sentence pairs in all bitexts."""
+        return sum(len(bitext) for bitext in self.bitexts)
 
     @property
     def tokens(self) -> int:
-        """The number of target tokens."""
+        """The number of target tokens in all bitexts."""
         return sum(int(bitext.target_lengths.sum(dtype=np.int64)) for bitext in self.bitexts)
 
     def batches_in(self, epochs: float) -> int:
-        """Return how many batches hold `epochs` times as many sentences as the corpus. Very many are estimated."""
-        wanted, seen = epochs * self.sentences, 0
-        for number, batch in enumerate(islice(self, MOST_COUNTED_BATCHES), 1):
-            if (seen := seen + len(batch)) >= wanted:
+        """Return how many batches hold `epochs` times as many sentence pairs as the corpus.
+
+        The batches are counted one by one. Beyond `MAX_COUNTED_BATCHES`, their number is extrapolated.
+        """
+        wanted = epochs * self.sentences
+        seen = 0
+        for number, batch in enumerate(islice(self, MAX_COUNTED_BATCHES), 1):
+            seen += len(batch)
+            if seen >= wanted:
                 return number
-        return math.ceil(MOST_COUNTED_BATCHES * wanted / seen)
+        return math.ceil(MAX_COUNTED_BATCHES * wanted / seen)
 
     def share_of(self, pair: Pair) -> float:
-        """Return a pair's share of the sentences that are drawn."""
+        """Return a language pair's share of the sentences that are drawn."""
         strata = self._strata()
-        drawn = (one for stratum in strata for one in zip(*stratum, strict=True))
-        return float(sum(share for index, share in drawn if self.bitexts[index].pair == pair)) / len(strata)
+        total = 0.0
+        for stratum in strata:
+            for index, share in zip(stratum.members, stratum.shares, strict=True):
+                if self.bitexts[index].pair == pair:
+                    total += float(share)
+        return total / len(strata)
 
     def examples(self, batch: np.ndarray) -> list[Example]:
-        """Return the sentences of a batch."""
+        """Return the token ids of a batch's sentence pairs."""
         return [self.bitexts[index].example(position) for index, position in batch.tolist()]
 
-    def _windows(self) -> Iterator[list[np.ndarray]]:
-        """Yield each window as one `[sentences, 4]` array per stratum.
-
-        A window is shuffled, so it ends where a bitext's pass does. Otherwise a sentence could come twice before
-        another has come once. Only a bitext too small to fill its share of one window is exempt.
-        """
-        strata, sizes, total = self._strata(), np.array([len(bitext) for bitext in self.bitexts]), self.sentences
-        passes = [Passes(size, (self.seed, 0, index)) for index, size in enumerate(sizes.tolist())]
-        windows_per_epoch = len(strata) * -(-total // max(1, round(self._window_size(strata, sizes))))
-        drawn = np.zeros_like(sizes)
-        for number in count():
-            # Sizes are rounded so that an epoch ends with a window.
-            size = max(1, (number + 1) * total // windows_per_epoch - number * total // windows_per_epoch)
-            allowed = []
-            for members, member_shares in strata:
-                left_in_pass = sizes[members] - drawn[members] % sizes[members]
-                is_too_small = sizes[members] + 1 < member_shares * size
-                due = apportion(size, member_shares, drawn[members])
-                allowed.append(np.minimum(due, np.where(is_too_small, size, left_in_pass)))
-            size, window = min(counts.sum() for counts in allowed), []
-            for stratum, most in zip(strata, allowed, strict=True):
-                counts = apportion(size, most / most.sum(), np.zeros_like(most))
-                drawn[stratum.members] += counts
-                draws = zip(stratum.members, counts, strict=True)
-                window.append(np.concatenate([self._described(index, passes[index].take(n)) for index, n in draws]))
-            yield window
-
-    def _window_size(self, strata: list[_Stratum], sizes: np.ndarray) -> float:
-        """Return the sentences per window, over all strata: no more than it takes to go through a bitext once."""
-        sentences_per_batch = self.batch_tokens * self.sentences / self.tokens
-        shortest_pass = len(strata) * min((sizes[stratum.members] / stratum.shares).min() for stratum in strata)
-        smallest, largest = (sentences_per_batch * n for n in (FEWEST_BATCHES_PER_WINDOW, MOST_BATCHES_PER_WINDOW))
-        return min(largest, max(smallest, shortest_pass))
-
     def _strata(self) -> list[_Stratum]:
-        members: dict[str, list[int]] = {}
+        """Return a stratum for each target language if the batches are balanced, and else one of all bitexts."""
+        groups: dict[str | None, list[int]] = {}
         for index, bitext in enumerate(self.bitexts):
-            members.setdefault(bitext.pair.tgt if self.balanced else "", []).append(index)
-        pairs, sizes = [b.pair for b in self.bitexts], [b.weight * len(b) for b in self.bitexts]
-        is_focus, strata = np.array([pair in self.focus for pair in pairs]), []
-        for own in members.values():
-            by_size = shares([pairs[i] for i in own], [sizes[i] for i in own], self.temperature)
-            strata.append(_Stratum(own, favouring(by_size, is_focus[own], self.focus_share)))
+            groups.setdefault(bitext.pair.tgt if self.balanced else None, []).append(index)
+        strata = []
+        for members in groups.values():
+            bitexts = [self.bitexts[index] for index in members]
+            pairs = [bitext.pair for bitext in bitexts]
+            weighted_sizes = [bitext.weight * len(bitext) for bitext in bitexts]
+            shares_by_size = shares(pairs, weighted_sizes, self.temperature)
+            is_focus = np.array([pair in self.focus for pair in pairs])
+            strata.append(_Stratum(members, favouring(shares_by_size, is_focus, self.focus_share)))
         return strata
 
-    def _described(self, index: int, positions: np.ndarray) -> np.ndarray:
+    def _windows(self) -> Iterator[list[np.ndarray]]:
+        """Yield each window as a `[sentence pairs, 4]` array for each stratum, all of one length."""
+        strata = self._strata()
+        sizes = np.array([len(bitext) for bitext in self.bitexts])
+        passes = [Passes(size, (self.seed, _PASS_STREAM, index)) for index, size in enumerate(sizes.tolist())]
+        drawn = np.zeros_like(sizes)  # So many sentence pairs have been drawn from each bitext.
+        for wanted in self._draws_per_stratum(strata, sizes):
+            limits = [_draw_limits(stratum, wanted, sizes, drawn) for stratum in strata]
+            possible = min(stratum_limits.sum() for stratum_limits in limits)
+            window = []
+            for stratum, stratum_limits in zip(strata, limits, strict=True):
+                counts = apportion(possible, stratum_limits / stratum_limits.sum(), np.zeros_like(stratum_limits))
+                drawn[stratum.members] += counts
+                parts = []
+                for index, draw_count in zip(stratum.members, counts, strict=True):
+                    parts.append(self._window_rows(index, passes[index].take(draw_count)))
+                window.append(np.concatenate(parts))
+            yield window
+
+    def _draws_per_stratum(self, strata: list[_Stratum], sizes: np.ndarray) -> Iterator[int]:
+        """Yield how many sentence pairs each window should take from each stratum, so that an epoch ends with one."""
+        total = self.sentences
+        window_size = max(1, round(self._window_size(strata, sizes)))
+        draws_per_epoch = len(strata) * math.ceil(total / window_size)
+        for number in count():
+            start = number * total // draws_per_epoch
+            stop = (number + 1) * total // draws_per_epoch
+            yield max(1, stop - start)
+
+    def _window_size(self, strata: list[_Stratum], sizes: np.ndarray) -> float:
+        """Return the sentence pairs in a window, over all strata. If possible, it takes no bitext more than once."""
+        pairs_per_batch = self.batch_tokens * self.sentences / self.tokens
+        draws_in_shortest_pass = min((sizes[stratum.members] / stratum.shares).min() for stratum in strata)
+        smallest = pairs_per_batch * MIN_BATCHES_PER_WINDOW
+        largest = pairs_per_batch * MAX_BATCHES_PER_WINDOW
+        return min(largest, max(smallest, len(strata) * draws_in_shortest_pass))
+
+    def _window_rows(self, index: int, positions: np.ndarray) -> np.ndarray:
         bitext = self.bitexts[index]
-        columns = np.full(len(positions), index), positions, bitext.source_lengths[positions]
-        return np.stack([*columns, bitext.target_lengths[positions]], axis=1).astype(np.int64)
+        rows = np.empty((len(positions), 4), dtype=np.int64)
+        rows[:, _BITEXT] = index
+        rows[:, _POSITION] = positions
+        rows[:, _SOURCE_LENGTH] = bitext.source_lengths[positions]
+        rows[:, _TARGET_LENGTH] = bitext.target_lengths[positions]
+        return rows
+
+
+def _draw_limits(stratum: _Stratum, wanted: int, sizes: np.ndarray, drawn: np.ndarray) -> np.ndarray:
+    """Return the most sentence pairs that each member of a stratum may give to the next window.
+
+    A window is shuffled, so it has to end where a pass over a bitext does. Otherwise a sentence could come twice before
+    another has come once. Only a bitext that is too small to fill its share of one window is exempt.
+    """
+    member_sizes = sizes[stratum.members]
+    member_drawn = drawn[stratum.members]
+    due = apportion(wanted, stratum.shares, member_drawn)
+    left_in_pass = member_sizes - member_drawn % member_sizes
+    is_too_small = member_sizes + 1 < stratum.shares * wanted
+    return np.minimum(due, np.where(is_too_small, wanted, left_in_pass))
+
+
+def _sorted_by_length(rows: np.ndarray) -> np.ndarray:
+    longer_sides = np.maximum(rows[:, _SOURCE_LENGTH], rows[:, _TARGET_LENGTH])
+    return rows[np.argsort(longer_sides, kind="stable")]

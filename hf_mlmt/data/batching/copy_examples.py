@@ -1,107 +1,162 @@
-"""Training examples in which a word and its translation are both a stand-in, so that a model learns to copy those.
+"""Training examples that teach a model to copy stand-ins.
 
-When it translates, a stand-in takes the place of each placeholder, address and piece of code.
+When a model translates, a stand-in such as `X1` takes the place of each placeholder, address and piece of code, and
+has to come out unchanged. So in some training examples, a word and its translation are both replaced by one stand-in.
 """
 
 from collections.abc import Sequence
-from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 from transformers import PreTrainedTokenizerBase
 
-from hf_mlmt.data.batching.batches import BatchPlan
+from hf_mlmt.data.batching.batches import STAND_IN_STREAM, BatchPlan
 from hf_mlmt.data.batching.encoded import EncodedBitext, Example
 from hf_mlmt.data.sampling import spread
 from hf_mlmt.model.text.masking import STAND_IN
 
-COUNTED_SENTENCES = 5000  # of each bitext, to find which pieces translate each other
-LEAST_DICE, FEWEST_MEETINGS = 0.3, 3
-MOST_SENTENCE_SHARE = 0.08  # a piece that is in more sentences is likely a function word
-LONGEST_WORD = 6  # pieces; in a script without spaces, a single piece is replaced
-NUMBERS, MOST_PER_SENTENCE = range(1, 10), 4
-_Word = tuple[int, int]  # its first piece, and the one after its last
+SAMPLE_PAIRS = 5000  # So many sentence pairs of a bitext show which subwords translate each other.
+MIN_DICE = 0.3
+MIN_COOCCURRENCES = 3
+MAX_SENTENCE_SHARE = 0.08  # A subword that is in more of the sentences is likely a function word.
+MAX_WORD_SUBWORDS = 6  # A longer word is likely a phrase in a script without spaces, so one subword is replaced.
+STAND_IN_NUMBERS = range(1, 10)
+MAX_STAND_INS = 4  # A sentence has at most so many.
+CHANCE_OF_NO_MORE = 0.6  # After each stand-in, a sentence has this chance of getting no further one.
 
 
-def linked_pieces(examples: Sequence[Example], size: int) -> dict[int, int]:
-    """Map source pieces to the target pieces that they occur with most, where that holds both ways."""
+class _Span(NamedTuple):
+    """The tokens of a word, from `start` up to but not including `stop`."""
 
-    def occurrences(rows: list[Sequence[int]]) -> sparse.csr_array:
-        distinct = [np.unique(row) for row in rows]
-        starts = np.cumsum([0, *map(len, distinct)])
-        return sparse.csr_array((np.ones(starts[-1]), np.concatenate(distinct), starts), (len(rows), size))
+    start: int
+    stop: int
 
-    sources, targets = occurrences([one.source for one in examples]), occurrences([one.target for one in examples])
-    in_sources, in_targets, met = sources.sum(0), targets.sum(0), (sources.T @ targets).tocoo()
-    dice = 2 * met.data / (in_sources[met.row] + in_targets[met.col])
-    is_rare = np.maximum(in_sources[met.row], in_targets[met.col]) <= MOST_SENTENCE_SHARE * len(examples)
-    likely = np.flatnonzero((dice >= LEAST_DICE) & (met.data >= FEWEST_MEETINGS) & is_rare)
-    links: dict[int, int] = {}
-    taken: set[int] = set()
-    for index in likely[np.argsort(-dice[likely], kind="stable")]:
-        if (source := int(met.row[index])) not in links and (target := int(met.col[index])) not in taken:
-            links[source] = target
-            taken.add(target)
-    return links
+
+class _StandIn(NamedTuple):
+    """The token ids of one stand-in, which depend on whether a space comes before it."""
+
+    after_space: list[int]
+    attached: list[int]
 
 
 class CopyExamples:
-    """Changes about `share` of the sentences. What becomes of a batch depends only on the seed and its number."""
+    """Puts stand-ins into about `share` of the sentence pairs. The seed and a batch's number decide how.
 
-    def __init__(self, plan: BatchPlan, tokenizer: PreTrainedTokenizerBase, share: float, most_tokens: int) -> None:
-        self.plan, self.share, self.most_tokens, self._links = plan, share, most_tokens, cache(self._find_links)
-        self._pieces = dict(enumerate(tokenizer.convert_ids_to_tokens(list(range(len(tokenizer))))))
-        self._stand_ins = {}  # by their number, and whether a space comes before them
-        for number in NUMBERS:
-            spaced, glued, before = tokenizer(
-                [STAND_IN.format(number), "0" + STAND_IN.format(number), "0"], add_special_tokens=False
-            )["input_ids"]
-            self._stand_ins[number] = {True: spaced, False: glued[len(before) :]}
+    A sentence pair stays as it is if it would get more than `max_length` tokens on a side.
+    """
+
+    def __init__(self, plan: BatchPlan, tokenizer: PreTrainedTokenizerBase, share: float, max_length: int) -> None:
+        self.plan = plan
+        self.share = share
+        self.max_length = max_length
+        self._subwords = dict(enumerate(tokenizer.convert_ids_to_tokens(list(range(len(tokenizer))))))
+        self._stand_ins = {number: _encode_stand_in(tokenizer, number) for number in STAND_IN_NUMBERS}
+        self._links: dict[int, dict[int, int]] = {}  # The links of each bitext are found when they are first needed.
 
     def examples(self, batch: np.ndarray, number: int) -> list[Example]:
-        """Return the sentences of the plan's batch with this number."""
-        examples, rng = self.plan.examples(batch), np.random.RandomState([self.plan.seed, 2, number])
+        """Return the sentence pairs of the plan's batch with this number, some of them with stand-ins."""
+        examples = self.plan.examples(batch)
+        rng = np.random.RandomState([self.plan.seed, STAND_IN_STREAM, number])
         for row in np.flatnonzero(rng.random_sample(len(examples)) < self.share):
-            changed = self._with_stand_ins(examples[row], self._links(self.plan.bitexts[batch[row, 0]]), rng)
-            examples[row] = changed if changed.length <= self.most_tokens else examples[row]
+            bitext_index = int(batch[row, 0])
+            if bitext_index not in self._links:
+                self._links[bitext_index] = self._find_links(self.plan.bitexts[bitext_index])
+            changed = self._with_stand_ins(examples[row], self._links[bitext_index], rng)
+            if changed.length <= self.max_length:
+                examples[row] = changed
         return examples
 
     def _find_links(self, bitext: EncodedBitext) -> dict[int, int]:
-        examples = [bitext.example(row) for row in spread(len(bitext), min(len(bitext), COUNTED_SENTENCES))]
-        links = linked_pieces(examples, 1 + max(max(*one.source, *one.target) for one in examples))
+        positions = spread(len(bitext), min(len(bitext), SAMPLE_PAIRS))
+        links = _linked_subwords([bitext.example(position) for position in positions])
         return {source: target for source, target in links.items() if self._is_text(source) and self._is_text(target)}
 
     def _with_stand_ins(self, example: Example, links: dict[int, int], rng: np.random.RandomState) -> Example:
-        source, target = list(example.source), list(example.target)
-        words: dict[_Word, _Word] = {}
-        for piece in source:
-            if piece in links and source.count(piece) == target.count(links[piece]) == 1:
-                own, other = self._word(source, source.index(piece)), self._word(target, target.index(links[piece]))
-                if other not in words.values():
-                    words.setdefault(own, other)
-        count = min(len(words), rng.geometric(0.6), MOST_PER_SENTENCE)
-        chosen = [list(words.items())[index] for index in rng.permutation(len(words))[:count]]
-        # The numbers are in no order, or the model would count the stand-ins instead of copying them.
-        numbers = rng.permutation(NUMBERS)[:count].tolist()
-        for side, ids in enumerate((source, target)):
-            for (start, end), number in sorted(
-                zip((pair[side] for pair in chosen), numbers, strict=True), reverse=True
-            ):
-                ids[start:end] = self._stand_ins[number][self._starts_word(ids[start])]
+        source = list(example.source)
+        target = list(example.target)
+        word_pairs = self._linked_words(source, target, links)
+        count = min(len(word_pairs), rng.geometric(CHANCE_OF_NO_MORE), MAX_STAND_INS)
+        chosen = [word_pairs[index] for index in rng.permutation(len(word_pairs))[:count]]
+        # The numbers are in no order, or the model would learn to count the stand-ins instead of copying them.
+        numbers = rng.permutation(STAND_IN_NUMBERS)[:count].tolist()
+        self._replace_words(source, [source_word for source_word, _ in chosen], numbers)
+        self._replace_words(target, [target_word for _, target_word in chosen], numbers)
         return example._replace(source=source, target=target)
 
-    def _word(self, ids: list[int], position: int) -> _Word:
-        start, end = position, position + 1
-        while start and not self._starts_word(ids[start]) and self._is_text(ids[start - 1]):
+    def _linked_words(self, source: list[int], target: list[int], links: dict[int, int]) -> list[tuple[_Span, _Span]]:
+        """Return the words that translate each other, going by linked subwords that occur once on their side."""
+        translations: dict[_Span, _Span] = {}
+        for position, token in enumerate(source):
+            if token not in links or source.count(token) != 1 or target.count(links[token]) != 1:
+                continue
+            source_word = self._word_around(source, position)
+            target_word = self._word_around(target, target.index(links[token]))
+            if source_word not in translations and target_word not in translations.values():
+                translations[source_word] = target_word
+        return list(translations.items())
+
+    def _replace_words(self, ids: list[int], words: list[_Span], numbers: list[int]) -> None:
+        # Going from the end keeps the positions of the remaining words valid.
+        for word, number in sorted(zip(words, numbers, strict=True), reverse=True):
+            stand_in = self._stand_ins[number]
+            has_space = self._starts_word(ids[word.start])
+            ids[word.start : word.stop] = stand_in.after_space if has_space else stand_in.attached
+
+    def _word_around(self, ids: list[int], position: int) -> _Span:
+        start = position
+        while start > 0 and not self._starts_word(ids[start]) and self._is_text(ids[start - 1]):
             start -= 1
-        while end < len(ids) and not self._starts_word(ids[end]) and self._is_text(ids[end]):
-            end += 1
-        return (start, end) if end - start <= LONGEST_WORD else (position, position + 1)
+        stop = position + 1
+        while stop < len(ids) and not self._starts_word(ids[stop]) and self._is_text(ids[stop]):
+            stop += 1
+        if stop - start > MAX_WORD_SUBWORDS:
+            return _Span(position, position + 1)
+        return _Span(start, stop)
 
-    def _starts_word(self, piece: int) -> bool:
-        return self._pieces.get(piece, "").startswith("▁")
+    def _starts_word(self, token: int) -> bool:
+        return self._subwords.get(token, "").startswith("▁")
 
-    def _is_text(self, piece: int) -> bool:
-        """Return whether a piece has letters, unlike punctuation, a tag, a byte or the end."""
-        text = self._pieces.get(piece, "")
-        return any(map(str.isalpha, text)) and not text.endswith((">", "<"))
+    def _is_text(self, token: int) -> bool:
+        """Return whether a token has letters, unlike punctuation, a language tag, a byte or the end of a sentence."""
+        subword = self._subwords.get(token, "")
+        return any(map(str.isalpha, subword)) and not subword.endswith((">", "<"))
+
+
+def _encode_stand_in(tokenizer: PreTrainedTokenizerBase, number: int) -> _StandIn:
+    text = STAND_IN.format(number)
+    # A tokenizer puts a space before a text. So the attached form is encoded behind a digit, which is then cut off.
+    after_space, behind_digit, digit = tokenizer([text, "0" + text, "0"], add_special_tokens=False)["input_ids"]
+    return _StandIn(after_space, behind_digit[len(digit) :])
+
+
+def _linked_subwords(examples: Sequence[Example]) -> dict[int, int]:
+    """Link source subwords one to one with the target subwords that they occur with most, the surest links first."""
+    vocabulary_size = 1 + max(max(*example.source, *example.target) for example in examples)
+    sources = _occurrences([example.source for example in examples], vocabulary_size)
+    targets = _occurrences([example.target for example in examples], vocabulary_size)
+    cooccurrences = (sources.T @ targets).tocoo()
+    # These have an entry for each two subwords that are ever in one sentence pair.
+    source_counts = sources.sum(axis=0)[cooccurrences.row]
+    target_counts = targets.sum(axis=0)[cooccurrences.col]
+    dice = 2 * cooccurrences.data / (source_counts + target_counts)
+    is_rare = np.maximum(source_counts, target_counts) <= MAX_SENTENCE_SHARE * len(examples)
+    candidates = np.flatnonzero((dice >= MIN_DICE) & (cooccurrences.data >= MIN_COOCCURRENCES) & is_rare)
+
+    links: dict[int, int] = {}
+    linked_targets: set[int] = set()
+    for index in candidates[np.argsort(-dice[candidates], kind="stable")]:
+        source = int(cooccurrences.row[index])
+        target = int(cooccurrences.col[index])
+        if source not in links and target not in linked_targets:
+            links[source] = target
+            linked_targets.add(target)
+    return links
+
+
+def _occurrences(sentences: Sequence[Sequence[int]], vocabulary_size: int) -> sparse.csr_array:
+    """Return `[sentences, vocabulary]`, with a 1 for each token that a sentence has."""
+    distinct_tokens = [np.unique(ids) for ids in sentences]
+    row_starts = np.cumsum([0, *map(len, distinct_tokens)])
+    columns = np.concatenate(distinct_tokens)
+    return sparse.csr_array((np.ones(len(columns)), columns, row_starts), shape=(len(sentences), vocabulary_size))

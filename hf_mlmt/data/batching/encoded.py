@@ -1,11 +1,12 @@
-"""A split as memory-mapped token ids."""
+"""A split as memory-mapped token ids, and padding some of them into tensors."""
 
 import json
 import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +15,7 @@ import torch
 from datasets import Dataset, Features, List, Value
 from transformers import PreTrainedTokenizerBase
 
-from hf_mlmt.data.cache import BATCH_ROWS, cached
+from hf_mlmt.data.cache import BATCH_ROWS, Columns, cached
 from hf_mlmt.data.sentences import Sentences
 from hf_mlmt.data.split import Split, describe_dropped
 from hf_mlmt.errors import UserError
@@ -26,14 +27,19 @@ from hf_mlmt.storage.digests import bytes_digest, digest
 
 log = logging.getLogger(__name__)
 
-MOST_NOTICES = 8
-Batch = dict[str, torch.Tensor]  # input_ids, attention_mask, labels, language_ids
+TOO_LONG = "too long"  # This is the reason under which rows are dropped.
+MAX_WARNINGS = 8  # If more language pairs lost sentences, one warning covers them all.
+IGNORED_LABEL = -100  # The loss skips this label, as everywhere in Transformers.
+
+Batch = dict[str, torch.Tensor]  # It has input_ids, attention_mask, labels and language_ids.
 
 
 class Example(NamedTuple):
+    """The token ids of one sentence pair, with the marks that name its languages."""
+
     source: Sequence[int]
     target: Sequence[int]
-    language_id: int = 0  # the target's position in `config.target_languages()`
+    language_id: int = 0  # This is the target's position in `config.target_languages()`.
 
     @property
     def length(self) -> int:
@@ -43,6 +49,19 @@ class Example(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class EncodedBitext:
+    """A bitext as token ids. As in `Bitext`, a position counts its own rows, and a row those of the table.
+
+    Attributes:
+        pair: The source and the target language.
+        weight: How many times each sentence pair counts in sampling.
+        marks: The ids that name the languages, which are put around each sentence.
+        source: The ids of the source in every row of the table, without the marks.
+        target: The ids of the target in every row of the table, without the marks.
+        rows: The rows that are used.
+        source_lengths: The number of source tokens at each position, with the marks.
+        target_lengths: The number of target tokens at each position, with the marks.
+    """
+
     pair: Pair
     weight: float
     marks: Marks
@@ -56,106 +75,157 @@ class EncodedBitext:
         return len(self.rows)
 
     def example(self, position: int) -> Example:
-        """Return one pair of sentences, with the marks that name their languages."""
-        row, marks = int(self.rows[position]), self.marks
-        source, target = self.source[row].values.to_numpy().tolist(), self.target[row].values.to_numpy().tolist()
-        return Example(marks.source(source), marks.target(target), marks.language_id)
+        """Return the sentence pair at a position."""
+        row = int(self.rows[position])
+        source = self.source[row].values.to_numpy().tolist()
+        target = self.target[row].values.to_numpy().tolist()
+        return Example(self.marks.source(source), self.marks.target(target), self.marks.language_id)
 
-    def counts_in_targets(self, piece: int | None) -> np.ndarray:
-        """Return how often each target has a piece."""
+    def counts_in_targets(self, token: int | None) -> np.ndarray:
+        """Return how often the target at each position has a token. All counts are 0 if the token is None."""
         counts = []
         for chunk in self.target.chunks:
-            has_piece = pc.equal(pc.list_flatten(chunk), pa.scalar(piece, pa.int32()))
-            counts.append(np.bincount(pc.list_parent_indices(chunk).filter(has_piece), minlength=len(chunk)))
+            is_token = pc.equal(pc.list_flatten(chunk), pa.scalar(token, pa.int32()))
+            row_of_each_occurrence = pc.list_parent_indices(chunk).filter(is_token)
+            counts.append(np.bincount(row_of_each_occurrence, minlength=len(chunk)))
         return np.concatenate(counts)[self.rows]
 
     def only(self, mask: np.ndarray) -> "EncodedBitext":
-        """Return the pairs that are marked."""
-        lengths = {"source_lengths": self.source_lengths[mask], "target_lengths": self.target_lengths[mask]}
-        return replace(self, rows=self.rows[mask], **lengths)
+        """Return the bitext with only the marked positions."""
+        return replace(
+            self,
+            rows=self.rows[mask],
+            source_lengths=self.source_lengths[mask],
+            target_lengths=self.target_lengths[mask],
+        )
 
 
 def encode_split(
     split: Split, tokenizer: PreTrainedTokenizerBase, config: MlmtConfig, max_length: int
 ) -> tuple[list[EncodedBitext], dict[Pair, Counter[str]]]:
-    """Return the pairs with at most `max_length` tokens per side, and what was dropped of each pair, by reason."""
-    vocabulary = tokenizer_fingerprint(tokenizer, config)
-    sides = (False, has_two_sides(tokenizer, config))  # or else one table of ids serves both
-    wanted = {(bitext.sentences, side) for bitext in split.bitexts for side in sides}
-    tables = {(table, side): _ids(table, tokenizer, config, vocabulary, side) for table, side in wanted}
-    encoded, dropped = [], {pair: split.of(pair).dropped() for pair in split.pairs}
+    """Encode a split, or take its ids from the cache.
+
+    Args:
+        split: The text.
+        tokenizer: The model's tokenizer.
+        config: The model's config, which says how it names languages.
+        max_length: A sentence pair with more tokens on a side is dropped.
+
+    Returns:
+        The bitexts that have sentences left, and for each language pair how many were dropped for each reason. The
+        counts include what the split had already dropped.
+    """
+    tokenizer_key = _tokenizer_fingerprint(tokenizer, config)
+    targets_differ = has_two_sides(tokenizer, config)  # Otherwise a table is encoded once, for use on either side.
+
+    @cache  # Several bitexts may share a table.
+    def ids_of(sentences: Sentences, are_targets: bool) -> Dataset:
+        return _encode_table(sentences, tokenizer, config, tokenizer_key, are_targets)
+
+    encoded = []
+    dropped = {pair: split.of(pair).dropped() for pair in split.pairs}
     for bitext in split.bitexts:
-        marks = config.marks(*bitext.pair)
-        source, target = (
-            tables[bitext.sentences, side].data.column(name) for side, name in zip(sides, bitext.pair, strict=True)
-        )
-        lengths = np.stack([pc.list_value_length(column).to_numpy()[bitext.rows] for column in (source, target)])
-        lengths += np.array([[len(marks.source([]))], [len(marks.target([]))]], lengths.dtype)
-        fits = lengths.max(0) <= max_length
-        dropped[bitext.pair] += Counter({"too long": int((~fits).sum())})
+        pair = bitext.pair
+        marks = config.marks(pair.src, pair.tgt)
+        source = ids_of(bitext.sentences, are_targets=False).data.column(pair.src)
+        target = ids_of(bitext.sentences, are_targets=targets_differ).data.column(pair.tgt)
+        source_lengths = _lengths(source, bitext.rows) + len(marks.source([]))
+        target_lengths = _lengths(target, bitext.rows) + len(marks.target([]))
+        fits = np.maximum(source_lengths, target_lengths) <= max_length
+        if not fits.all():
+            dropped[pair][TOO_LONG] += int((~fits).sum())
         if fits.any():
-            kept = lengths[:, fits].astype(np.uint16)
-            encoded.append(EncodedBitext(bitext.pair, bitext.weight, marks, source, target, bitext.rows[fits], *kept))
+            encoded.append(
+                EncodedBitext(
+                    pair=pair,
+                    weight=bitext.weight,
+                    marks=marks,
+                    source=source,
+                    target=target,
+                    rows=bitext.rows[fits],
+                    source_lengths=source_lengths[fits].astype(np.uint16),
+                    target_lengths=target_lengths[fits].astype(np.uint16),
+                )
+            )
     return encoded, dropped
 
 
-def tokenizer_fingerprint(tokenizer: PreTrainedTokenizerBase, config: MlmtConfig) -> str:
-    """Return a hash of anything that changes the ids: the pieces, the rules, and the languages that it is set to."""
-    if hasattr(tokenizer, "backend_tokenizer"):
-        parts = json.loads(tokenizer.backend_tokenizer.to_str())
-        rules = [parts[name] for name in ("normalizer", "pre_tokenizer", "model")]
-    else:
-        models = (getattr(tokenizer, name, None) for name in ("spm_source", "spm_target", "sp_model"))
-        rules = [bytes_digest(model.serialized_model_proto()) for model in models if model is not None]
-    marks = [encode_texts(tokenizer, config, ["</s>"], are_targets) for are_targets in (False, True)]
-    return digest(sorted(tokenizer.get_vocab().items()), rules, marks, config.plain_punctuation)
-
-
 def report_dropped(split: str, encoded: list[EncodedBitext], dropped: dict[Pair, Counter[str]], limit: str) -> None:
-    """Warn of the pairs that were dropped. `limit` names the setting behind "too long"."""
+    """Warn of the sentences that `encode_split` says were dropped, and refuse a pair with none left to train on.
+
+    `limit` names the setting that decides what is too long.
+    """
     kept: Counter[Pair] = Counter()
     for bitext in encoded:
         kept[bitext.pair] += len(bitext)
     for pair, reasons in dropped.items():
-        if not kept[pair] and split == "train":
+        if split == "train" and kept[pair] == 0:
             raise UserError(f"No train sentence of {pair} is left (dropped: {describe_dropped(reasons)}; {limit}).")
-    lines = {str(pair): (kept[pair], reasons) for pair, reasons in dropped.items() if reasons}
-    if len(lines) > MOST_NOTICES:
-        lines = {f"All {len(dropped)} pairs,": (kept.total(), sum(dropped.values(), Counter()))}
-    for name, (count, reasons) in lines.items():
-        because = f" ({limit})" if reasons["too long"] else ""
-        log.warning(f"{name} {split}: kept {count} sentences, dropped {describe_dropped(reasons)}{because}.")
 
+    def warn(subject: str, kept_count: int, reasons: Counter[str]) -> None:
+        setting = f" ({limit})" if reasons[TOO_LONG] else ""
+        log.warning(f"{subject} {split}: kept {kept_count} sentences, dropped {describe_dropped(reasons)}{setting}.")
 
-def _ids(
-    sentences: Sentences, tokenizer: PreTrainedTokenizerBase, config: MlmtConfig, vocabulary: str, are_targets: bool
-) -> Dataset:
-    def batches() -> Iterator[dict[str, Any]]:
-        for batch in sentences.dataset.iter(BATCH_ROWS):
-            yield {language: encode(texts) for language, texts in batch.items()}
-
-    def encode(texts: list[str | None]) -> list[list[int]]:
-        ids = iter(encode_texts(tokenizer, config, list(filter(None, texts)), are_targets))
-        return [next(ids) if text else [] for text in texts]
-
-    features = Features({language: List(Value("int32")) for language in sentences.dataset.column_names})
-    return cached(digest(sentences.key, vocabulary, are_targets), features, batches)
+    affected_pairs = [pair for pair, reasons in dropped.items() if reasons]
+    if len(affected_pairs) > MAX_WARNINGS:
+        warn(f"All {len(dropped)} pairs,", kept.total(), sum(dropped.values(), Counter()))
+    else:
+        for pair in affected_pairs:
+            warn(str(pair), kept[pair], dropped[pair])
 
 
 def collate(examples: Sequence[Example], pad_id: int) -> Batch:
-    """Pad examples into a batch."""
+    """Pad examples into a batch. `language_ids` is `[rows]`, and the other tensors are `[rows, longest]`."""
     sources, targets, language_ids = zip(*examples, strict=True)
+    # A source may hold the pad id itself, so the padding is first marked with an id that no token has.
     input_ids = _pad(sources, -1)
+    is_padding = input_ids < 0
     return {
-        "input_ids": input_ids.masked_fill(input_ids < 0, pad_id),
-        "attention_mask": (input_ids >= 0).long(),
-        "labels": _pad(targets, -100),
+        "input_ids": input_ids.masked_fill(is_padding, pad_id),
+        "attention_mask": (~is_padding).long(),
+        "labels": _pad(targets, IGNORED_LABEL),
         "language_ids": torch.tensor(language_ids),
     }
 
 
-def _pad(rows: Sequence[Sequence[int]], value: int) -> torch.Tensor:
-    padded = np.full((len(rows), max(map(len, rows))), value, dtype=np.int64)
-    for line, row in zip(padded, rows, strict=True):
-        line[: len(row)] = row
+def _tokenizer_fingerprint(tokenizer: PreTrainedTokenizerBase, config: MlmtConfig) -> str:
+    """Return a hash of all that decides the ids: the vocabulary, the rules, and the languages that are set."""
+    if hasattr(tokenizer, "backend_tokenizer"):
+        description = json.loads(tokenizer.backend_tokenizer.to_str())
+        rules = [description[name] for name in ("normalizer", "pre_tokenizer", "model")]
+    else:  # Such a tokenizer has one SentencePiece model, or one for each side.
+        models = [getattr(tokenizer, name, None) for name in ("spm_source", "spm_target", "sp_model")]
+        rules = [bytes_digest(model.serialized_model_proto()) for model in models if model is not None]
+    # Encoding a text shows which tokens are added around it, and whether a special token in it stays text.
+    samples = [encode_texts(tokenizer, config, ["</s>"], are_targets) for are_targets in (False, True)]
+    return digest(sorted(tokenizer.get_vocab().items()), rules, samples, config.plain_punctuation)
+
+
+def _encode_table(
+    sentences: Sentences, tokenizer: PreTrainedTokenizerBase, config: MlmtConfig, tokenizer_key: str, are_targets: bool
+) -> Dataset:
+    """Return the ids of all sentences of a table, with a column for each language. A missing sentence has none."""
+
+    def encode(texts: list[str | None]) -> list[list[int]]:
+        present_texts = [text for text in texts if text]
+        ids = iter(encode_texts(tokenizer, config, present_texts, are_targets))
+        return [next(ids) if text else [] for text in texts]
+
+    def batches() -> Iterator[Columns]:
+        for batch in sentences.dataset.iter(BATCH_ROWS):
+            yield {language: encode(texts) for language, texts in batch.items()}
+
+    features = Features({language: List(Value("int32")) for language in sentences.dataset.column_names})
+    return cached(digest(sentences.key, tokenizer_key, are_targets), features, batches)
+
+
+def _lengths(ids: pa.ChunkedArray, rows: np.ndarray) -> np.ndarray:
+    return pc.list_value_length(ids).to_numpy()[rows]
+
+
+def _pad(sequences: Sequence[Sequence[int]], value: int) -> torch.Tensor:
+    longest = max(map(len, sequences))
+    padded = np.full((len(sequences), longest), value, dtype=np.int64)
+    for row, ids in zip(padded, sequences, strict=True):
+        row[: len(ids)] = ids
     return torch.from_numpy(padded)

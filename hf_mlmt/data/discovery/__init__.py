@@ -1,1 +1,1 @@
-"""Proposing what the files of a source are: their languages, their other sides and their splits."""
+"""Working out what the files of a source are: their languages, their other sides and their splits."""

@@ -1,1 +1,1 @@
-"""What is kept out of training: noisy pairs, misaligned lines and held-out text."""
+"""What is kept out of training: noisy pairs, misaligned lines, repeated files and held-out text."""

@@ -1,98 +1,148 @@
-"""Where two sides have slipped against each other, judged by the lengths of their sentences."""
+"""Finding where two sides have slipped against each other, from the lengths of their sentences alone.
 
-from collections.abc import Iterator
+A sentence and its translation have similar lengths. So each line gives some evidence for or against a shift: how much
+better its length fits that of the shifted line than that of the line beside it. A slip is a stretch of lines whose
+evidence adds up to more than chance would give.
+"""
+
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.signal import correlate
 
-NEAR = 5  # every shift up to this is tried, and of larger ones the likeliest
-DAMPING = 5  # characters added to each length, since very short sentences differ by large factors
-NOISE, DRIFT, MARGIN = 0.05, 0.5, 3.0
-EDGE_EVIDENCE = 8.0  # a stretch reaches out until the lines around it have given this much evidence of being right
-MOST_PASSES = 20
-WINDOW, SHORTEST_SENTENCES, LEAST_CORRELATION = 200, 20, 0.25
+MAX_SMALL_SHIFT = 5  # Every shift up to this is tried, and of the larger ones only the likeliest.
+MAX_PASSES = 20  # Each pass finds at most one more of the large shifts.
+ADDED_CHARACTERS = 5  # These are added to each length, since very short sentences differ by large factors.
+MIN_MISFIT = 0.05  # This is added to each misfit, so that equal lengths do not give infinite evidence.
+LINE_PENALTY = 0.5  # This is taken off each line's evidence, so that the sum falls wherever the shift does not help.
+EVIDENCE_MARGIN = 3.0  # A slip needs this much more evidence than the best stretch has by chance.
+EDGE_EVIDENCE = 8.0  # A slip is widened until the lines around it have given this much evidence of being right.
+WINDOW_LINES = 200  # Shuffled text is looked for in windows of this size, and a slip is widened by no more.
+
+# A window counts as shuffled if its lengths are large and varied enough to say something, and do not correlate.
+MIN_MEDIAN_CHARACTERS = 20
+MIN_DEVIATION = 0.2
+MIN_CORRELATION = 0.25
+
+_SMALL_SHIFTS = [shift for shift in range(-MAX_SMALL_SHIFT, MAX_SMALL_SHIFT + 1) if shift != 0]
 
 
 @dataclass(frozen=True)
 class Slip:
+    """A stretch of mispaired lines, from `first` to `last` inclusive."""
+
     first: int
     last: int
-    shift: int  # the source at position n goes with the target at n + shift; 0 if it goes with none
+    shift: int  # The source at n goes with the target at n + shift. The shift is 0 if it goes with none.
+
+    def renumbered(self, numbers: np.ndarray) -> "Slip":
+        """Return a slip that was found in a selection of lines, under the `numbers` that these have in the whole."""
+        return Slip(int(numbers[self.first]), int(numbers[self.last]), self.shift)
 
 
-def find_slips(source: np.ndarray, target: np.ndarray) -> list[Slip]:
-    """Return the stretches in which the lengths fit much better with one side shifted, or do not fit at all, in
-    order.
-    """
-    slips: list[Slip] = []
-    left = np.arange(len(source))
-    for _ in range(MOST_PASSES):  # each pass finds one more of the large shifts
-        sides = source[left], target[left]
-        # Within a stretch that has slipped a little, a far shift can seem to fit by chance.
-        if not (found := list(_shifted(*sides, far=False)) or list(_shifted(*sides, far=True))):
+def find_slips(source_lengths: np.ndarray, target_lengths: np.ndarray) -> list[Slip]:
+    """Return, in order, the stretches whose lengths fit much better with one side shifted, or do not fit at all."""
+    slips = []
+    remaining = np.arange(len(source_lengths))  # These lines are in no slip so far.
+    for _ in range(MAX_PASSES):
+        found = _find_shifted(source_lengths[remaining], target_lengths[remaining])
+        if not found:
             break
-        slips += [Slip(int(left[slip.first]), int(left[slip.last]), slip.shift) for slip in found]
-        left = np.delete(left, np.concatenate([np.arange(slip.first, slip.last + 1) for slip in found]))
-    windows = np.array_split(left, len(left) // WINDOW) if len(left) >= WINDOW else []
-    slips += [Slip(int(rows[0]), int(rows[-1]), 0) for rows in windows if are_unrelated(source[rows], target[rows])]
+        slips += [slip.renumbered(remaining) for slip in found]
+        slipped = np.concatenate([np.arange(slip.first, slip.last + 1) for slip in found])
+        remaining = np.delete(remaining, slipped)
+
+    if len(remaining) >= WINDOW_LINES:
+        for window in np.array_split(remaining, len(remaining) // WINDOW_LINES):
+            if _are_unrelated(source_lengths[window], target_lengths[window]):
+                slips.append(Slip(int(window[0]), int(window[-1]), shift=0))
     return _merged(slips)
 
 
-def are_unrelated(source: np.ndarray, target: np.ndarray) -> bool:
-    """Return whether the lengths do not fit at all, as when one side was shuffled. Single words say too little."""
-    if max(np.median(source), np.median(target)) < SHORTEST_SENTENCES:
-        return False
-    x, y = _centred(source), _centred(target)
-    return bool(min(x.std(), y.std()) > 0.2 and np.corrcoef(x, y)[0, 1] < LEAST_CORRELATION)
+def _find_shifted(source_lengths: np.ndarray, target_lengths: np.ndarray) -> list[Slip]:
+    if len(source_lengths) < 2 * MAX_SMALL_SHIFT + 2:
+        return []
+    source = _centred_logs(source_lengths)
+    target = _centred_logs(target_lengths)
+    # Small shifts come first, since a large one can fit by chance within a stretch that has slipped a little.
+    slips = list(_stretches(source, target, _SMALL_SHIFTS))
+    return slips or list(_stretches(source, target, [_likeliest_large_shift(source, target)]))
 
 
-def _shifted(source: np.ndarray, target: np.ndarray, far: bool) -> Iterator[Slip]:
-    if len(source) < 2 * NEAR + 2:
+def _stretches(source: np.ndarray, target: np.ndarray, shifts: Sequence[int]) -> Iterator[Slip]:
+    """Yield the stretches that have enough evidence for one of the shifts. The sides are centred log lengths."""
+    line_count = len(source)
+    unshifted_misfit = _misfit(source, target)
+    # By chance, the evidence of the best stretch grows with the logarithm of the number of lines.
+    threshold = np.log(line_count) + EVIDENCE_MARGIN
+    for shift in shifts:
+        start = max(0, -shift)
+        stop = line_count - max(0, shift)
+        shifted_misfit = _misfit(source[start:stop], target[start + shift : stop + shift])
+        evidence = unshifted_misfit[start:stop] - shifted_misfit - LINE_PENALTY
+        running_sum = np.concatenate([[0], np.cumsum(evidence, dtype=np.float64)])
+        for low, peak in _rises(running_sum, threshold):
+            lines_before = _lines_until_sure(running_sum[low::-1] - running_sum[low])
+            lines_after = _lines_until_sure(running_sum[peak] - running_sum[peak:])
+            first = max(0, low - lines_before)
+            # The lines that the shifted side takes its sentences from are mispaired too.
+            last = min(line_count - 1, peak + lines_after + abs(shift))
+            yield Slip(first, last, shift)
+
+
+def _misfit(source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    return np.log(np.abs(target - source) + MIN_MISFIT)
+
+
+def _rises(running_sum: np.ndarray, threshold: float) -> Iterator[tuple[int, int]]:
+    """Yield the low point and the peak wherever a running sum rises by more than the threshold above its minimum."""
+    rise = running_sum - np.minimum.accumulate(running_sum)
+    if rise.max() <= threshold:
         return
-    x, y = _centred(source), _centred(target)
-    misfit = np.log(np.abs(y - x) + NOISE)
-    enough = np.log(len(x)) + MARGIN  # by chance, the best stretch's evidence grows with the logarithm of the size
-    for shift in [_likeliest_shift(x, y)] if far else [*range(-NEAR, 0), *range(1, NEAR + 1)]:
-        start, stop = max(0, -shift), len(x) - max(0, shift)
-        shifted = np.log(np.abs(y[start + shift : stop + shift] - x[start:stop]) + NOISE)
-        total = np.concatenate([[0], np.cumsum(misfit[start:stop] - shifted - DRIFT, dtype=np.float64)])
-        gain = total - np.minimum.accumulate(total)
-        if gain.max() <= enough:
-            continue
-        lows = np.flatnonzero(gain == 0)
-        for low in np.unique(np.searchsorted(lows, np.flatnonzero(gain > enough)) - 1):
-            first, end = lows[low], lows[low + 1] if low + 1 < len(lows) else len(total)
-            last = first + total[first:end].argmax()
-            before = _reach(total[first::-1] - total[first])
-            after = _reach(total[last] - total[last:])
-            # The lines that the shifted side takes its sentences from are wrong too.
-            yield Slip(max(0, first - before), min(len(x) - 1, last + after + abs(shift)), shift)
+    lows = np.flatnonzero(rise == 0)
+    ends = np.append(lows[1:], len(running_sum))  # A rise ends where the next low point is.
+    lows_before_a_rise = np.unique(np.searchsorted(lows, np.flatnonzero(rise > threshold)) - 1)
+    for low, end in zip(lows[lows_before_a_rise], ends[lows_before_a_rise], strict=True):
+        yield low, low + running_sum[low:end].argmax()
 
 
-def _reach(evidence: np.ndarray) -> int:
-    """How many lines it takes for the evidence against a slip to be enough."""
-    enough = np.flatnonzero(evidence[:WINDOW] > EDGE_EVIDENCE)
-    return int(enough[0]) if len(enough) else min(len(evidence), WINDOW)
+def _lines_until_sure(evidence_against: np.ndarray) -> int:
+    """Return after how many lines beyond the edge of a slip the running evidence against it is enough."""
+    is_enough = evidence_against[:WINDOW_LINES] > EDGE_EVIDENCE
+    return int(is_enough.argmax()) if is_enough.any() else len(is_enough)
 
 
-def _merged(slips: list[Slip]) -> list[Slip]:
-    merged: list[Slip] = []
-    for slip in sorted(slips, key=lambda slip: (slip.first, -slip.last)):
-        if merged and slip.first <= merged[-1].last + 1:
-            merged[-1] = Slip(merged[-1].first, max(merged[-1].last, slip.last), merged[-1].shift or slip.shift)
-        else:
-            merged.append(slip)
-    return merged
+def _likeliest_large_shift(source: np.ndarray, target: np.ndarray) -> int:
+    # This correlates the differences between lines, because those of one document have similar lengths at any shift.
+    correlation = correlate(np.diff(target), np.diff(source), method="fft")
+    no_shift = len(source) - 2  # The correlation of the unshifted sides is at this index.
+    correlation[no_shift - MAX_SMALL_SHIFT : no_shift + MAX_SMALL_SHIFT + 1] = -np.inf
+    return int(correlation.argmax()) - no_shift
 
 
-def _centred(lengths: np.ndarray) -> np.ndarray:
-    logs = np.log(lengths + DAMPING, dtype=np.float32)
+def _are_unrelated(source_lengths: np.ndarray, target_lengths: np.ndarray) -> bool:
+    """Return whether the lengths do not fit at all, as when one side was shuffled."""
+    if max(np.median(source_lengths), np.median(target_lengths)) < MIN_MEDIAN_CHARACTERS:
+        return False
+    source = _centred_logs(source_lengths)
+    target = _centred_logs(target_lengths)
+    are_varied = min(source.std(), target.std()) > MIN_DEVIATION
+    return bool(are_varied and np.corrcoef(source, target)[0, 1] < MIN_CORRELATION)
+
+
+def _centred_logs(lengths: np.ndarray) -> np.ndarray:
+    """Return log lengths with a mean of 0, so that it does not matter if one language is wordier than the other."""
+    logs = np.log(lengths + ADDED_CHARACTERS, dtype=np.float32)
     return logs - logs.mean()
 
 
-def _likeliest_shift(x: np.ndarray, y: np.ndarray) -> int:
-    # Differences, because neighbours in one document are of like length at any shift.
-    fit, none = correlate(np.diff(y), np.diff(x), method="fft"), len(x) - 2
-    fit[none - NEAR : none + NEAR + 1] = -np.inf
-    return int(fit.argmax()) - none
+def _merged(slips: list[Slip]) -> list[Slip]:
+    """Join the slips that overlap or touch. A joined slip has the first shift among them that is not 0."""
+    merged: list[Slip] = []
+    for slip in sorted(slips, key=lambda slip: (slip.first, -slip.last)):
+        if merged and slip.first <= merged[-1].last + 1:
+            previous = merged.pop()
+            slip = Slip(previous.first, max(previous.last, slip.last), previous.shift or slip.shift)
+        merged.append(slip)
+    return merged

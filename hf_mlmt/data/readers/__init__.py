@@ -1,1 +1,1 @@
-"""One file for each format. Each reader turns its format into `Table`s."""
+"""The readers, one file for each format. Each reader turns its format into `Table`s."""

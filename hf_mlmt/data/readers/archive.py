@@ -1,16 +1,16 @@
-"""tar and zip archives, unpacked once into the cache and then read as folders."""
+"""Archives in tar and zip format, which are unpacked once into the cache and then read as folders."""
 
 import io
 import tarfile
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import IO, cast
 
 from hf_mlmt.data.cache import cache_path
-from hf_mlmt.data.files import COMPRESSIONS, Allowance, Unpacking, unpack_into
+from hf_mlmt.data.files import COMPRESSIONS, UnpackingLimit, UnpackingStream, unpack_into
 from hf_mlmt.data.readers.table import Rows, Table, Unread
 from hf_mlmt.errors import UserError
 from hf_mlmt.settings.sources import Source
@@ -18,114 +18,140 @@ from hf_mlmt.storage.atomic import atomic
 from hf_mlmt.storage.digests import file_digest
 
 SUFFIXES = (".zip", ".tar", ".tgz", *(f".tar{suffix}" for suffix in COMPRESSIONS))
-MAX_FILES, MAX_DEPTH = 100_000, 50
+MAX_FILES = 100_000
+MAX_DEPTH = 50
 
 
 def is_archive(path: Path) -> bool:
-    """Return whether a file is an archive, by its name. But `train.tar` beside `train.es` may be Tarahumara text."""
-    if not (path.name.lower().endswith(SUFFIXES) and path.is_file()):
+    """Return whether a file is an archive. Its name decides, unless that may be the name of a side of a text."""
+    if not path.name.lower().endswith(SUFFIXES) or not path.is_file():
         return False
-    has_sibling = path.suffix == ".tar" and any(one.stem == path.stem and one != path for one in path.parent.iterdir())
-    return not has_sibling or tarfile.is_tarfile(path)
+    # `train.tar` beside `train.es` may be text in Tarahumara.
+    if path.suffix == ".tar" and any(other.stem == path.stem and other != path for other in path.parent.iterdir()):
+        return tarfile.is_tarfile(path)
+    return True
 
 
-def unpack(path: Path) -> Path:
+def on_disk(path: Path) -> Path:
+    """Return where a path is on the disk, also one that leads through an archive, as `corpus.zip/train.en` does."""
+    if not path.exists():
+        for parent in path.parents:
+            if is_archive(parent):
+                return unpack(parent) / path.relative_to(parent)
+    return path
+
+
+def unpack(archive: Path) -> Path:
     """Unpack an archive into the cache, once, and return its folder there."""
-    folder = cache_path(file_digest(path)[:32])
+    folder = cache_path(file_digest(archive)[:32])
     if folder.exists():
         return folder
-    allowance = Allowance(path)  # one for all members, also for those that are compressed themselves
     try:
-        with atomic(folder) as partial:
-            partial.mkdir()
-            for count, (name, content) in enumerate(_members(path), 1):
-                if count > MAX_FILES:
-                    raise UserError(f"{path} holds more than {MAX_FILES:,} files. Unpack it and give the folder.")
-                if content is not None:
-                    target = _new_file(partial, name, path)
-                    if name.endswith(".tar") or not name.lower().endswith(SUFFIXES):  # else it is only listed
-                        unpack_into(target, io.BufferedReader(content), f"{name} in {path}", allowance)
+        with atomic(folder) as partial_folder:
+            _unpack_members(archive, partial_folder)
     except (tarfile.TarError, zipfile.BadZipFile, EOFError, RuntimeError) as error:
-        raise UserError(f"Cannot unpack {path}: {str(error).splitlines()[0].rstrip(':')}.") from None
+        reason = str(error).splitlines()[0].rstrip(":")
+        raise UserError(f"Cannot unpack {archive}: {reason}.") from None
     return folder
 
 
-def _new_file(folder: Path, name: str, archive: Path) -> Path:
-    inside = PurePosixPath(name.replace("\\", "/"))
-    if inside.is_absolute() or not inside.parts or ".." in inside.parts or ":" in inside.parts[0]:
+def open_zip(file: Path, users_file: Path) -> zipfile.ZipFile:
+    """Open a zip file, and refuse it at once if it declares more bytes than the user's file may unpack to."""
+    zip_file = zipfile.ZipFile(file)
+    UnpackingLimit(users_file).spend(sum(entry.file_size for entry in zip_file.infolist()))
+    return zip_file
+
+
+def _unpack_members(archive: Path, folder: Path) -> None:
+    folder.mkdir()
+    limit = UnpackingLimit(archive)  # All members share it, also those that are compressed themselves.
+    for count, (name, content) in enumerate(_members(archive), 1):
+        if count > MAX_FILES:
+            raise UserError(f"{archive} holds more than {MAX_FILES:,} files. Unpack it and give the folder.")
+        if content is None:
+            continue
+        target = _create_file(folder, name, archive)
+        # An inner archive stays an empty file, so that it is only listed. But a `.tar` may be Tarahumara.
+        if name.endswith(".tar") or not name.lower().endswith(SUFFIXES):
+            stream: io.BufferedReader = io.BufferedReader(cast(io.RawIOBase, content))
+            unpack_into(target, stream, f"{name} in {archive}", limit)
+
+
+def _members(archive: Path) -> Iterator[tuple[str, IO[bytes] | None]]:
+    """Yield each member's name, with its content if it is a file."""
+    if archive.suffix.lower() == ".zip":
+        with open_zip(archive, archive) as zip_file:
+            for entry in zip_file.infolist():
+                yield entry.filename, None if entry.is_dir() else zip_file.open(entry)
+        return
+    with archive.open("rb") as file:
+        stream = UnpackingStream(file, str(archive), UnpackingLimit(archive))
+        with tarfile.open(fileobj=stream, mode="r|") as tar:
+            for member in tar:
+                if member.issym() or member.islnk():
+                    raise UserError(
+                        f"{archive} holds the link '{member.name}'. Unpack it yourself and give the folder."
+                    )
+                yield member.name, tar.extractfile(member)
+
+
+def _create_file(folder: Path, name: str, archive: Path) -> Path:
+    """Create an empty file for a member, unless its name is unsafe or taken."""
+    relative = PurePosixPath(name.replace("\\", "/"))
+    if relative.is_absolute() or not relative.parts or ".." in relative.parts or ":" in relative.parts[0]:
         raise UserError(f"{archive} holds '{name}', which would land outside its folder.")
-    if len(inside.parts) > MAX_DEPTH:
+    if len(relative.parts) > MAX_DEPTH:
         raise UserError(f"{archive} holds folders nested more than {MAX_DEPTH} deep.")
+    file = folder / relative
     try:
-        (folder / inside).parent.mkdir(parents=True, exist_ok=True)
-        (folder / inside).touch(exist_ok=False)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.touch(exist_ok=False)
     except (FileExistsError, NotADirectoryError):
         raise UserError(f"{archive} holds '{name}' twice. Unpack it yourself and give the folder.") from None
-    return folder / inside
+    return file
 
 
-def _members(path: Path) -> Iterator[tuple[str, Any]]:
-    """Each name, with a stream if it is a file's."""
-    if path.suffix.lower() == ".zip":
-        with open_zip(path, path) as archive:
-            for entry in archive.infolist():
-                yield entry.filename, None if entry.is_dir() else archive.open(entry)
-        return
-    with path.open("rb") as file, tarfile.open(fileobj=Unpacking(file, path, Allowance(path)), mode="r|") as tar:
-        for member in tar:
-            if member.issym() or member.islnk():
-                raise UserError(f"{path} holds the link '{member.name}'. Unpack it yourself and give the folder.")
-            yield member.name, tar.extractfile(member)
+@dataclass(frozen=True)
+class ArchivePaths:
+    """Puts an archive's path in place of the folder that it was unpacked to, wherever the user sees it."""
 
+    archive: Path
+    folder: Path
 
-def open_zip(file: Path, packed: Path) -> zipfile.ZipFile:
-    """Refused at once if it declares more than `packed`, the user's file, may unpack to."""
-    archive = zipfile.ZipFile(file)
-    Allowance(packed).spend(sum(entry.file_size for entry in archive.infolist()))
-    return archive
+    @contextmanager
+    def in_errors(self) -> Iterator[None]:
+        """Make an error from inside the block name the archive."""
+        try:
+            yield
+        except UserError as error:
+            raise UserError(self._in_text(str(error))) from None
 
+    def in_table(self, table: Table) -> Table:
+        """Return a table that names the archive."""
 
-def located(path: Path) -> Path:
-    """Return where a path is on the disk, also one that leads through an archive, as `corpus.zip/train.en` does."""
-    packed = None if path.exists() else next(filter(is_archive, path.parents), None)
-    return unpack(packed) / path.relative_to(packed) if packed else path
+        def rows(languages: Sequence[str]) -> Rows:
+            with self.in_errors():
+                yield from table.rows(languages)
 
+        return replace(
+            table,
+            name=self._in_text(table.name),
+            rows=rows,
+            unread=tuple(self.in_unread(unread) for unread in table.unread),
+            entry=self._in_entry(table.entry),
+        )
 
-@contextmanager
-def naming(folder: Path, packed: Path) -> Iterator[None]:
-    """Make a message from inside the block name the archive, and not the folder that it was unpacked to."""
-    try:
-        yield
-    except UserError as error:
-        raise UserError(str(error).replace(str(folder), str(packed))) from None
+    def in_unread(self, unread: Unread) -> Unread:
+        """Return an unread part that names the archive."""
+        return replace(unread, place=self._in_text(unread.place), proposal=self._in_entry(unread.proposal))
 
+    def _in_entry(self, entry: Source | None) -> Source | None:
+        if entry is None:
+            return None
+        if entry.files:
+            files = {language: self._in_text(file) for language, file in entry.files.items()}
+            return entry.model_copy(update={"files": files})
+        return entry.model_copy(update={"path": self._in_text(str(entry.path))})
 
-def relocated(table: Table, folder: Path, packed: Path) -> Table:
-    """Return the table with the archive's path in place of the folder's, wherever the user sees it."""
-
-    def rows(languages: Sequence[str]) -> Rows:
-        with naming(folder, packed):
-            yield from table.rows(languages)
-
-    return replace(
-        table,
-        name=table.name.replace(str(folder), str(packed)),
-        rows=rows,
-        unread=tuple(relocated_unread(one, folder, packed) for one in table.unread),
-        entry=_relocated_entry(table.entry, folder, packed),
-    )
-
-
-def relocated_unread(unread: Unread, folder: Path, packed: Path) -> Unread:
-    """Return what is unread with the archive's path in place of the folder's."""
-    place = unread.place.replace(str(folder), str(packed))
-    return replace(unread, place=place, proposal=_relocated_entry(unread.proposal, folder, packed))
-
-
-def _relocated_entry(entry: Source | None, folder: Path, packed: Path) -> Source | None:
-    if entry is None:
-        return None
-    paths = [path.replace(str(folder), str(packed)) for path in entry.paths()]
-    return entry.model_copy(
-        update={"files": dict(zip(entry.files, paths, strict=True))} if entry.files else {"path": paths[0]}
-    )
+    def _in_text(self, text: str) -> str:
+        return text.replace(str(self.folder), str(self.archive))

@@ -4,7 +4,7 @@ import random
 from collections.abc import Callable, Sequence
 from datetime import date, timedelta
 from functools import cache, partial
-from typing import Any
+from typing import Literal
 
 import babel
 from babel.dates import format_date, format_timedelta, get_day_names, get_month_names
@@ -16,63 +16,34 @@ from hf_mlmt.settings.sources import SPLITS
 
 LANGUAGES = ("en", "de", "nl", "sv", "es", "pt", "it", "ru", "uk", "pl", "tr", "el", "ja")
 SIZES = {"train": 2700, "dev": 150, "test": 150}
-# Stored runs know the phrasebook by this. Change it when the phrases change, and only then.
+# Stored runs recognise the phrasebook by this value. Change it when the phrases change, and only then.
 _EDITION = "36fbb923bc068a241c6e2eb6b01ccffc151a50247b730d64898d1e247441defc"
 _UNITS = (
-    *("length-meter", "length-kilometer", "length-centimeter", "length-mile", "mass-gram", "mass-kilogram"),
-    *("volume-liter", "duration-hour", "duration-minute", "duration-day", "power-watt", "digital-megabyte"),
+    "length-meter",
+    "length-kilometer",
+    "length-centimeter",
+    "length-mile",
+    "mass-gram",
+    "mass-kilogram",
+    "volume-liter",
+    "duration-hour",
+    "duration-minute",
+    "duration-day",
+    "power-watt",
+    "digital-megabyte",
 )
-_SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 604800, "month": 2592000, "year": 31536000}
+_SECONDS: dict[Literal["second", "minute", "hour", "day", "week", "month", "year"], int] = {
+    "second": 1,
+    "minute": 60,
+    "hour": 3600,
+    "day": 86400,
+    "week": 604800,
+    "month": 2592000,
+    "year": 31536000,
+}
+_LIST_STYLES: tuple[Literal["standard", "or"], ...] = ("standard", "or")
 
-Phrase = Callable[[str], str]  # language -> text
-
-
-def _date(rng: random.Random) -> Phrase:
-    day, style = date(2015, 1, 1) + timedelta(rng.randrange(15 * 365)), rng.choice(["long", "full"])
-    return lambda language: format_date(day, style, language)
-
-
-def _relative_time(rng: random.Random) -> Phrase:
-    unit: Any = rng.choice(list(_SECONDS))
-    delta = timedelta(seconds=_SECONDS[unit] * rng.randint(1, 59) * rng.choice([-1, 1]))
-    # The threshold keeps Babel from rounding up to a larger unit.
-    threshold = abs(delta.total_seconds()) / _SECONDS[unit]
-    return lambda language: format_timedelta(delta, unit, threshold, add_direction=True, locale=language)
-
-
-def _quantity(rng: random.Random) -> Phrase:
-    amount, unit = rng.randint(1, 99), rng.choice(_UNITS)
-    return lambda language: format_unit(amount, unit, locale=language)
-
-
-def _list(rng: random.Random) -> Phrase:
-    names, keys = rng.choice([(get_day_names, range(7)), (get_month_names, range(1, 13))])
-    chosen = sorted(rng.sample(keys, rng.randint(2, 3)))
-    style: Any = rng.choice(["standard", "or"])
-
-    def phrase(language: str) -> str:
-        return format_list([names("wide", "stand-alone", language)[key] for key in chosen], style, language)
-
-    return phrase
-
-
-@cache
-def _phrases() -> list[Phrase]:
-    """Distinct in English, so that no source sentence is in two splits."""
-    rng = random.Random(0)
-    by_english: dict[str, Phrase] = {}
-    while len(by_english) < sum(SIZES.values()):
-        phrase = rng.choice([_date, _relative_time, _quantity, _list])(rng)
-        by_english.setdefault(phrase("en"), phrase)
-    phrases = list(by_english.values())
-    rng.shuffle(phrases)
-    return phrases
-
-
-def _rows(split: str, languages: Sequence[str]) -> Rows:
-    start = sum(SIZES[earlier] for earlier in SPLITS[: SPLITS.index(split)])
-    for number, phrase in enumerate(_phrases()[start : start + SIZES[split]], 1):
-        yield number, [" ".join(phrase(language).split()) for language in languages]
+Phrase = Callable[[str], str]  # It takes a language, and returns the text in that language.
 
 
 def read_phrasebook() -> list[Table]:
@@ -84,5 +55,59 @@ def read_phrasebook() -> list[Table]:
     ]
 
 
-def _fingerprint(split: str, _: Sequence[str]) -> object:
+def _rows(split: str, languages: Sequence[str]) -> Rows:
+    earlier_splits = SPLITS[: SPLITS.index(split)]
+    start = sum(SIZES[name] for name in earlier_splits)
+    for number, phrase in enumerate(_phrases()[start : start + SIZES[split]], 1):
+        yield number, [" ".join(phrase(language).split()) for language in languages]
+
+
+def _fingerprint(split: str, languages: Sequence[str]) -> object:
     return [babel.__version__, _EDITION, split]
+
+
+@cache
+def _phrases() -> list[Phrase]:
+    """Return all phrases. They are distinct in English, so that no source sentence is in two splits."""
+    rng = random.Random(0)
+    by_english: dict[str, Phrase] = {}
+    while len(by_english) < sum(SIZES.values()):
+        make_phrase = rng.choice([_random_date, _random_relative_time, _random_quantity, _random_list])
+        phrase = make_phrase(rng)
+        by_english.setdefault(phrase("en"), phrase)
+    phrases = list(by_english.values())
+    rng.shuffle(phrases)
+    return phrases
+
+
+def _random_date(rng: random.Random) -> Phrase:
+    day = date(2015, 1, 1) + timedelta(rng.randrange(15 * 365))
+    style = rng.choice(["long", "full"])
+    return lambda language: format_date(day, style, language)
+
+
+def _random_relative_time(rng: random.Random) -> Phrase:
+    unit = rng.choice(list(_SECONDS))
+    amount = rng.randint(1, 59)
+    sign = rng.choice([-1, 1])
+    delta = timedelta(seconds=sign * amount * _SECONDS[unit])
+    # The threshold keeps Babel from rounding up to a larger unit.
+    return lambda language: format_timedelta(delta, unit, threshold=amount, add_direction=True, locale=language)
+
+
+def _random_quantity(rng: random.Random) -> Phrase:
+    amount = rng.randint(1, 99)
+    unit = rng.choice(_UNITS)
+    return lambda language: format_unit(amount, unit, locale=language)
+
+
+def _random_list(rng: random.Random) -> Phrase:
+    get_names, all_keys = rng.choice([(get_day_names, range(7)), (get_month_names, range(1, 13))])
+    keys = sorted(rng.sample(all_keys, rng.randint(2, 3)))
+    style = rng.choice(_LIST_STYLES)
+
+    def phrase(language: str) -> str:
+        names = get_names("wide", "stand-alone", language)
+        return format_list([names[key] for key in keys], style, language)
+
+    return phrase

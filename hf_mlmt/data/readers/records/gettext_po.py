@@ -1,55 +1,71 @@
-"""Gettext catalogues. Fuzzy and obsolete entries are no translations."""
+"""Gettext catalogues. Fuzzy and obsolete entries do not count as translations."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from gettext import c2py
 from pathlib import Path
 
-from babel.messages import Catalog
+from babel.messages import Catalog, Message
 from babel.messages.pofile import PoFileError, read_po
 
 from hf_mlmt.data.files import file_lines
 from hf_mlmt.data.readers.records.tables import read_records
-from hf_mlmt.data.readers.table import NotParallel, ReadOptions, Table, whole_file
+from hf_mlmt.data.readers.table import NotParallel, ReadOptions, Table, file_fingerprint
 from hf_mlmt.errors import UserError
-from hf_mlmt.settings.languages import is_known, language_code
+from hf_mlmt.settings.languages import known_language, language_code
 
 _FIELDS = ("msgid", "msgstr")
-_COUNTS = (1, 7)  # whose forms translate the singular and the plural
+_SINGULAR_AND_PLURAL = (1, 7)  # The forms for these counts translate the English singular and plural.
+
+_PluralRule = Callable[[int], int]  # It takes a count, and returns the index of the form for it.
 
 
 def read_gettext(path: Path, options: ReadOptions) -> list[Table]:
     """Read a gettext catalogue, from English into its language."""
-    lines = list(file_lines(path, options.encoding))
+    catalog, plural_rule = _parse(path, options.encoding)
+    names = _FIELDS if options.named_columns else ("en", _target_language(path, catalog))
+    source_name, target_name = names
+
+    def records() -> Iterator[tuple[int, object]]:
+        for message in catalog:
+            if not message.id:  # The header is an entry with an empty id.
+                continue
+            for source, target in _sentence_pairs(message, plural_rule):
+                translation = target if target and not message.fuzzy else None
+                yield message.lineno or 1, {"translation": {source_name: source, target_name: translation}}
+
+    return read_records(str(path), records, options, file_fingerprint(path, "po", options.encoding, names), "line")
+
+
+def _parse(path: Path, encoding: str | None) -> tuple[Catalog, _PluralRule]:
+    lines = list(file_lines(path, encoding))
     for number, line in enumerate(map(str.strip, lines), 1):
-        if line.startswith(("msg", '"')) and not line.endswith('"'):  # Babel would cut off its last character
+        # Babel would cut off the last character of such a line, and say nothing.
+        if line.startswith(("msg", '"')) and not line.endswith('"'):
             raise UserError(f"{path}, line {number} does not end with the quotation mark that closes its text.")
     try:
         catalog = read_po(lines, abort_invalid=True)
-        form_for = c2py(catalog.plural_expr)
+        return catalog, c2py(catalog.plural_expr)
     except PoFileError as error:
         raise UserError(f"{path}, line {error.lineno + 1} is not valid in a gettext catalogue.") from None
     except (ValueError, LookupError) as error:
         raise UserError(f"Cannot read {path} as a gettext catalogue: {error}.") from None
-    names = _FIELDS if options.named else _languages(path, catalog)
-
-    def records() -> Iterator[tuple[int, object]]:
-        for message in catalog:
-            sources, targets = [message.id], [message.string]
-            if message.pluralizable:
-                forms = dict(enumerate(message.string or ()))
-                sources, targets = list(message.id), [forms.get(form_for(count)) for count in _COUNTS]
-            for source, target in zip(sources, targets, strict=False) if message.id else ():
-                texts = source, None if message.fuzzy else target or None
-                yield message.lineno or 1, {"translation": dict(zip(names, texts, strict=True))}
-
-    return read_records(str(path), records, options, whole_file(path, "po", options.encoding, names), "line")
 
 
-def _languages(path: Path, catalog: Catalog) -> tuple[str, str]:
-    """Messages are English by gettext's convention. Their translation's language is in the header or in the path."""
-    folder = path.parent.parent if path.parent.name == "LC_MESSAGES" else None
-    in_path = language_code(folder.name if folder else path.name.partition(".")[0])
-    target = language_code(catalog.locale_identifier or "") or (in_path if in_path and is_known(in_path) else None)
-    if target in (None, "en"):
+def _sentence_pairs(message: Message, plural_rule: _PluralRule) -> list[tuple[object, object]]:
+    """Return a message with its translation, or its singular and its plural with theirs."""
+    if not message.pluralizable:
+        return [(message.id, message.string)]
+    forms = dict(enumerate(message.string or ()))
+    targets = [forms.get(plural_rule(count)) for count in _SINGULAR_AND_PLURAL]
+    return list(zip(message.id, targets, strict=False))
+
+
+def _target_language(path: Path, catalog: Catalog) -> str:
+    """Return the language in the header or else in the path. The messages are English by gettext's convention."""
+    language = language_code(catalog.locale_identifier or "")
+    if language is None:
+        is_in_locale_folder = path.parent.name == "LC_MESSAGES"  # An example is de/LC_MESSAGES/app.po.
+        language = known_language(path.parent.parent.name if is_in_locale_folder else path.name.partition(".")[0])
+    if language is None or language == "en":
         raise NotParallel(str(path), "does not name a language other than English", _FIELDS)
-    return "en", str(target)
+    return language

@@ -1,4 +1,4 @@
-"""XML, streamed, with no entity of its own and nothing from outside."""
+"""Streaming XML. A file may define no entities, and nothing is fetched from outside it."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -8,44 +8,52 @@ from typing import TypeAlias
 
 from lxml import etree
 
-from hf_mlmt.data.files import file_text, plain
+from hf_mlmt.data.files import file_text, uncompressed
 from hf_mlmt.data.lines import BLOCK_BYTES, undecodable
 from hf_mlmt.errors import UserError
 
-Element: TypeAlias = etree._Element
+Element: TypeAlias = etree._Element  # This is lxml's documented name for the class.
 MAX_DEPTH = 100
-# These hold the original document's markup, not text. One that stands alone, such as a line break, parts two words.
-_PAIRED_CODES, _LONE_CODES = {"bpt", "ept", "bx", "ex", "sc", "ec"}, {"ph", "it", "ut", "x"}
-_LONE_CODE = "\0"  # XML cannot have this character
-_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u9fff\uff00-\uffef"  # scripts without spaces
-_BETWEEN_WORDS = re.compile(rf"(?<=[^\s\0(\[{{'\"„“«¿¡/{_UNSPACED}-])\0+(?=[^\W{_UNSPACED}])")
+
+# Inline codes hold the original document's markup, and no text. A lone code, such as a line break, separates words.
+_PAIRED_CODES = {"bpt", "ept", "bx", "ex", "sc", "ec"}
+_LONE_CODES = {"ph", "it", "ut", "x"}
+_LONE_CODE_MARK = "\0"  # XML cannot have this character.
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u9fff\uff00-\uffef"  # These scripts have no spaces.
+_MARKS_BETWEEN_WORDS = re.compile(rf"(?<=[^\s\0(\[{{'\"„“«¿¡/{_UNSPACED}-])\0+(?=[^\W{_UNSPACED}])")
 
 
 def root_name(path: Path, encoding: str | None) -> str:
     """Return the name of the outermost element."""
-    return next(name_of(element) for _, element in _events(path, encoding))
+    _, root = next(_events(path, encoding))
+    return name_of(root)
 
 
 def elements(path: Path, names: Collection[str], encoding: str | None) -> Iterator[Element]:
-    """Yield each element with one of these names, which is forgotten once the next is asked for."""
-    depth = inside = 0
+    """Yield each element that has one of these names. It is cleared as soon as the next is asked for."""
+    depth = 0
+    wanted_depth = 0  # This counts the open elements that have one of the names.
     for event, element in _events(path, encoding):
-        step, is_wanted = 1 if event == "start" else -1, name_of(element) in names
-        if depth == 0 and (definitions := element.getroottree().docinfo.internalDTD) and definitions.entities():
-            raise UserError(f"{path} defines XML entities, which are not read. Write their text in their place.")
-        depth, inside = depth + step, inside + step * is_wanted
+        if depth == 0:
+            _refuse_entities(element, path)
+        step = 1 if event == "start" else -1
+        is_wanted = name_of(element) in names
+        depth += step
+        if is_wanted:
+            wanted_depth += step
         if depth > MAX_DEPTH:
             raise UserError(f"{path}, line {element.sourceline} is nested more than {MAX_DEPTH} deep.")
-        if event == "end" and not inside:
+        if event == "end" and wanted_depth == 0:
             if is_wanted:
                 yield element
+            # Dropping what has been read keeps the memory small for a file of any size.
             element.clear()
-            while depth and element.getprevious() is not None:
+            while depth > 0 and element.getprevious() is not None:
                 del element.getparent()[0]
 
 
 def name_of(element: Element) -> str:
-    """Return an element's name without its namespace."""
+    """Return an element's name in lower case, without its namespace."""
     return element.tag.rpartition("}")[2].lower() if isinstance(element.tag, str) else ""
 
 
@@ -57,39 +65,65 @@ def children(element: Element, name: str) -> list[Element]:
 def text_of(element: Element, path: Path) -> str:
     """Return the text in an element, without the inline codes of TMX and XLIFF."""
     text = _marked_text(element, path)
-    return _BETWEEN_WORDS.sub(" ", text).replace(_LONE_CODE, "") if _LONE_CODE in text else text
+    if _LONE_CODE_MARK not in text:
+        return text
+    return _MARKS_BETWEEN_WORDS.sub(" ", text).replace(_LONE_CODE_MARK, "")
 
 
 def _marked_text(element: Element, path: Path) -> str:
+    """Return the text in an element, with a mark in place of each lone code."""
     parts = [element.text]
     for child in element:
         if child.tag is etree.Entity:
             raise UserError(f"{path}, line {element.sourceline} has the entity {child.text}. Write its character.")
         name = name_of(child)
-        parts += [_LONE_CODE if name in _LONE_CODES else None if name in _PAIRED_CODES else _marked_text(child, path)]
-        parts += [child.tail]
+        if name in _LONE_CODES:
+            parts.append(_LONE_CODE_MARK)
+        elif name not in _PAIRED_CODES:
+            parts.append(_marked_text(child, path))
+        parts.append(child.tail)
     return "".join(filter(None, parts))
 
 
+def _refuse_entities(root: Element, path: Path) -> None:
+    definitions = root.getroottree().docinfo.internalDTD
+    if definitions and definitions.entities():
+        raise UserError(f"{path} defines XML entities, which are not read. Write their text in their place.")
+
+
 def _events(path: Path, encoding: str | None) -> Iterator[tuple[str, Element]]:
-    safe = {"resolve_entities": False, "load_dtd": False, "no_network": True}
+    """Yield the start and the end of each element. Those before a syntax error are given before it is raised."""
     parser = etree.XMLPullParser(
-        ("start", "end"), encoding=encoding and "utf-8", remove_comments=True, remove_pis=True, **safe
+        ("start", "end"),
+        encoding="utf-8" if encoding else None,
+        remove_comments=True,
+        remove_pis=True,
+        resolve_entities=False,
+        load_dtd=False,
+        no_network=True,
     )
     try:
-        with plain(path).open("rb") as stream:
-            # Unless the user names an encoding, the parser goes by the file's mark or declaration.
-            raw = iter(partial(stream.read, BLOCK_BYTES), b"")
-            for block in map(str.encode, file_text(path, encoding)) if encoding else raw:
-                parser.feed(block)
-                yield from parser.read_events()
+        for block in _blocks(path, encoding):
+            parser.feed(block)
+            yield from parser.read_events()
         parser.close()
     except etree.XMLSyntaxError as error:
         yield from parser.read_events()
-        if "ncoding" in error.msg:
-            raise undecodable(str(path), error.lineno or 1, encoding) from None
+        line = error.lineno or 1
+        if "encoding" in error.msg.lower():
+            raise undecodable(str(path), line, encoding) from None
         reason = re.sub(r",? line \d+, column \d+$", "", error.msg).strip()
         raise UserError(
-            f"{path}, line {error.lineno or 1} is not valid XML: {reason}. Mend it there, or set data.encoding if the "
+            f"{path}, line {line} is not valid XML: {reason}. Mend it there, or set data.encoding if the "
             "file is not in the encoding that it declares."
         ) from None
+
+
+def _blocks(path: Path, encoding: str | None) -> Iterator[bytes]:
+    """Yield a file as UTF-8 if the user names its encoding. Otherwise the parser goes by its mark or declaration."""
+    if encoding:
+        for text in file_text(path, encoding):
+            yield text.encode()
+    else:
+        with uncompressed(path).open("rb") as stream:
+            yield from iter(partial(stream.read, BLOCK_BYTES), b"")

@@ -4,11 +4,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hf_mlmt.data.readers.records.tables import read_records
-from hf_mlmt.data.readers.table import NotParallel, ReadOptions, Table, whole_file
+from hf_mlmt.data.readers.table import NotParallel, ReadOptions, Table, file_fingerprint
 from hf_mlmt.data.readers.xml_formats.parsing import Element, children, elements, text_of
 
-_LANGUAGES = {"source": ("source-language", "srcLang"), "target": ("target-language", "trgLang")}
-_NOT_TRANSLATED = ("new", "needs-translation")  # such a target is only a placeholder
+_PLACEHOLDER_STATES = ("new", "needs-translation")  # A target in such a state is no translation yet.
 
 
 def read_xliff(path: Path, options: ReadOptions) -> list[Table]:
@@ -16,25 +15,36 @@ def read_xliff(path: Path, options: ReadOptions) -> list[Table]:
 
     def records() -> Iterator[tuple[int, object]]:
         for unit in elements(path, ["trans-unit", "segment"], options.encoding):
-            texts = {side: _text(unit, side, path) for side in _LANGUAGES}
-            if options.named:
-                yield unit.sourceline, texts
-                continue
-            languages = [_inherited(unit, *names) for names in _LANGUAGES.values()]
-            if None in languages or len(set(languages)) < 2:
-                raise NotParallel(str(path), "does not name a source and a target language", list(_LANGUAGES))
-            yield unit.sourceline, {"translation": dict(zip(languages, texts.values(), strict=True))}
+            source = _side_text(unit, "source", path)
+            target = _side_text(unit, "target", path)
+            if options.named_columns:
+                yield unit.sourceline, {"source": source, "target": target}
+            else:
+                source_language, target_language = _languages(unit, path)
+                yield unit.sourceline, {"translation": {source_language: source, target_language: target}}
 
-    return read_records(str(path), records, options, whole_file(path, "xliff", options.encoding), "line")
+    return read_records(str(path), records, options, file_fingerprint(path, "xliff", options.encoding), "line")
 
 
-def _text(unit: Element, side: str, path: Path) -> str | None:
-    found = children(unit, side)
-    if not found or found[0].get("state") in _NOT_TRANSLATED or _inherited(unit, "translate") == "no":
+def _languages(unit: Element, path: Path) -> tuple[str, str]:
+    source_language = _inherited(unit, "source-language", "srcLang")
+    target_language = _inherited(unit, "target-language", "trgLang")
+    if source_language is None or target_language is None or source_language == target_language:
+        raise NotParallel(str(path), "does not name a source and a target language", ["source", "target"])
+    return source_language, target_language
+
+
+def _side_text(unit: Element, side_name: str, path: Path) -> str | None:
+    sides = children(unit, side_name)
+    if not sides or sides[0].get("state") in _PLACEHOLDER_STATES or _inherited(unit, "translate") == "no":
         return None
-    return text_of(found[0], path)
+    return text_of(sides[0], path)
 
 
-def _inherited(unit: Element, *names: str) -> str | None:
-    """The nearest value of one of these attributes, on the unit or above it."""
-    return next((one.get(name) for one in (unit, *unit.iterancestors()) for name in names if one.get(name)), None)
+def _inherited(unit: Element, *attributes: str) -> str | None:
+    """Return the nearest value of one of these attributes, on the unit or above it."""
+    for element in (unit, *unit.iterancestors()):
+        for attribute in attributes:
+            if value := element.get(attribute):
+                return value
+    return None
