@@ -12,6 +12,7 @@ import torch
 from tqdm.auto import tqdm
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from hf_mlmt.checkpoints.checkpoint import Checkpoint
 from hf_mlmt.checkpoints.stock.conversion import as_checkpoint
 from hf_mlmt.data.batching.batches import by_length
 from hf_mlmt.data.batching.encoded import Example, collate
@@ -21,62 +22,11 @@ from hf_mlmt.model.tokenizer_check import check_tokenizer
 from hf_mlmt.settings.pairs import parse_pair
 from hf_mlmt.translation.translator import Translator, head_masks
 
-Scores = dict[str, np.ndarray]  # kind of attention -> [..., layers, heads]
-CPU_BATCH_TOKENS, GPU_BATCH_TOKENS = 2000, 8000
-FULL_BATCH_ACTIVATIONS = 6144  # width times layers; the batches of a larger model shrink
+Scores = dict[str, np.ndarray]  # for each kind of attention, [..., layers, heads]
 
-
-def _batch_gradients(translator: Translator, examples: Sequence[Example], smoothing: float) -> Scores:
-    """Each row has gates of its own, so the gradient of the summed loss holds every sentence's."""
-    model = translator.checkpoint.model
-    batch = {name: ids.to(model.device) for name, ids in collate(examples, model.config.pad_token_id).items()}
-    dtype = torch.promote_types(model.dtype, torch.float32)
-    gates = {
-        kind: torch.ones(layers, len(examples), heads, dtype=dtype, device=model.device, requires_grad=True)
-        for kind, (layers, heads) in translator.head_shapes().items()
-    }
-    loss = model(**batch, **head_masks(gates), label_smoothing=smoothing, num_items_in_batch=1, loss_only=True).loss
-    gradients = torch.autograd.grad(loss, list(gates.values()))
-    return {kind: d.abs().transpose(0, 1).cpu().double().numpy() for kind, d in zip(gates, gradients, strict=True)}
-
-
-def normalized(totals: Scores) -> Scores:
-    """Divide the scores of each attention module by their L2 norm."""
-    return {kind: total / np.linalg.norm(total, axis=-1, keepdims=True) for kind, total in totals.items()}
-
-
-def sentence_gradients(translator: Translator, examples: Sequence[Example], smoothing: float | None) -> Scores:
-    """Return the absolute gradients of the gates, as `[sentences, layers, heads]`."""
-    model, config = translator.checkpoint.model, translator.checkpoint.config
-    smoothing = config.label_smoothing if smoothing is None else smoothing
-    size = max(FULL_BATCH_ACTIVATIONS, config.d_model * (config.encoder_layers + config.decoder_layers))
-    budget = (CPU_BATCH_TOKENS if model.device.type == "cpu" else GPU_BATCH_TOKENS) * FULL_BATCH_ACTIVATIONS // size
-    found = {kind: np.empty((len(examples), *shape)) for kind, shape in translator.head_shapes().items()}
-    with _held_still(model):
-        for rows in tqdm(by_length(examples, budget), "Batches", leave=False, delay=3, disable=None):
-            for kind, gradients in _batch_gradients(translator, [examples[row] for row in rows], smoothing).items():
-                found[kind][rows] = gradients
-    for kind, gradients in found.items():
-        norms = np.linalg.norm(gradients.sum(0), axis=-1)
-        if len(broken := np.flatnonzero(~(np.isfinite(norms) & (norms > 0)))):
-            raise UserError(f"The gradients of {kind} layer {broken[0] + 1} are zero or not finite; check the model.")
-    return found
-
-
-@contextmanager
-def _held_still(model: torch.nn.Module) -> Iterator[None]:
-    """No dropout, and no gradients for the weights, until the block ends."""
-    modes = [(module, module.training) for module in model.modules()]
-    trained = [weight for weight in model.parameters() if weight.requires_grad]
-    try:
-        model.eval().requires_grad_(False)
-        with torch.inference_mode(False), torch.enable_grad():
-            yield
-    finally:
-        for module, training in modes:
-            module.training = training
-        for weight in trained:
-            weight.requires_grad_(True)
+CPU_BATCH_TOKENS = 2000
+GPU_BATCH_TOKENS = 8000
+FULL_BATCH_ACTIVATIONS = 6144  # A model whose width times its layers is more than this gets smaller batches.
 
 
 def head_importance(
@@ -89,22 +39,100 @@ def head_importance(
     label_smoothing: float | None = None,
     prefix: str | None = None,
 ) -> Scores:
-    """Return a `[layers, heads]` array for each of `encoder`, `decoder_self` and `cross`. The model is left as it was.
+    """Measure how much a pair's sentences rely on each attention head. The model is left as it was.
 
     Args:
         model: One of hf_mlmt's own, or a Marian, M2M-100, NLLB, mBART, BART, T5, mT5 or ByT5 model.
+        tokenizer: The model's tokenizer.
+        sources: The source sentences.
+        targets: A reference translation of each source.
         pair: The languages of `sources` and `targets`, as in `en:gl`.
         label_smoothing: By default what the model was trained with, or 0.1 if it does not say.
-        prefix: Goes before each source, as in `translate English to {language}: `.
+        prefix: A template for the text before each source, as in `translate English to {language}: `.
+
+    Returns:
+        A `[layers, heads]` array for each of `encoder`, `decoder_self` and `cross`. Each row has an L2 norm of 1.
     """
     if isinstance(sources, str) or isinstance(targets, str) or not 0 < len(sources) == len(targets):
         raise UserError("sources and targets must be lists of equally many sentences, and not empty.")
-    checkpoint, languages = as_checkpoint(model, tokenizer), parse_pair(pair)
+    checkpoint = as_checkpoint(model, tokenizer)
+    languages = parse_pair(pair)
     check_tokenizer(*checkpoint)
     translator = Translator(checkpoint, prefix)
     translator.prepare_for([languages])
+
     examples = translator.examples(languages, sources, targets)
     for number, example in enumerate(examples, 1):
-        check_length(checkpoint.config, max(example.source, example.target, key=len), f"Sentence {number}")
+        longer_side = max(example.source, example.target, key=len)
+        check_length(checkpoint.config, longer_side, f"Sentence {number}")
     gradients = sentence_gradients(translator, examples, label_smoothing)
-    return normalized({kind: each.mean(0) for kind, each in gradients.items()})
+    return normalized({kind: by_sentence.mean(0) for kind, by_sentence in gradients.items()})
+
+
+def normalized(totals: Scores) -> Scores:
+    """Divide the scores of each attention module by their L2 norm."""
+    return {kind: total / np.linalg.norm(total, axis=-1, keepdims=True) for kind, total in totals.items()}
+
+
+def sentence_gradients(translator: Translator, examples: Sequence[Example], smoothing: float | None) -> Scores:
+    """Return the absolute gradients of the gates, as `[sentences, layers, heads]`."""
+    if smoothing is None:
+        smoothing = translator.checkpoint.config.label_smoothing
+    gradients = {kind: np.empty((len(examples), *shape)) for kind, shape in translator.head_shapes().items()}
+    batches = by_length(examples, _batch_tokens(translator.checkpoint))
+    with _frozen(translator.checkpoint.model):
+        for rows in tqdm(batches, "Batches", leave=False, delay=3, disable=None):
+            batch = [examples[row] for row in rows]
+            for kind, of_batch in _batch_gradients(translator, batch, smoothing).items():
+                gradients[kind][rows] = of_batch
+    _check_gradients(gradients)
+    return gradients
+
+
+def _batch_tokens(checkpoint: Checkpoint) -> int:
+    config = checkpoint.config
+    tokens = CPU_BATCH_TOKENS if checkpoint.model.device.type == "cpu" else GPU_BATCH_TOKENS
+    activations = config.d_model * (config.encoder_layers + config.decoder_layers)
+    return tokens * FULL_BATCH_ACTIVATIONS // max(FULL_BATCH_ACTIVATIONS, activations)
+
+
+def _batch_gradients(translator: Translator, examples: Sequence[Example], smoothing: float) -> Scores:
+    """Give each row gates of its own, so that the gradient of the summed loss holds every sentence's gradient."""
+    model = translator.checkpoint.model
+    batch = {name: ids.to(model.device) for name, ids in collate(examples, model.config.pad_token_id).items()}
+    dtype = torch.promote_types(model.dtype, torch.float32)
+    gates = {
+        kind: torch.ones(layers, len(examples), heads, dtype=dtype, device=model.device, requires_grad=True)
+        for kind, (layers, heads) in translator.head_shapes().items()
+    }
+    loss = model(**batch, **head_masks(gates), label_smoothing=smoothing, num_items_in_batch=1, loss_only=True).loss
+    gradients = torch.autograd.grad(loss, list(gates.values()))  # each is [layers, sentences, heads]
+    return {
+        kind: gradient.abs().transpose(0, 1).cpu().double().numpy()
+        for kind, gradient in zip(gates, gradients, strict=True)
+    }
+
+
+def _check_gradients(gradients: Scores) -> None:
+    """Refuse a layer whose scores cannot be normalised."""
+    for kind, by_sentence in gradients.items():
+        norms = np.linalg.norm(by_sentence.sum(0), axis=-1)
+        for layer, norm in enumerate(norms, 1):
+            if not 0 < norm < np.inf:
+                raise UserError(f"The gradients of {kind} layer {layer} are zero or not finite; check the model.")
+
+
+@contextmanager
+def _frozen(model: torch.nn.Module) -> Iterator[None]:
+    """Turn off dropout and the weights' gradients until the block ends."""
+    was_training = {module: module.training for module in model.modules()}
+    trainable = [weight for weight in model.parameters() if weight.requires_grad]
+    try:
+        model.eval().requires_grad_(False)
+        with torch.inference_mode(False), torch.enable_grad():
+            yield
+    finally:
+        for module, training in was_training.items():
+            module.training = training
+        for weight in trainable:
+            weight.requires_grad_(True)

@@ -37,19 +37,24 @@ class Learning:
 def what_would_help(run: Learning) -> tuple[str, str]:
     """Return `data`, `model` or `time`, and a sentence with the evidence. These are rules of thumb."""
     more_data = "More data would help most: parallel text, data.monolingual, or a related language (mlmt helpers)."
-    losses = f"{run.dev_loss:.2f} on dev and {run.train_loss:.2f} on the training text, seen {run.passes:.1f} times"
+    losses = (
+        f"The loss is {run.dev_loss:.2f} on dev and {run.train_loss:.2f} on the training text, which was seen "
+        f"{run.passes:.1f} times."
+    )
     if run.dev_sentences < FEWEST_DEV_SENTENCES:
-        return "data", f"Dev is too small, at {run.dev_sentences}, to say whether the model got better. {more_data}"
+        size = "1 sentence" if run.dev_sentences == 1 else f"{run.dev_sentences} sentences"
+        evidence = f"Dev is too small, at {size}, to say whether the model got better."
+        return "data", f"{evidence} {more_data}"
     if run.best_step < EARLY_BEST * run.steps:
-        return "data", f"Dev was best at step {run.best_step:,} of {run.steps:,}, and not later. {more_data}"
+        return "data", f"Dev did not improve after step {run.best_step:,} of {run.steps:,}. {more_data}"
     if run.passes >= MANY_PASSES and run.dev_loss - run.train_loss >= WIDE_GAP:
-        return "data", f"The loss is {losses}, so the model is learning that by heart. {more_data}"
+        return "data", f"{losses} The model is memorising that text. {more_data}"
     if run.favoured_passes >= MANY_PASSES:
-        return "data", f"The loss is {losses}, and the weighted text {run.favoured_passes:.0f} times. {more_data}"
+        return "data", f"{losses} The weighted source was seen {run.favoured_passes:.0f} times. {more_data}"
     if run.tokens_per_weight >= TOKENS_PER_WEIGHT:
-        evidence = f"The loss is {losses}, after {run.tokens_per_weight:.0f} tokens per weight."
+        evidence = f"{losses} The model has trained on {run.tokens_per_weight:.0f} tokens per weight."
         return "model", f"{evidence} A larger model (model.size), with the time for it, would help most."
-    return "time", f"The loss is {losses}. More time would help most: run the same command with a larger budget."
+    return "time", f"{losses} More time would help most: run the same command with a larger budget."
 
 
 def curves_svg(history: History, pairs: Iterable[Pair], best_step: int) -> str:

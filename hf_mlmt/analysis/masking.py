@@ -16,22 +16,23 @@ Curve = dict[str, Any]  # as masking.json holds it: the split, the beams, the nu
 
 
 def gates_without(scores: Scores, fraction: float, order: str, seed: int) -> dict[str, torch.Tensor]:
-    """Return `[layers, heads]` gates that are 0 for a fraction of all heads, ranked together."""
-    flat = np.concatenate([each.ravel() for each in scores.values()])
-    ranking = {"least": flat, "most": -flat, "random": np.random.RandomState(seed).rand(len(flat))}[order]
-    gates = torch.ones(len(flat))
-    gates[np.argsort(ranking, kind="stable")[: round(fraction * len(flat))].tolist()] = 0
-    parts = gates.split([each.size for each in scores.values()])
-    return {kind: part.view(scores[kind].shape) for kind, part in zip(scores, parts, strict=True)}
+    """Return `[layers, heads]` gates that are 0 for a fraction of all heads, which are ranked together."""
+    all_scores = np.concatenate([heads.ravel() for heads in scores.values()])
+    sort_keys = {"least": all_scores, "most": -all_scores, "random": np.random.RandomState(seed).rand(len(all_scores))}
+    masked = np.argsort(sort_keys[order], kind="stable")[: round(fraction * len(all_scores))]
+    gates = torch.ones(len(all_scores))
+    gates[masked.tolist()] = 0
+    by_kind = gates.split([heads.size for heads in scores.values()])
+    return {kind: flat.view(scores[kind].shape) for kind, flat in zip(scores, by_kind, strict=True)}
 
 
 def mean_curve(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """BLEU and chrF for each order and fraction, averaged over the pairs."""
-    points = defaultdict(list)
+    """Return BLEU and chrF for each order and fraction, averaged over the pairs."""
+    rows_by_point = defaultdict(list)
     for row in rows:
-        points[row["order"], row["fraction"]].append(row)
-    return [
-        {"order": ORDERS[order], "fraction": fraction}
-        | {score: round(fmean(row[score] for row in found), 2) for score in ("bleu", "chrf")}
-        for (order, fraction), found in points.items()
-    ]
+        rows_by_point[row["order"], row["fraction"]].append(row)
+    curve = []
+    for (order, fraction), pair_rows in rows_by_point.items():
+        means = {metric: round(fmean(row[metric] for row in pair_rows), 2) for metric in ("bleu", "chrf")}
+        curve.append({"order": ORDERS[order], "fraction": fraction, **means})
+    return curve

@@ -20,14 +20,21 @@ from hf_mlmt.translation.translator import KINDS, Translator
 
 log = logging.getLogger(__name__)
 
-BLOCKS, HALVINGS = 100, 50
-FIRST_ROUND, GROWTH, LARGEST_ROUND = 200, 0.5, 5000
+BLOCKS = 100
+HALVINGS = 50  # the random splits over which reliability is averaged
+
+# In sentences of one pair. A round adds GROWTH times what has been measured so far.
+FIRST_ROUND = 200
+LARGEST_ROUND = 5000
 MOST_SENTENCES = 100_000
+GROWTH = 0.5
 
 
 @dataclass(frozen=True)
 class Sampling:
-    sentences: int | None = None  # exactly so many; otherwise until `reliability`, or MOST_SENTENCES
+    """How many of a pair's sentences are measured."""
+
+    sentences: int | None = None  # By default the sample grows until it reaches `reliability` or MOST_SENTENCES.
     reliability: float = 0.98
     label_smoothing: float | None = None
     seed: int = 0
@@ -35,7 +42,7 @@ class Sampling:
 
 @dataclass(frozen=True)
 class Measurement:
-    """The sentences are dealt into blocks, and each block's sum is kept: enough to resample, and small."""
+    """One pair's gradients. The sentences are dealt into blocks, whose sums are small and enough for resampling."""
 
     blocks: Scores  # [blocks, layers, heads]
     sentences: int
@@ -46,15 +53,17 @@ class Measurement:
 
     def resampled(self, count: int, rng: np.random.RandomState) -> Scores:
         """Return the scores of bootstrap samples of the blocks, as `[count, layers, heads]`."""
-        return self._weighted(rng.multinomial(len(self), np.full(len(self), 1 / len(self)), size=count))
+        equal_chances = np.full(len(self), 1 / len(self))
+        return self._weighted(rng.multinomial(len(self), equal_chances, size=count))
 
     def reliability(self, component: str) -> float | None:
         """Return the mean Spearman correlation between the scores of two random halves of the sample."""
         if len(self) < 2:
             return None
         rng = np.random.RandomState(0)
-        first = np.stack([rng.permutation(len(self)) < len(self) // 2 for _ in range(HALVINGS)])
-        halves = flattened(self._weighted(np.stack([first, ~first], axis=1)), component)
+        in_first_half = np.stack([rng.permutation(len(self)) < len(self) // 2 for _ in range(HALVINGS)])
+        in_half = np.stack([in_first_half, ~in_first_half], axis=1)  # [halvings, 2, blocks]
+        halves = flattened(self._weighted(in_half), component)
         return float(spearman(halves)[:, 0, 1].mean())
 
     def least_reliability(self) -> float:
@@ -65,36 +74,53 @@ class Measurement:
         return len(self.blocks["encoder"])
 
     def _weighted(self, weights: np.ndarray) -> Scores:
+        """Return the scores of samples in which each block counts as often as `[..., blocks]` weights say."""
         return normalized({kind: np.tensordot(weights, sums, 1) for kind, sums in self.blocks.items()})
 
 
 def measure(translator: Translator, split: Split, sampling: Sampling) -> Measurement:
-    """Measure the one pair that a split holds."""
+    """Measure the one pair that a split holds, in rounds, until the sample is large enough."""
     (pair,) = split.pairs
-    # Seeded by the pair, so that pairs of a multi-way corpus do not agree through having the same sentences.
-    left = np.random.RandomState([sampling.seed, zlib.crc32(str(pair).encode())]).permutation(len(split))
+    # The seed depends on the pair, so that pairs of a multi-way corpus do not agree through having the same sentences.
+    rng = np.random.RandomState([sampling.seed, zlib.crc32(str(pair).encode())])
+    waiting = rng.permutation(len(split))
+    most_sentences = sampling.sentences or MOST_SENTENCES
+    most_tokens = translator.checkpoint.config.max_position_embeddings
+
     sums = {kind: np.zeros((BLOCKS, *shape)) for kind, shape in translator.head_shapes().items()}
-    most, limit = sampling.sentences or MOST_SENTENCES, translator.checkpoint.config.max_position_embeddings
-    done, too_long, result = 0, 0, None
-    while len(left) and done < most:
-        size = LARGEST_ROUND if sampling.sentences else min(LARGEST_ROUND, max(FIRST_ROUND, round(done * GROWTH)))
-        positions, left = np.split(left, [min(size, most - done)])
+    done = 0
+    too_long = 0
+    measurement = None
+    while len(waiting) and done < most_sentences:
+        size = min(_round_size(done, sampling), most_sentences - done)
+        positions, waiting = np.split(waiting, [size])
         sources, targets = split.texts(positions)
-        examples = [example for example in translator.examples(pair, sources, targets) if example.length <= limit]
+        examples = [example for example in translator.examples(pair, sources, targets) if example.length <= most_tokens]
         too_long += len(positions) - len(examples)
         if not examples:
             continue
+
+        block_of_sentence = (done + np.arange(len(examples))) % BLOCKS
         for kind, gradients in sentence_gradients(translator, examples, sampling.label_smoothing).items():
-            np.add.at(sums[kind], (done + np.arange(len(examples))) % BLOCKS, gradients)
+            np.add.at(sums[kind], block_of_sentence, gradients)
         done += len(examples)
-        result = Measurement({kind: blocks[:done].copy() for kind, blocks in sums.items()}, done)
-        if not sampling.sentences and result.least_reliability() >= sampling.reliability:
+        measurement = Measurement({kind: blocks[:done].copy() for kind, blocks in sums.items()}, done)
+        if not sampling.sentences and measurement.least_reliability() >= sampling.reliability:
             break
-    if result is None:
-        raise UserError(f"Every sentence of {pair} has more than the {limit} tokens that the model takes.")
+
+    over_limit = f"more than the {most_tokens} tokens that the model takes"
+    if measurement is None:
+        raise UserError(f"Every sentence of {pair} has {over_limit}.")
     if too_long:
-        log.warning(f"{pair}: passed over {too_long} sentences with more than the {limit} tokens that the model takes.")
-    return result
+        log.warning(f"{pair}: passed over {too_long} sentences with {over_limit}.")
+    return measurement
+
+
+def _round_size(done: int, sampling: Sampling) -> int:
+    """Return how many sentences to measure before the reliability is checked again."""
+    if sampling.sentences:
+        return LARGEST_ROUND
+    return min(LARGEST_ROUND, max(FIRST_ROUND, round(done * GROWTH)))
 
 
 def save_measurement(measurement: Measurement, key: str, path: Path) -> None:

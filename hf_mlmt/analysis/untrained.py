@@ -8,6 +8,7 @@ import torch
 from hf_mlmt.analysis.findings import Criteria, Summary, mean_agreements
 from hf_mlmt.analysis.measurement import Measurement, Sampling, measure
 from hf_mlmt.checkpoints.building import random_model
+from hf_mlmt.checkpoints.checkpoint import Checkpoint
 from hf_mlmt.data.split import Split
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.translation.translator import Translator
@@ -25,9 +26,10 @@ def untrained_agreement(
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(sampling.seed)
         untrained = random_model(model.config.changed()).to(model.device).eval()
-    translator = replace(translator, checkpoint=translator.checkpoint._replace(model=untrained))
-    measurements = {
-        pair: measure(translator, split.of(pair), replace(sampling, sentences=min(own.sentences, MOST_SENTENCES)))
-        for pair, own in measured.items()
-    }
+    untrained_translator = replace(translator, checkpoint=Checkpoint(untrained, translator.checkpoint.tokenizer))
+
+    measurements = {}
+    for pair, trained in measured.items():
+        sample = replace(sampling, sentences=min(trained.sentences, MOST_SENTENCES))
+        measurements[pair] = measure(untrained_translator, split.of(pair), sample)
     return mean_agreements(measurements, criteria)

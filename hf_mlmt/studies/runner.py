@@ -39,9 +39,11 @@ class Report:
 
     model: str  # the run's name in the study
     pairs: str
+    k: int | None  # the number of clusters, if the study has set it
 
     def __str__(self) -> str:
-        return f"the {self.model} model for {self.pairs}"
+        subject = f"the {self.model} model for {self.pairs}"
+        return f"{subject} in {self.k} clusters" if self.k else subject
 
 
 class StudyRunner(Study):
@@ -201,7 +203,7 @@ class StudyRunner(Study):
     def _findings(self, run: StudyRun, pairs: str, k: int | None = None) -> Findings:
         findings, report_file = self._analyzed(self._model_of(run), pairs, k)
         name = run.name if len(self.seeds) == 1 or run.pretrained else f"{run.name} (seed {run.seed})"
-        self.reports.setdefault(report_file, Report(name, pairs))
+        self.reports.setdefault(report_file, Report(name, pairs, k))
         return findings
 
     def _analyze(self, model: StoredModel, pairs: str, k: int | None) -> tuple[Findings, Path]:

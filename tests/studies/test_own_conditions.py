@@ -100,6 +100,12 @@ def test_a_stock_model_can_be_the_parent(study):
     assert "models/t5" not in json.dumps(done.results)
 
 
+def test_every_strategy_can_start_from_one_pretrained_model(study, trained):
+    done = study("sharing", f"training.init_from={trained}", "study.conditions=key_query,full")
+    assert done.rows["key_query"]["parameters"] > done.rows["full"]["parameters"]
+    assert min(row["chrf"] for row in done.results["rows"]) > 50  # which three steps from nothing cannot reach
+
+
 @pytest.mark.parametrize("key", ["study.parent", "training.init_from"])
 def test_runs_are_reused_only_while_the_model_that_they_start_from_has_the_same_weights(study, trained, key):
     shutil.copytree(trained, "start")
