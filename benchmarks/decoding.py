@@ -19,8 +19,8 @@ from hf_mlmt.checkpoints.stock.conversion import from_stock
 from hf_mlmt.checkpoints.stock.export import write_stock
 from hf_mlmt.commands.translate import Translating, translate
 from hf_mlmt.evaluation.metric import score
+from hf_mlmt.settings.defaults.size import shape_of
 from hf_mlmt.settings.pairs import Pair
-from hf_mlmt.training.defaults import shape_of
 from hf_mlmt.translation.ctranslate2_export import find_export
 from hf_mlmt.translation.ctranslate2_format import QUANTIZATIONS
 from hf_mlmt.translation.translator import segments_of
@@ -51,7 +51,7 @@ def narrow_marian(workload: Workload, folder: Path) -> Path:
             "learning_rate": 0.004,
         }
         args = MlmtTrainingArguments(output_dir=str(folder / "run"), **settings)
-        splits = {"train_dataset": workload.corpus["train"], "eval_dataset": workload.corpus["dev"]}
+        splits: dict[str, Any] = {"train_dataset": workload.corpus["train"], "eval_dataset": workload.corpus["dev"]}
         trainer = MlmtTrainer(model, args, processing_class=workload.tokenizer, **splits)
         trainer.train(resume_from_checkpoint=True)
         write_stock(open_model(folder / "run"), None, folder / "stock")

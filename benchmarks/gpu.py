@@ -14,7 +14,7 @@ from hf_mlmt.data.batching.encoded import Batch, Example, collate
 from hf_mlmt.hardware import has_fast_bfloat16
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.modeling import MlmtForConditionalGeneration
-from hf_mlmt.training.defaults import shape_of
+from hf_mlmt.settings.defaults.size import shape_of
 
 PIECES, TOKENS, TAG = 32_000, 8192, 4
 

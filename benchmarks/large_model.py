@@ -115,9 +115,9 @@ def _train_ours(folder: Path, data: Path) -> dict[str, float]:
         )
         trainer = MlmtTrainer(model, args, train_dataset=train, processing_class=tokenizer, callbacks=[Timer()])
         trainer.train()
-    plan = trainer.batch_plan()
+    plan = trainer.setup.batch_plan()
     tokens = sum(len(one.target) for rows in islice(plan, 1, 1 + TIMED_STEPS) for one in plan.examples(rows))
-    estimate = (sum(needed_bytes(model, args).values()) + 4 * model.num_parameters()) / 2**20
+    estimate = (sum(needed_bytes(model, trainer.args).values()) + 4 * model.num_parameters()) / 2**20
     return _measured(tokens, moments) | {"estimated MiB": round(estimate)}
 
 

@@ -16,7 +16,7 @@ from benchmarks.workload import ROMANCE, Batch, Workload
 from hf_mlmt.hardware import has_fast_bfloat16
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.modeling import MlmtForConditionalGeneration
-from hf_mlmt.training.defaults import shape_of
+from hf_mlmt.settings.defaults.size import shape_of
 
 STEPS, REPEATS = 3, 2
 MODELS = {"stock": marian_like, "ours": MlmtForConditionalGeneration}

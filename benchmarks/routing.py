@@ -9,8 +9,8 @@ from benchmarks.workload import Workload
 from hf_mlmt.checkpoints.plans import uniform_plan
 from hf_mlmt.hardware import has_fast_bfloat16
 from hf_mlmt.model.modeling import MlmtForConditionalGeneration
+from hf_mlmt.settings.defaults.size import shape_of
 from hf_mlmt.settings.plans import DEFAULT_BUDGET
-from hf_mlmt.training.defaults import shape_of
 
 
 def run(options: Options) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from benchmarks.stock import Learner, marian_like
 from benchmarks.workload import ROMANCE, Batch, Workload, target_tokens
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.modeling import MlmtForConditionalGeneration
-from hf_mlmt.training.defaults import shape_of
+from hf_mlmt.settings.defaults.size import shape_of
 
 TOKENS = 2048
 STEPS = 3 if DEVICE.type == "cpu" else 50  # a turn

@@ -3,7 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from hf_mlmt.model.hooks import HOOKS
+from hf_mlmt.model import hooks as model_hooks
+from hf_mlmt.training import hooks as training_hooks
 
 if TYPE_CHECKING:
     from hf_mlmt.analysis.importance import head_importance
@@ -12,8 +13,8 @@ if TYPE_CHECKING:
     from hf_mlmt.data.corpus import load_corpus
     from hf_mlmt.model.config import MlmtConfig
     from hf_mlmt.model.modeling import MlmtForConditionalGeneration
-    from hf_mlmt.publish.trainer import MlmtTrainer
     from hf_mlmt.training.arguments import MlmtTrainingArguments
+    from hf_mlmt.training.trainer import MlmtTrainer
     from hf_mlmt.translation.torch_engine import pipeline
 
 __version__ = "0.1.0"
@@ -32,7 +33,7 @@ __all__ = [
 _HOMES = {
     "MlmtConfig": "model.config",
     "MlmtForConditionalGeneration": "model.modeling",
-    "MlmtTrainer": "publish.trainer",
+    "MlmtTrainer": "training.trainer",
     "MlmtTrainingArguments": "training.arguments",
     "head_importance": "analysis.importance",
     "load_corpus": "data.corpus",
@@ -60,4 +61,12 @@ def _push_model(*args: Any, **options: Any) -> Any:
     return push_model(*args, **options)
 
 
-HOOKS.push_model = _push_model
+def _publisher_for(parent: str | None) -> training_hooks.Publisher:
+    from hf_mlmt.publish.run_publisher import RunPublisher
+
+    return RunPublisher(parent)
+
+
+# The model and the trainer lie below `publish/`, so they reach it only through these.
+model_hooks.HOOKS.push_model = _push_model
+training_hooks.HOOKS.publisher_for = _publisher_for

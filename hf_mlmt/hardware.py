@@ -9,10 +9,9 @@ import psutil
 import torch
 from accelerate import PartialState
 
+from hf_mlmt.settings.inherited import WAITING_SECONDS
 from hf_mlmt.storage.locks import claim
 
-# The other processes wait this long while the first one reads a corpus and learns its vocabulary.
-WAITING_SECONDS = 6 * 3600
 _CONTAINER_MEMORY_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 

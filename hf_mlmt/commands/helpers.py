@@ -16,10 +16,9 @@ from hf_mlmt.errors import UserError
 from hf_mlmt.hardware import claim_for_all, processes
 from hf_mlmt.settings.loading import dump_recipe
 from hf_mlmt.settings.pairs import ALL, Pair, parse_pair
-from hf_mlmt.settings.recipe import RECIPE, Recipe
+from hf_mlmt.settings.recipe import RECIPE, Recipe, decisive
 from hf_mlmt.storage.atomic import write_text
 from hf_mlmt.storage.digests import bytes_digest, digest
-from hf_mlmt.storage.run_folder import NOT_COMPARED
 from hf_mlmt.storage.versions import read_json, write_json
 from hf_mlmt.training.corpora.reading import read_like, trained_with
 from hf_mlmt.training.recipes import check_recipe
@@ -90,7 +89,7 @@ def _trials(request: Recipe, focus: Pair, ranking: list[Helper], minutes: float)
         sentences = (corpus := Corpus(request.data)).fingerprint()
     miniature = trials.Miniature(request, corpus, focus, cache_path("trials").parent)
     # With the defaults filled in, because trials under other defaults say nothing about this run.
-    settings = {key: value for key, value in miniature.real[0].flat().items() if key not in NOT_COMPARED}
+    settings = decisive(miniature.real.flat())
     weights = parent and fingerprint_of(parent, open_transformer(parent).model).current
     file = cache_path(f"trials-{digest(settings, sentences, weights, minutes)}.json")
     kept = read_json(file) if file.exists() else {}

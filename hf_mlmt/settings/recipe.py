@@ -12,7 +12,7 @@ from hf_mlmt.settings.model import ModelSettings
 from hf_mlmt.settings.study import StudySettings
 from hf_mlmt.settings.training import TrainingSettings
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 RECIPE = "recipe.yaml"  # beside a trained model
 SECTIONS: dict[str, type[Section]] = {
     "data": DataSettings,

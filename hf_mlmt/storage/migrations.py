@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from hf_mlmt.storage import run_migrations
+
 Content = dict[str, Any]
 
 # What a run of version 1 needs to keep its data. A run that has begun decides these, whatever is asked.
@@ -66,4 +68,7 @@ MIGRATIONS: dict[tuple[str, int], Callable[[Content], Content]] = {
     ("study.json", 1): _study_1,
     ("analysis.json", 1): _analysis_1,
     ("summary.json", 1): _summary_1,
+    ("request.json", 2): run_migrations.request_2,
+    ("trainer.json", 2): run_migrations.trainer_2,
+    ("manifest.json", 2): run_migrations.manifest_2,
 }

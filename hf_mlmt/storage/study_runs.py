@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hf_mlmt.settings.pairs import Pair
-from hf_mlmt.settings.recipe import Recipe, without_defaults
+from hf_mlmt.settings.recipe import Recipe, decisive, without_defaults
 from hf_mlmt.storage.digests import digest
 from hf_mlmt.storage.fingerprints import Fingerprint
-from hf_mlmt.storage.run_folder import NOT_COMPARED, PARENT, RunFolder
+from hf_mlmt.storage.run_folder import RunFolder
+from hf_mlmt.storage.run_record import PARENT
 
 NAME_DIGITS = 12  # of a digest in a folder's name
 
@@ -23,7 +24,7 @@ def folder_for_run(
     can be replaced under the same name, so it must also have `start_weights`.
     """
     prefix = re.sub(r"\W+", "-", str(pairs[0])) if len(pairs) == 1 else f"{len(pairs)}-pairs"
-    settings = {key: value for key, value in without_defaults(recipe.flat()).items() if key not in NOT_COMPARED}
+    settings = decisive(without_defaults(recipe.flat()))
     parent = start_weights.current if start_weights else Path(recipe.training.init_from or "").name
     new_folder = store / f"{prefix}-{digest(settings, sentences, parent)[:NAME_DIGITS]}"
     for path in [new_folder, *sorted(store.glob(f"{prefix}-*"))]:

@@ -5,10 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from hf_mlmt.errors import UserError
+from hf_mlmt.settings.recipe import FORMAT_VERSION
 from hf_mlmt.storage.atomic import write_text
 from hf_mlmt.storage.migrations import MIGRATIONS
-
-FORMAT_VERSION = 2
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:

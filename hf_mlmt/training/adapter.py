@@ -1,16 +1,21 @@
-"""Training the new pieces of a model beside a PEFT adapter, which would leave them frozen and unsaved."""
+"""Training the new subwords of a model beside a PEFT adapter, which would leave them frozen and unsaved."""
 
 from pathlib import Path
 from typing import Any
 
-import torch
 from safetensors.torch import load_file, save_file
+from torch import Tensor
 
 WEIGHTS = "adapter_model.safetensors"
 
 
-def train_new_pieces(network: Any) -> list[torch.Tensor]:
-    """Unfreeze the tables to which pieces were added, and return them. A later trainer knows them by `new_rows`."""
+def has_adapter(model: object) -> bool:
+    """Return whether a model is PEFT's wrapper around another."""
+    return hasattr(model, "peft_config") and hasattr(model, "get_base_model")
+
+
+def train_new_subwords(network: Any) -> list[Tensor]:
+    """Unfreeze the tables to which subwords were added, and return them. A later trainer knows them by `new_rows`."""
     tables = [getattr(module, name) for module, name in network.vocabulary_weights()]
     for table in tables:
         if network.config.untrained_pieces and not table.requires_grad:
@@ -19,7 +24,7 @@ def train_new_pieces(network: Any) -> list[torch.Tensor]:
     return [table for table in tables if hasattr(table, "new_rows")]
 
 
-def keep_old_pieces(tables: list[Any]) -> None:
+def clear_old_rows_gradients(tables: list[Any]) -> None:
     """Clear the gradients of all but the new rows. A hook would miss those that shards add by hand."""
     for table in tables:
         if table.grad is not None:
@@ -28,9 +33,9 @@ def keep_old_pieces(tables: list[Any]) -> None:
             table.grad[end:] = 0
 
 
-def save_adapter(model: Any, tables: list[torch.Tensor], folder: Path) -> None:
+def save_adapter(model: Any, tables: list[Tensor], folder: Path) -> None:
     """Save the adapter with these tables, which PEFT then loads with it."""
     model.save_pretrained(folder)
     if tables:
-        own = {name: weight.detach().cpu() for name, weight in model.named_parameters() if weight in set(tables)}
-        save_file(load_file(folder / WEIGHTS) | own, folder / WEIGHTS, {"format": "pt"})
+        named = {name: weight.detach().cpu() for name, weight in model.named_parameters() if weight in set(tables)}
+        save_file(load_file(folder / WEIGHTS) | named, folder / WEIGHTS, {"format": "pt"})

@@ -4,10 +4,10 @@ A narrow model's operations are too small to keep several cores busy, so each co
 model's shards go one after another, and only one's activations are held at a time.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import cast
 
 import torch
 from torch import Tensor
@@ -51,35 +51,50 @@ def split(batch: Batch, count: int) -> list[Batch]:
     shard_of_row = ((work[order].cumsum(0) - work[order] / 2) * count / work.sum()).long()
     shards = []
     for rows in order.split(shard_of_row.unique_consecutive(return_counts=True)[1].tolist()):
-        source, target = lengths[rows].amax(0).tolist()
-        widths = {"input_ids": source, "attention_mask": source, "labels": target}
+        source_length, target_length = lengths[rows].amax(0).tolist()
+        widths = {"input_ids": source_length, "attention_mask": source_length, "labels": target_length}
         shards.append({name: ids[rows, : widths[name]] if name in widths else ids[rows] for name, ids in batch.items()})
     return shards
 
 
-def backward(model: MlmtPreTrainedModel, batch: Batch, loss_of: Callable[[Batch], Tensor]) -> Tensor:
+def backward(
+    model: MlmtPreTrainedModel, batch: Batch, loss_of: Callable[[Batch], Tensor], may_use_threads: bool = True
+) -> Tensor:
     """Add the gradient of the shards' summed losses to the model's, and return that sum."""
-    config, tokens = model.config, int((batch["labels"] >= 0).sum())
-    workers = _threads(model, tokens)
-    shards = split(batch, workers * -(-tokens // (tokens_per_shard(config) * workers)))
-    total = torch.zeros(())
+    tokens = int((batch["labels"] >= 0).sum())
+    workers = _threads(model, tokens) if may_use_threads else 1
+    shards_per_worker = math.ceil(tokens / (tokens_per_shard(model.config) * workers))
+    shards = split(batch, workers * shards_per_worker)
     if workers == 1:
-        for shard in shards:
-            with _lookups_added_in_place(model):
-                (loss := loss_of(shard)).backward()
-            total += loss.detach()
-        return total
+        return _backward_in_turn(model, shards, loss_of)
+    return _backward_in_threads(model, shards, loss_of, workers)
+
+
+def _backward_in_turn(model: MlmtPreTrainedModel, shards: list[Batch], loss_of: Callable[[Batch], Tensor]) -> Tensor:
+    total = torch.zeros(())
+    for shard in shards:
+        with _lookups_added_in_place(model):
+            loss = loss_of(shard)
+            loss.backward()
+        total += loss.detach()
+    return total
+
+
+def _backward_in_threads(
+    model: MlmtPreTrainedModel, shards: list[Batch], loss_of: Callable[[Batch], Tensor], workers: int
+) -> Tensor:
+    total = torch.zeros(())
     weights: list[Tensor] = [weight for weight in model.parameters() if weight.requires_grad]
     seeds = torch.randint(2**62, [len(shards)]).tolist()
     pool = worker_pool(workers, torch.get_num_threads())
-    # Summed in the shards' order, whichever ends first, so that a run can be repeated exactly.
+    # The gradients are summed in the shards' order, whichever ends first, so that a run can be repeated exactly.
     for loss, gradients in pool.map(partial(_gradients, loss_of, weights), shards, seeds):
         total += loss
         for weight, gradient in zip(weights, gradients, strict=True):
             if gradient is None:
                 continue
             if weight.grad is None:
-                # A copy, because autograd may hand one tensor to two weights.
+                # It is copied, because autograd may hand one tensor to two weights.
                 weight.grad = gradient.clone(memory_format=torch.contiguous_format)
             else:
                 weight.grad += gradient
@@ -92,9 +107,11 @@ def _lookups_added_in_place(model: MlmtPreTrainedModel) -> Iterator[None]:
     lookups: list[tuple[Tensor, Tensor, Tensor]] = []
 
     def detach(table: PieceTable, inputs: tuple[Tensor, ...], rows: Tensor) -> Tensor | None:
-        if inputs[0].is_floating_point() or not table.weight.requires_grad:
+        is_lookup = not inputs[0].is_floating_point()  # The table also serves as the output projection.
+        if not is_lookup or not rows.requires_grad:
             return None
-        lookups.append((table.weight, inputs[0], rows := rows.detach().requires_grad_()))
+        rows = rows.detach().requires_grad_()
+        lookups.append((table.weight, inputs[0], rows))
         return rows
 
     with ExitStack() as hooks:
@@ -102,9 +119,11 @@ def _lookups_added_in_place(model: MlmtPreTrainedModel) -> Iterator[None]:
             hooks.enter_context(table.register_forward_hook(detach))
         yield
     for weight, ids, rows in lookups:
+        if rows.grad is None:
+            continue  # The loss does not depend on this lookup.
         if weight.grad is None:
             weight.grad = torch.zeros_like(weight)
-        weight.grad.index_add_(0, ids, cast(Tensor, rows.grad))
+        weight.grad.index_add_(0, ids, rows.grad)
 
 
 def _threads(model: MlmtPreTrainedModel, tokens: int) -> int:

@@ -69,7 +69,7 @@ def test_trials_see_through_a_helper_whose_text_looks_best_and_they_resume(helpe
     assert found["mix"][0] == found["helpers"][0]["pair"] == "af:en"
     assert sum(found["shares"].values()) == pytest.approx(1)
     started.clear()
-    monkeypatch.setattr("hf_mlmt.training.defaults.COPY_SHARE", 0.1)
+    monkeypatch.setattr("hf_mlmt.settings.defaults.regularization.COPY_SHARE", 0.1)
     helpers(*command, data=data, code=130)  # under other defaults they begin again, and so come to the interruption
 
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from hf_mlmt.training.selection import QUALITIES
+from hf_mlmt.training.callbacks.best_model import QUALITIES
 from tests.toy import SETTINGS, write_corpus
 
 

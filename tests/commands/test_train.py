@@ -24,12 +24,20 @@ def summary(folder):
 
 def test_the_folder_holds_a_model_its_recipe_and_a_summary(trained):
     recipe, found = yaml.safe_load((trained / "recipe.yaml").read_text()), summary(trained)
-    assert (recipe["format_version"], recipe["training"]["eval_steps"], recipe["model"]["d_model"]) == (2, 50, 32)
-    assert (found["format_version"], found["steps"], found["resumed_from_step"]) == (2, 400, 0)
+    assert (recipe["format_version"], recipe["training"]["eval_steps"], recipe["model"]["d_model"]) == (3, 50, 32)
+    assert (found["format_version"], found["steps"], found["resumed_from_step"]) == (3, 400, 0)
     assert found["target_tokens"] == pytest.approx(400 * 192, rel=0.1)  # subword sampling adds a few
     assert list(found["dev"]) == ["en:de", "en:nl", "en:ru", "de:en"]
     assert (trained / "checkpoints/checkpoint-400/model.safetensors").exists()
     assert not list(trained.rglob("*.bin"))
+
+
+def test_the_recipe_gives_the_reason_for_each_automatic_default(arguments, mlmt, tmp_path):
+    mlmt(*arguments("training.epochs=0.1"))
+    lines = {line.split(":")[0].strip(): line for line in (tmp_path / "run/recipe.yaml").read_text().splitlines()}
+    assert lines["dropout"].endswith("# The run makes about 0.1 passes over the corpus.")
+    assert lines["max_steps"].endswith("# So many steps fit into epochs=0.1.")
+    assert "#" not in lines["batch_tokens"]  # which the user chose
 
 
 def test_without_subword_sampling_the_batches_keep_within_their_tokens(arguments, mlmt, tmp_path):

@@ -39,7 +39,7 @@ def test_groups_come_back_as_written(groups):
 @given(st.sampled_from(["data.pairs", "model.groups", "model.sharing", "training.epochs", "data.weights"]), st.text())
 def test_any_value_is_taken_or_refused_with_a_message(key, value):
     try:
-        assert load_recipe(None, [f"{key}={value}"]).format_version == 2
+        assert load_recipe(None, [f"{key}={value}"]).format_version == 3
     except UserError as error:
         assert key in str(error)
 
@@ -85,7 +85,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
         ("model:\n  dropout: 0.1\n  dropout: 0.2", "line 3.*'dropout' is set twice"),
         ("model: !!python/object/apply:os.getcwd []", "not valid YAML"),
         ("- a", "must hold the sections"),
-        ("format_version: 3", "format version 3"),
+        ("format_version: 4", "format version 4"),
         pytest.param(BOMB, "expand to more than", id="aliases"),
         pytest.param("[" * 5000, "nested more than 50 deep", id="nesting"),
         pytest.param("a: &a [*a]", "expand to more than", id="cycle"),

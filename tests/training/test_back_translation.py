@@ -4,9 +4,9 @@ import shutil
 
 import pytest
 
+from hf_mlmt import MlmtTrainer
 from hf_mlmt.publish.provenance import public_recipe
 from hf_mlmt.settings.loading import dump_recipe, load_recipe
-from hf_mlmt.training.batch_trainer import BatchTrainer
 from hf_mlmt.training.corpora.back_translation import TAG, BackTranslation
 from tests.opus import write_opus
 from tests.toy import SETTINGS, WORDS
@@ -31,13 +31,13 @@ def text(corpus, tmp_path):
 
 
 def test_synthetic_pairs_are_tagged_resumable_and_free_of_dev_and_test(train, text, tmp_path, monkeypatch):
-    (file, new), out, seen, batch_plan = text, tmp_path / "run", [], BatchTrainer.batch_plan
+    (file, new), out, seen, fit = text, tmp_path / "run", [], MlmtTrainer.fit
     with monkeypatch.context() as patch:
         patch.setattr(BackTranslation, "_translate", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             train(file, pairs="en:de,en:nl")
     assert "training.seed was" in train(file, "training.seed=1", pairs="en:de,en:nl", code=2).err
-    monkeypatch.setattr(BatchTrainer, "batch_plan", lambda self: seen.append(self) or batch_plan(self))
+    monkeypatch.setattr(MlmtTrainer, "fit", lambda self, *arguments: seen.append(self) or fit(self, *arguments))
     assert "model is done already" in train(file, pairs="en:de,en:nl").err
     synthetic = [row for row in seen[-1].train_dataset if row["src"].startswith(TAG)]
     assert {row["tgt"] for row in synthetic} <= new and len(synthetic) > 20

@@ -5,10 +5,11 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+from hf_mlmt import MlmtTrainer
 from hf_mlmt.analysis.learning import Learning, what_would_help
-from hf_mlmt.training import batch_trainer, budget
-from hf_mlmt.training.callbacks import pace, progress
-from hf_mlmt.training.optim.rates import plateau
+from hf_mlmt.training import planning, schedule
+from hf_mlmt.training.callbacks import progress
+from hf_mlmt.training.optim.rates import plateau, replanned_plateau
 from tests.toy import SETTINGS
 
 VARIED = ["training.subword_dropout=0.1", "training.reversed_share=0.3"]  # whose phases follow the run's length
@@ -35,10 +36,9 @@ def clock(monkeypatch):
 
         return slow
 
-    for module in (budget, pace, progress):
+    for module in (planning, schedule, progress):
         monkeypatch.setattr(module, "perf_counter", lambda: state["now"])
-    monkeypatch.setattr(budget, "_step", timed(budget._step))
-    monkeypatch.setattr(batch_trainer.BatchTrainer, "training_step", timed(batch_trainer.BatchTrainer.training_step))
+    monkeypatch.setattr(MlmtTrainer, "training_step", timed(MlmtTrainer.training_step))
     return state
 
 
@@ -83,7 +83,7 @@ def test_more_minutes_count_from_the_start_of_the_run(train, clock):
 
 
 def test_after_an_ending_the_rate_warms_up_again_and_joins_that_of_one_long_run():
-    factors = [pace.rate_factor(done, 400, [[100, 100]], 10) for done in range(401)]
+    factors = [replanned_plateau(done, 400, [[100, 100]], 10) for done in range(401)]
     assert factors[:101] == [plateau(done, 100, 10) for done in range(101)]
     assert factors[105] == pytest.approx(0.5)
     assert factors[110:] == [plateau(done, 400, 10) for done in range(110, 401)]

@@ -5,7 +5,8 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from hf_mlmt.training.optim.scaled import NEW_PIECE_FACTOR, SCALED, build_scaled_optimizer
+from hf_mlmt.settings.defaults.optimizer import SCALED_OPTIMIZERS
+from hf_mlmt.training.optim.scaled import NEW_PIECE_FACTOR, build_scaled_optimizer
 from tests import families
 from tests.toy import random_batch, random_model
 
@@ -21,21 +22,21 @@ def first_moves(kind, new_pieces=None, scale=1):
 
 
 @pytest.mark.parametrize("scale", [1, 100])
-@pytest.mark.parametrize("kind", SCALED)
+@pytest.mark.parametrize("kind", SCALED_OPTIMIZERS)
 def test_a_step_is_the_rate_times_the_size_of_its_tensor(kind, scale):
     before, moves = first_moves(kind, scale=scale)
     name = "decoder.layers.0.cross_attention.v.0.weight"
     assert (moves[name].norm() / before[name].norm()).item() == pytest.approx(0.01, rel=0.1)
 
 
-@pytest.mark.parametrize("kind", SCALED)
+@pytest.mark.parametrize("kind", SCALED_OPTIMIZERS)
 def test_only_the_new_pieces_move_faster(kind):
     plain, faster = (first_moves(kind, rows)[1] for rows in (None, [30, 38]))
     plain["encoder.embedding.0.weight"][30:38] *= NEW_PIECE_FACTOR
     torch.testing.assert_close(faster, plain, atol=1e-6, rtol=1e-3)
 
 
-@pytest.mark.parametrize("kind", SCALED)
+@pytest.mark.parametrize("kind", SCALED_OPTIMIZERS)
 def test_a_stock_model_with_a_grown_vocabulary_resumes_exactly(kind, mlmt, tmp_path):
     families.write("flan", tmp_path / "stock")
     (tmp_path / "train.tsv").write_text(

@@ -5,7 +5,8 @@ from itertools import count
 import pytest
 from safetensors.torch import load_file
 
-from hf_mlmt.training import batch_trainer, selection
+from hf_mlmt.training.callbacks import best_model
+from hf_mlmt.training.dev import scores as dev_scores
 from tests.toy import SETTINGS
 
 STEPS = 60
@@ -15,7 +16,7 @@ STEPS = 60
 def train(corpus, mlmt, monkeypatch):
     """Train with a dev loss that rises at every evaluation, as that of a model which grows too sure of itself."""
     losses = count(1.0)
-    monkeypatch.setattr(batch_trainer, "dev_losses", lambda _, dev, *__: dict.fromkeys(dev, next(losses)))
+    monkeypatch.setattr(dev_scores, "dev_losses", lambda _, dev, *__: dict.fromkeys(dev, next(losses)))
 
     def summary(out, *settings):
         own = [f"training.max_steps={STEPS}", "training.eval_steps=10", "training.save_steps=10", *settings]
@@ -55,7 +56,7 @@ def test_a_run_stops_early_only_once_its_translations_no_longer_improve(
     qualities, steps, kept, train, monkeypatch, tmp_path
 ):
     scores = iter(qualities)  # of the kept model and the present one, in turn
-    monkeypatch.setattr(selection, "translation_quality", lambda *_, **__: next(scores))
+    monkeypatch.setattr(best_model, "translation_quality", lambda *_, **__: next(scores))
     settings = ["training.patience=2", "training.save_total_limit=6"]
     summary = train(run := tmp_path / "run", "training.selection_sentences=50", *settings)
     assert (summary["steps"], summary["best_step"], list(scores)) == (steps, kept, [])

@@ -11,8 +11,8 @@ from transformers import Seq2SeqTrainer, TrainerCallback
 
 from hf_mlmt import MlmtConfig, MlmtForConditionalGeneration, MlmtTrainer, MlmtTrainingArguments, load_corpus
 from hf_mlmt.data.batching.encoded import Example
-from hf_mlmt.training import budget
-from hf_mlmt.training.prior import start_from_frequencies
+from hf_mlmt.training import planning
+from hf_mlmt.training.start import start_from_frequencies
 from tests.toy import SHAPE
 
 
@@ -127,14 +127,14 @@ def test_an_epoch_sees_every_target_token_once(build, data):
 
 
 def test_minutes_become_steps_and_the_timing_leaves_no_trace(build, monkeypatch):
-    clock, real_step = [0.0], budget._step
+    clock, real_step = [0.0], planning._step
 
     def one_second_step(*arguments):
         real_step(*arguments)
         clock[0] += 1
 
-    monkeypatch.setattr(budget, "_step", one_second_step)
-    monkeypatch.setattr(budget, "perf_counter", lambda: clock[0])
+    monkeypatch.setattr(planning, "_step", one_second_step)
+    monkeypatch.setattr(planning, "perf_counter", lambda: clock[0])
     varied = {"subword_dropout": 0.1, "reversed_share": 0.3}
     timed = build("timed", minutes=0.25, **varied)
     assert timed.train().global_step == 8  # 15 seconds, less 6 for the throwaway steps, less the margin
@@ -180,12 +180,12 @@ def test_the_default_schedule_rises_stays_level_and_falls(build):
 @pytest.mark.parametrize(("steps", "every"), [(30, 50), (1000, 1000), (3000, 1000), (100_000, 10_000)])
 def test_a_short_run_is_evaluated_less_often(tmp_path, steps, every):
     dev = {"en:de": [Example([4], [7] * 100)] * 1000}
-    assert budget.intervals(MlmtTrainingArguments(tmp_path, batch_tokens=1000), steps, dev)[0] == every
+    assert planning.intervals(MlmtTrainingArguments(tmp_path, batch_tokens=1000), steps, dev)[0] == every
 
 
 def test_a_new_decoder_expects_each_groups_own_pieces(build, data):
     trainer, (corpus, tokenizer) = build(max_steps=1), data
-    start_from_frequencies(trainer.model, trainer.batch_plan())
+    start_from_frequencies(trainer.model, trainer.setup.batch_plan())
     for output, pair in zip(trainer.model.decoder.output, corpus.pairs, strict=True):
         pieces = [piece for row in corpus["train"].of(pair) for piece in tokenizer.encode(row["tgt"])]
         shares = torch.bincount(torch.tensor(pieces), minlength=len(tokenizer)) / len(pieces)

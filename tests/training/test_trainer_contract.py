@@ -8,7 +8,13 @@ import torch
 from datasets import Dataset, DatasetDict
 from peft import LoraConfig, PeftModel, get_peft_model
 from safetensors.torch import load_file
-from transformers import DataCollatorForSeq2Seq, EarlyStoppingCallback, Seq2SeqTrainer, Seq2SeqTrainingArguments
+from transformers import (
+    DataCollatorForSeq2Seq,
+    EarlyStoppingCallback,
+    Seq2SeqTrainer,
+    Seq2SeqTrainingArguments,
+    TrainerCallback,
+)
 
 from hf_mlmt import MlmtTrainer, MlmtTrainingArguments, load_corpus, load_model, pipeline, specialize
 from tests import families, toy
@@ -92,6 +98,43 @@ def test_own_optimizer_and_schedule_are_used(build, trained):
     assert schedule.get_last_lr() == [0.25]
 
 
+@pytest.mark.parametrize("budget", [{"max_steps": 30}, {"minutes": 0.02, "max_steps": 30}])
+def test_a_teacher_can_run_in_compute_loss(budget, trained, tmp_path):
+    """The labels are spoiled, so only the teacher, which is the model itself without its adapter, knows the task."""
+
+    class Distilling(MlmtTrainer):
+        def compute_loss(self, model, inputs, return_outputs=False, num_items_in_batch=None):
+            batch = {name: inputs[name] for name in ("input_ids", "attention_mask", "labels")}
+            with torch.no_grad(), model.disable_adapter():
+                teacher = model(**batch).logits.softmax(-1)
+            unused = model.get_input_embeddings()(batch["input_ids"][0])
+            losses = -(teacher * model(**batch).logits.log_softmax(-1)).sum(-1)
+            calls.append(len(unused))
+            return losses[batch["labels"] >= 0].sum() / num_items_in_batch
+
+    calls = []
+    model, tokenizer = load_model(trained)
+    model = get_peft_model(model, LoraConfig(task_type="SEQ_2_SEQ_LM", r=4, target_modules="all-linear"))
+    model.get_input_embeddings().requires_grad_(True)
+    spoiled = Dataset.from_list([row | {"tgt": " ".join(row["tgt"].split()[::-1])} for row in DIRECTED])
+    args = MlmtTrainingArguments(tmp_path, learning_rate=0.001, weight_decay=0, **budget)
+    steps = Distilling(model, args, train_dataset=spoiled, processing_class=tokenizer).train().global_step
+    assert (len(calls) > steps) == ("minutes" in budget)  # the timed steps include the teacher
+    ids = model.generate(**tokenizer(["two six"], return_tensors="pt"), tgt_lang="de")
+    assert tokenizer.batch_decode(ids, skip_special_tokens=True) == ["zwei sechs"]
+
+
+def test_what_a_callback_scores_beside_dev_does_not_choose_the_model(build):
+    class ScoreOther(TrainerCallback):
+        def on_step_begin(self, *_, **__):
+            trainer.evaluate(Dataset.from_list(DIRECTED))
+
+    spoiled = Dataset.from_list([row | {"tgt": " ".join(row["tgt"].split()[::-1])} for row in DIRECTED])
+    trainer = build(spoiled, None, {"max_steps": 6, "learning_rate": 0.003}, callbacks=[ScoreOther()])
+    trainer.train()
+    assert trainer.state.best_global_step == 6
+
+
 def test_lora_trains_resumes_saves_and_merges(build, trained, tmp_path):
     """It has to learn something that the model does not do, in a batch of two languages with modules of their own."""
 
@@ -124,8 +167,10 @@ def test_a_stock_model_is_made_ready_for_a_corpus_or_refused(corpus, tmp_path):
     with pytest.raises(ValueError, match="Open it with hf_mlmt.load_model"):
         MlmtTrainer(stock, args, train_dataset=data["train"], processing_class=tokenizer)
     model, tokenizer = load_model(tmp_path / "t5", data)
-    MlmtTrainer(model, args, train_dataset=data["train"], processing_class=tokenizer).train()
-    assert (args.optimizer, model.config.offered_targets()) == ("scaled_adamw", ["ru"])
+    trainer = MlmtTrainer(model, args, train_dataset=data["train"], processing_class=tokenizer)
+    trainer.train()
+    assert (trainer.args.optimizer, model.config.offered_targets()) == ("scaled_adamw", ["ru"])
+    assert args.optimizer is None
 
 
 def test_frozen_embeddings_in_bfloat16_with_checkpointing_train_and_are_saved_in_float32(

@@ -9,20 +9,20 @@ from safetensors.torch import load_file, save_file
 from torch import nn
 from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
-FILE = "average.safetensors"
+from hf_mlmt.storage.resume_points import AVERAGE
 
 
 class WeightAverage(TrainerCallback):
     def __init__(self, model: nn.Module, decay: float) -> None:
         self.decay = decay
-        self.live = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
-        self.average = {name: weight.detach().clone() for name, weight in self.live.items()}
+        self.trained = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
+        self.average = {name: weight.detach().clone() for name, weight in self.trained.items()}
 
     @torch.no_grad()
     def on_step_end(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: object) -> None:
-        # A shorter memory at first, or the random start would linger.
+        # The memory is shorter at first, so that the random start does not linger.
         decay = min(self.decay, (1 + state.global_step) / (10 + state.global_step))
-        torch._foreach_lerp_(list(self.average.values()), list(self.live.values()), 1 - decay)
+        torch._foreach_lerp_(list(self.average.values()), list(self.trained.values()), 1 - decay)
 
     @contextmanager
     def applied(self) -> Iterator[None]:
@@ -35,16 +35,16 @@ class WeightAverage(TrainerCallback):
 
     @torch.no_grad()
     def _swap(self) -> None:
-        for name, weight in self.live.items():
+        for name, weight in self.trained.items():
             other = self.average[name]
             self.average[name] = weight.clone()
             weight.copy_(other)
 
-    def save(self, folder: Path) -> None:
+    def save(self, checkpoint: Path) -> None:
         """Write the average into a checkpoint."""
-        save_file(self.average, folder / FILE)
+        save_file(self.average, checkpoint / AVERAGE)
 
-    def load(self, folder: Path) -> None:
+    def load(self, checkpoint: Path) -> None:
         """Read the average from a checkpoint."""
-        for name, saved in load_file(folder / FILE).items():
+        for name, saved in load_file(checkpoint / AVERAGE).items():
             self.average[name].copy_(saved)

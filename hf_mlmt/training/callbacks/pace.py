@@ -1,96 +1,87 @@
-"""Keeping a run to its minutes while the machine's speed drifts, and giving a finished run more of them.
-
-Both change the run's number of steps on the way. `replanned` records each change, so that the run can be repeated.
-"""
+"""Keeping a run to its schedule, and the schedule to its minutes while the machine's speed drifts."""
 
 from collections import deque
-from collections.abc import Sequence
-from dataclasses import dataclass
-from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from accelerate import Accelerator
 from transformers import TrainerCallback, TrainerControl, TrainerState
 
 from hf_mlmt.training.arguments import MlmtTrainingArguments
-from hf_mlmt.training.callbacks.progress import Progress
-from hf_mlmt.training.optim.rates import plateau
+from hf_mlmt.training.callbacks.progress import Progress, Tally
+from hf_mlmt.training.dev.scores import OwnDevMetrics
+from hf_mlmt.training.schedule import Clock, Schedule, in_steps, steps_for_tuning
 
-CHECKS, FEWEST_STEPS_PER_CHECK = 60, 10
-REMEMBERED_CHECKS = 4  # the speed is that since so many checks ago
+CHECKS_PER_RUN = 60
+FEWEST_STEPS_PER_CHECK = 10
+REMEMBERED_CHECKS = 4  # The speed is the mean since so many checks ago.
 TOLERANCE = 0.02  # the share of the minutes by which the end may be off
 
 
-def rate_factor(done: int, steps: int, replanned: Sequence[Sequence[int]], warmup: int) -> float:
-    """Return `plateau` for the length that the run had at this step. After a change, it rises as in the warm-up."""
-    factor, since = 1.0, -1
-    for until, length in [*replanned, (done, steps)]:
-        at = min(done, until)
-        factor, since = min(plateau(at, length, warmup), factor + (at - since) / max(1, warmup)), at
-        if done <= until:
-            break
-    return factor
-
-
-def share_done(done: int, steps: int, replanned: Sequence[Sequence[int]] | None) -> float:
-    """Return the share of the run that these steps were, by the length that it had at the time."""
-    length = next((length for until, length in replanned or () if done < until), steps)
-    return max(0.0, done / length)  # the steps are -1 until the run is planned
-
-
-def last_ending(replanned: Sequence[Sequence[int]] | None) -> int:
-    """Return the step at which a run last ended before it was given more time, or else 0."""
-    return max((step for step, length in replanned or () if step >= length), default=0)
-
-
-@dataclass
-class Clock:
-    """What a checkpoint keeps of a run's time."""
-
-    minutes: float | None = None  # the budget, if the run follows one
-    most_steps: int | None = None  # what its other budgets allow
-    seconds: float = 0.0
-    seconds_per_evaluation: float = 0.0
+class _Check(NamedTuple):
+    step: int
+    train_seconds: float
 
 
 class Pace(TrainerCallback):
-    def __init__(self, accelerator: Accelerator, progress: Progress) -> None:
-        self.accelerator, self.progress, self.clock = accelerator, progress, Clock()
-        self._since, self._interval = perf_counter(), FEWEST_STEPS_PER_CHECK
-        self._checks: deque[tuple[int, float]] = deque(maxlen=REMEMBERED_CHECKS)  # steps, and seconds of training
-
-    def start(self, clock: Clock) -> None:
-        """Count the time from now on, on top of what a clock has."""
-        self.clock, self._since = clock, perf_counter()
-
-    def read(self) -> Clock:
-        """Return the clock as it is now."""
-        now = perf_counter()
-        self.clock.seconds, self._since = self.clock.seconds + now - self._since, now
-        return self.clock
+    def __init__(self, schedule: Schedule, tally: Tally, accelerator: Accelerator) -> None:
+        self.schedule = schedule
+        self.tally = tally
+        self.accelerator = accelerator
+        self._steps_per_check = FEWEST_STEPS_PER_CHECK
+        self._checks: deque[_Check] = deque(maxlen=REMEMBERED_CHECKS)
 
     def on_train_begin(self, args: Any, state: TrainerState, control: TrainerControl, **_: object) -> None:
-        self._interval = max(FEWEST_STEPS_PER_CHECK, (state.max_steps - state.global_step) // CHECKS)
-        self._checks.clear()
-        self._checks.append((state.global_step, self.progress.tally.train_seconds))
+        # Transformers decides by its state when to log, evaluate, save and stop.
+        state.logging_steps = in_steps(args.logging_steps, self.schedule.steps)
+        state.eval_steps = self.schedule.eval_steps
+        state.save_steps = self.schedule.save_steps
+        steps_left = self.schedule.steps - state.global_step
+        self._steps_per_check = max(FEWEST_STEPS_PER_CHECK, steps_left // CHECKS_PER_RUN)
+        self._checks.append(_Check(state.global_step, self.tally.train_seconds))
 
     def on_step_end(self, args: Any, state: TrainerState, control: TrainerControl, **_: object) -> None:
-        if self.clock.minutes and not control.should_training_stop and state.global_step % self._interval == 0:
-            self._replan(args, state, 60 * self.clock.minutes)
+        minutes = self.schedule.clock.minutes
+        if minutes and not control.should_training_stop and state.global_step % self._steps_per_check == 0:
+            self._replan(args, state.global_step, 60 * minutes)
+        state.max_steps = self.schedule.steps
+        state.epoch = state.global_step / self.schedule.steps  # The logs give the share of the run that is done.
 
-    def _replan(self, args: MlmtTrainingArguments, state: TrainerState, budget: float) -> None:
-        clock, step, trained = self.read(), state.global_step, self.progress.tally.train_seconds
-        first, before = self._checks[0]
-        self._checks.append((step, trained))
-        mine = [clock.seconds, (trained - before) / (step - first), clock.seconds_per_evaluation]
-        # The slowest rank's times, so that all ranks choose the same number of steps.
-        spent, per_step, per_evaluation = (
-            self.accelerator.gather(torch.tensor([mine], device=args.device)).amax(0).tolist()
+    def _replan(self, args: MlmtTrainingArguments, step: int, budget_seconds: float) -> None:
+        clock = self.schedule.clock
+        oldest = self._checks[0]
+        self._checks.append(_Check(step, self.tally.train_seconds))
+        own_seconds_per_step = (self.tally.train_seconds - oldest.train_seconds) / (step - oldest.step)
+        own_times = torch.tensor(
+            [[clock.read(), own_seconds_per_step, clock.seconds_per_evaluation]], device=args.device
         )
-        per_step += per_evaluation / state.eval_steps
-        steps = step + max(1, int((budget - spent - per_evaluation) / per_step) - args.steps_for_tuning)
+        # All processes take the slowest one's times, so that they choose the same number of steps.
+        seconds_spent, seconds_per_step, seconds_per_evaluation = self.accelerator.gather(own_times).amax(0).tolist()
+        seconds_per_step += seconds_per_evaluation / self.schedule.eval_steps
+        seconds_left = budget_seconds - seconds_spent - seconds_per_evaluation
+        steps = step + max(1, int(seconds_left / seconds_per_step) - steps_for_tuning(args))
         steps = min(steps, clock.most_steps or steps)
-        if abs(steps - state.max_steps) * per_step > TOLERANCE * budget:
-            args.replanned = [*(args.replanned or []), [step, state.max_steps]]
-            args.max_steps = state.max_steps = steps
+        if abs(steps - self.schedule.steps) * seconds_per_step > TOLERANCE * budget_seconds:
+            self.schedule.change_length(step, steps)
+
+
+class EvaluationTimer(TrainerCallback):
+    """Tells the clock how long an evaluation takes with the saving of a best model, and keeps that out of the tally."""
+
+    def __init__(self, clock: Clock, progress: Progress) -> None:
+        self.clock = clock
+        self.progress = progress
+        self._started = 0.0
+
+    def on_train_begin(self, args: object, state: TrainerState, control: TrainerControl, **_: object) -> None:
+        self._started = self.clock.read()
+
+    def on_step_end(self, args: object, state: TrainerState, control: TrainerControl, **_: object) -> None:
+        self._started = self.clock.read()
+
+    def on_evaluate(
+        self, args: object, state: TrainerState, control: TrainerControl, metrics: object = None, **_: object
+    ) -> None:
+        if isinstance(metrics, OwnDevMetrics):
+            self.clock.seconds_per_evaluation = self.clock.read() - self._started
+            self.progress.start_step()

@@ -39,7 +39,8 @@ def with_parent_data(request: Recipe, out: Path) -> Recipe:
     data, training = request.data, request.training
     if data.keep_parent is False or not training.init_from or training.load != "both" or request.model.new_language:
         return request
-    begun = RunFolder(out).begun_with()
+    record = RunFolder(out).record()
+    begun = record.recipe() if record else None
     if begun and (len(begun.data.source), begun.data.pairs) == (len(data.source), data.pairs):
         return request
     if (parent := data_of(training.init_from)) is None:

@@ -17,18 +17,18 @@ from hf_mlmt.data.batching.encoded import Batch, Example, collate
 from hf_mlmt.data.batching.subword_sampling import SubwordSampler
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.languages import Marks
+from hf_mlmt.settings.defaults.regularization import FIRST_PHASE_END, LAST_PHASE_START
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.training.arguments import MlmtTrainingArguments
-from hf_mlmt.training.callbacks.pace import share_done
-
-# Shares of the run. Pairs are reversed only in its first phase. In its last, the focus pairs get their last share,
-# and targets are cut as the tokenizer cuts them, so that the model writes each word in one way.
-FIRST_PHASE_END, LAST_PHASE_START = 0.6, 0.85
 
 
 @dataclass(frozen=True)
 class Feed:
-    """What becomes of a plan's batches. That depends only on the seed, a batch's number and its phase."""
+    """What becomes of a plan's batches. That depends only on the seed, a batch's number and its phase of the run.
+
+    Pairs are reversed only in the first phase. In the last phase the focus pairs get their last share, and targets
+    are split as the tokenizer splits them, so that the model writes each word in one way.
+    """
 
     plan: BatchPlan
     config: MlmtConfig
@@ -39,12 +39,22 @@ class Feed:
     progress: Callable[[int], float] = lambda number: 0.0  # the share of the run that comes before a batch
 
     @staticmethod
-    def of(plan: BatchPlan, checkpoint: Checkpoint, args: MlmtTrainingArguments) -> "Feed":
-        """Return the feed that the arguments ask for. It follows later changes of the run's length."""
-        config, tokenizer = checkpoint.config, checkpoint.tokenizer
+    def of(
+        plan: BatchPlan,
+        checkpoint: Checkpoint,
+        args: MlmtTrainingArguments,
+        share_done: Callable[[int], float] | None = None,
+    ) -> "Feed":
+        """Return the feed that the arguments ask for.
+
+        Args:
+            share_done: Gives the share of the run that so many steps are. Without it, the first phase never ends.
+        """
+        config = checkpoint.config
+        tokenizer = checkpoint.tokenizer
 
         def progress(number: int) -> float:
-            return share_done(number // args.batches_per_step, args.max_steps, args.replanned)
+            return share_done(number // args.batches_per_step) if share_done else 0.0
 
         return Feed(
             plan,
@@ -58,9 +68,10 @@ class Feed:
 
     def sentences_in(self, batches: int) -> Counter[Pair]:
         """Return how many sentences of each pair are drawn for the first so many batches."""
-        counts, drawn = np.zeros(len(self.plan.bitexts), dtype=int), Counter[Pair]()
+        counts = np.zeros(len(self.plan.bitexts), dtype=int)
         for _, _, batch in islice(self._drawn(0, 1), batches):
             counts += np.bincount(batch[:, 0], minlength=len(counts))
+        drawn: Counter[Pair] = Counter()
         for bitext, count in zip(self.plan.bitexts, counts.tolist(), strict=True):
             drawn[bitext.pair] += count
         return drawn
@@ -81,14 +92,16 @@ class Feed:
             yield number, progress, by_plan[-1 if progress >= LAST_PHASE_START else 0]
 
     def _varied(self, examples: list[Example], batch: np.ndarray, number: int, progress: float) -> list[Example]:
-        rng, varied = Random(number << 32 | self.plan.seed), []
+        rng = Random(number << 32 | self.plan.seed)
+        varied = []
         for example, index in zip(examples, batch[:, 0].tolist(), strict=True):
             marks = self.plan.bitexts[index].marks
             source = _between(example.source, marks.before_source, marks.after_source)
             target = _between(example.target, marks.before_target, marks.after_target)
             if progress < FIRST_PHASE_END and rng.random() < self.reversed_share:
                 # No real source begins with this token, so the other direction needs no tag of its own.
-                source, target, marks = target, source, Marks([self.config.decoder_start_token_id])
+                marks = Marks([self.config.decoder_start_token_id])
+                source, target = target, source
             if self.sampler:
                 source = self.sampler.sample(source, rng)
                 target = self.sampler.sample(target, rng) if progress < LAST_PHASE_START else target
@@ -101,9 +114,11 @@ def _between(ids: Sequence[int], before: Sequence[int], after: Sequence[int]) ->
     return ids[len(before) : len(ids) - len(after)]
 
 
-class _Share(IterableDataset[Batch]):
+class _ProcessBatches(IterableDataset[Batch]):
     def __init__(self, feed: Feed, first: int, stride: int) -> None:
-        self.feed, self.first, self.stride = feed, first, stride
+        self.feed = feed
+        self.first = first
+        self.stride = stride
 
     def __iter__(self) -> Iterator[Batch]:
         pad_id = self.feed.config.pad_token_id
@@ -112,5 +127,6 @@ class _Share(IterableDataset[Batch]):
 
 def batch_stream(feed: Feed, rank: int, ranks: int, done: int = 0) -> DataLoader[Batch]:
     """Return every `ranks`-th batch, after the `done` that this process has had."""
+    batches = _ProcessBatches(feed, first=rank + done * ranks, stride=ranks)
     # With a generator of its own, starting the loader leaves the random state of dropout alone.
-    return DataLoader(_Share(feed, rank + done * ranks, ranks), batch_size=None, generator=torch.Generator())
+    return DataLoader(batches, batch_size=None, generator=torch.Generator())

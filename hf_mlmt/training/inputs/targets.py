@@ -1,5 +1,7 @@
 """Which pairs a training teaches, and which languages it leaves behind."""
 
+from dataclasses import dataclass
+
 from hf_mlmt.model.base import MlmtPreTrainedModel
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.sharing.owned import Owned
@@ -7,6 +9,36 @@ from hf_mlmt.model.sharing.routed import Routed
 from hf_mlmt.training.inputs.encoding import Inputs
 
 MOST_NAMED = 12
+
+
+@dataclass(frozen=True)
+class TrainedState:
+    """What a model's config says that its weights are trained for, and what they are not."""
+
+    is_trained: bool
+    untrained_targets: list[str] | None
+    untrained_pieces: list[int] | None
+    trained_pairs: list[str] | None
+
+    @staticmethod
+    def of(config: MlmtConfig) -> "TrainedState":
+        """Return the state of a model before its training."""
+        is_trained = bool(config.name_or_path or config.source_languages or config.family)
+        return TrainedState(is_trained, config.untrained_targets, config.untrained_pieces, config.trained_pairs)
+
+    def write_to(self, model: MlmtPreTrainedModel, steps: int, train: Inputs | None) -> None:
+        """Have a model's config say what its weights are trained for, so many steps after this state."""
+        config = model.config
+        config.untrained_targets = self.untrained_targets
+        config.untrained_pieces = self.untrained_pieces
+        config.trained_pairs = self.trained_pairs
+        if steps == 0 or train is None:
+            return
+        config.untrained_targets = untrained_targets(model, train)
+        config.untrained_pieces = None
+        # If a trained model does not list its pairs, a list of the new ones would deny the others.
+        if self.trained_pairs or not self.is_trained:
+            config.trained_pairs = with_trained_pairs(config, train)
 
 
 def untrained_targets(model: MlmtPreTrainedModel, train: Inputs) -> list[str] | None:

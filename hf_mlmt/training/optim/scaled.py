@@ -14,7 +14,6 @@ from hf_mlmt.model.transformer import TransformerBase
 from hf_mlmt.training.optim.adafactor import SMALLEST_SIZE, Adafactor, root_mean_square
 from hf_mlmt.training.optim.muon import per_group_weights
 
-SCALED = ("scaled_adamw", "adafactor")
 NEW_PIECE_FACTOR = 20  # the vector of a piece that was just added has all to learn
 
 

@@ -1,17 +1,25 @@
 import pytest
 
-from hf_mlmt import MlmtConfig
+from hf_mlmt.settings.defaults import estimates
+from hf_mlmt.settings.defaults.facts import Facts, Parent
+from hf_mlmt.settings.defaults.size import shape_of
+from hf_mlmt.settings.defaults.speed import FLOAT32_GPU_FLOPS, GPU_FLOPS, Speed
 from hf_mlmt.settings.loading import load_recipe
-from hf_mlmt.training.defaults import Parent, Scale, planned_tokens, shape_of, with_defaults
-from hf_mlmt.training.speed import FLOAT32_GPU_FLOPS, GPU_FLOPS, Speed
+from hf_mlmt.settings.resolving import with_defaults, with_given
 
 SHAPE = [f"model.{name}={value}" for name, value in shape_of("tiny").items()]
 
 
 def resolved(tokens, *settings, flops=8e10, **parent):
     recipe = load_recipe(None, settings)
-    parent = Parent(MlmtConfig(**parent), recipe.training.load == "both") if parent else None
-    return with_defaults(recipe, Scale(tokens, 4, Speed(flops), 1), flops < FLOAT32_GPU_FLOPS, parent)
+    if parent:
+        parent = Parent(parent.get("dropout", 0.1), 0.1, "family" in parent, recipe.training.load == "both")
+    speed = Speed(flops, on_cpu=flops < FLOAT32_GPU_FLOPS)
+    return with_defaults(recipe, Facts(tokens, 4, speed, parent=parent or None)).recipe
+
+
+def planned_tokens(recipe, facts):
+    return estimates.planned_tokens(with_given(facts, recipe.flat()))
 
 
 def test_a_larger_corpus_gets_a_larger_model_and_less_dropout():
@@ -35,7 +43,7 @@ def test_more_minutes_buy_a_wider_model_as_far_as_the_corpus_can_feed_it():
 
 def test_a_budget_in_epochs_keeps_a_narrower_model_than_minutes_for_as_many_tokens():
     timed = resolved(5e6, "training.minutes=60", flops=1e11)
-    epochs = planned_tokens(timed, Scale(5e6, 4, Speed(1e11), 1)) / 5e6
+    epochs = planned_tokens(timed, Facts(5e6, 4, Speed(1e11))) / 5e6
     assert (timed.model.d_model, resolved(5e6, f"training.epochs={epochs}").model.d_model) == (192, 128)
 
 
@@ -52,11 +60,11 @@ def test_what_the_user_sets_stays(size, shape):
 @pytest.mark.parametrize(
     ("settings", "expected"),
     [
-        (["training.epochs=2"], (None, None)),
-        (["training.epochs=15"], (0.1, None)),
-        (["training.epochs=40"], (0.15, None)),
+        (["training.epochs=2"], (0, 0)),
+        (["training.epochs=15"], (0.1, 0)),
+        (["training.epochs=40"], (0.15, 0)),
         (["training.epochs=80"], (0.15, 0.5)),
-        (["training.epochs=80", "model.sharing=key_query"], (0.15, None)),
+        (["training.epochs=80", "model.sharing=key_query"], (0.15, 0)),
         (["training.epochs=80", "training.subword_dropout=0", "training.reversed_share=0"], (0, 0)),
     ],
 )
@@ -69,7 +77,7 @@ def test_text_that_is_seen_often_is_varied(settings, expected):
 
 def test_a_new_model_with_minutes_on_a_cpu_samples_its_softmax_and_is_planned_as_quicker():
     sampled, whole = (resolved(4e6, "training.minutes=15", *more) for more in ([], ["training.softmax_samples=0"]))
-    scale = Scale(4e6, 4, Speed(8e10), 1)
+    scale = Facts(4e6, 4, Speed(8e10))
     assert sampled.training.softmax_samples == 768
     assert planned_tokens(sampled, scale) > 1.5 * planned_tokens(whole, scale)
     assert not resolved(4e6, "training.minutes=15", flops=GPU_FLOPS).training.softmax_samples
@@ -80,7 +88,7 @@ def test_a_new_model_with_minutes_on_a_cpu_samples_its_softmax_and_is_planned_as
 
 
 def test_the_search_is_tuned_where_that_is_a_small_part_of_the_run_and_changes_nobody_else_s():
-    assert [resolved(1e6, f"training.epochs={n}").training.tuning_sentences for n in (3, 6, 60)] == [None, 300, 1000]
+    assert [resolved(1e6, f"training.epochs={n}").training.tuning_sentences for n in (3, 6, 60)] == [0, 300, 1000]
     tuned = ["training.epochs=6", "training.init_from=parent"]
     assert resolved(1e6, *tuned, dropout=0.1).training.tuning_sentences == 300
     assert not resolved(1e6, *tuned, "model.vocab_size=9000", *SHAPE, family="marian").training.tuning_sentences
@@ -89,7 +97,7 @@ def test_the_search_is_tuned_where_that_is_a_small_part_of_the_run_and_changes_n
 
 def test_translations_choose_the_model_unless_the_run_is_very_short_or_the_model_pretrained():
     chosen = [resolved(1e5, f"training.epochs={n}").training.selection_sentences for n in (2, 6, 60)]
-    assert chosen == [None, 200, 300]
+    assert chosen == [0, 200, 300]
     tuned = ["training.epochs=6", "training.init_from=parent"]
     assert resolved(1e6, *tuned, dropout=0.1).training.selection_sentences == 300
     assert not resolved(1e6, *tuned, "model.vocab_size=9000", *SHAPE, family="marian").training.selection_sentences

@@ -1,0 +1,84 @@
+"""The one way from a resolved recipe to a model and its trainer, for real runs and for trials."""
+
+from itertools import islice
+from pathlib import Path
+
+import torch
+from accelerate.utils import broadcast_object_list
+from transformers import PreTrainedTokenizerBase, set_seed
+
+from hf_mlmt.checkpoints.building import new_model
+from hf_mlmt.checkpoints.checkpoint import Checkpoint
+from hf_mlmt.checkpoints.specialize import specialize
+from hf_mlmt.checkpoints.transfer import SIDES, freeze_part, from_parent
+from hf_mlmt.data.batching.batches import BatchPlan
+from hf_mlmt.data.corpus import Corpus
+from hf_mlmt.data.split import Split
+from hf_mlmt.hardware import processes
+from hf_mlmt.model.modeling import MlmtForConditionalGeneration
+from hf_mlmt.settings.recipe import Recipe
+from hf_mlmt.training.recipes import training_arguments
+from hf_mlmt.training.trainer import MlmtTrainer
+
+COUNTED_TOKENS = 300_000
+UNIFORM_SHARE = 0.1  # of the probability, so that no subword starts out impossible
+
+
+def new_tokenizer(recipe: Recipe, corpus: Corpus) -> PreTrainedTokenizerBase:
+    """Learn the vocabulary of a new model. The first process does so for all."""
+    tokenizer = None
+    if processes().is_main_process:
+        tokenizer = corpus.train_tokenizer(recipe.model.vocab_size or 0, recipe.data.temperature)
+    return broadcast_object_list([tokenizer])[0]
+
+
+def starting_model(
+    recipe: Recipe, corpus: Corpus, parent: Checkpoint | None, tokenizer: PreTrainedTokenizerBase | None = None
+) -> Checkpoint:
+    """Build the model that a resolved recipe starts from.
+
+    Args:
+        parent: The model in `training.init_from`, which is used up.
+        tokenizer: That of a new model, if it has been learned already.
+    """
+    if parent is not None:
+        return from_parent(parent, recipe, corpus)
+    if tokenizer is None:
+        tokenizer = new_tokenizer(recipe, corpus)
+    set_seed(recipe.training.seed)
+    checkpoint = new_model(recipe, corpus.targets, tokenizer)
+    if recipe.model.plan:
+        return Checkpoint(specialize(checkpoint.model, plan=recipe.model.plan), tokenizer)
+    return checkpoint
+
+
+def trainer_for(recipe: Recipe, checkpoint: Checkpoint, train: Split, dev: Split, out: Path) -> MlmtTrainer:
+    """Freeze what a resolved recipe freezes, build its trainer, and start a new decoder from the subwords' counts."""
+    settings = recipe.training
+    model, tokenizer = checkpoint
+    args = training_arguments(recipe, out)
+    freeze_part(model, settings.freeze, settings.frozen_precision or "float32")
+    trainer = MlmtTrainer(model, args, train_dataset=train, eval_dataset=dev, processing_class=tokenizer)
+    if settings.init_from is None or "decoder" not in SIDES[settings.load]:
+        start_from_frequencies(model, trainer.setup.batch_plan())
+    return trainer
+
+
+@torch.no_grad()
+def start_from_frequencies(model: MlmtForConditionalGeneration, plan: BatchPlan) -> None:
+    """Set each output bias from its targets in the first batches. A model would need many steps to learn these."""
+    biases = model.output_biases()
+    if not biases:
+        return
+    sharing = model.config.sharing_plan()
+    languages = model.config.target_languages()
+    bias_of_group = sharing.owners("output", "output")
+    subwords: list[list[int]] = [[] for _ in biases]
+    for batch in islice(plan, 1 + min(COUNTED_TOKENS, plan.tokens) // plan.batch_tokens):
+        for example in plan.examples(batch):
+            owner = bias_of_group[sharing.group_of(languages[example.language_id])] if sharing.routes else 0
+            subwords[owner] += example.target
+    for bias, seen in zip(biases, subwords, strict=True):
+        counts = torch.bincount(torch.tensor(seen, dtype=torch.long), minlength=model.config.vocab_size)
+        log_probabilities = ((1 - UNIFORM_SHARE) * counts / max(1, len(seen)) + UNIFORM_SHARE / len(counts)).log()
+        bias.copy_(log_probabilities - log_probabilities.mean())
