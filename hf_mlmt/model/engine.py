@@ -73,10 +73,10 @@ class Engine:
 
     def sources(self, segments: Sequence[Segment]) -> list[Source]:
         """Return segments as the encoder takes them."""
-        return self._with_marks(segments, self._encode([segment.text for segment in segments]))
+        return self.with_marks(segments, self.encode([segment.text for segment in segments]))
 
-    def _with_marks(self, segments: Sequence[Segment], rows: Sequence[list[int]]) -> list[Source]:
-        """Add to each segment's ids the marks that name its languages."""
+    def with_marks(self, segments: Sequence[Segment], rows: Sequence[list[int]]) -> list[Source]:
+        """Add to each segment's ids the marks that name its languages. A subclass may name them in another way."""
         marks_of = cache(self.config.marks)
         sources = []
         for segment, ids in zip(segments, rows, strict=True):
@@ -84,7 +84,8 @@ class Engine:
             sources.append(Source(marks.source(ids), marks.language_id))
         return sources
 
-    def _encode(self, texts: Sequence[str], are_targets: bool = False) -> list[list[int]]:
+    def encode(self, texts: Sequence[str], are_targets: bool = False) -> list[list[int]]:
+        """Return each text's ids, without the marks that name its languages."""
         return encode_texts(self.tokenizer, self.config, texts, are_targets)
 
     @cached_property
@@ -103,7 +104,7 @@ class Engine:
 
         waiting = [attempt for attempt in first_attempts if self._protection.has_words(attempt)]
         segments = [attempt.segment for attempt in waiting]
-        sources = self._with_marks(segments, [rows[attempt.number] for attempt in waiting])
+        sources = self.with_marks(segments, [rows[attempt.number] for attempt in waiting])
         failure = None
         while waiting:
             for index, attempt in enumerate(waiting):
@@ -143,11 +144,11 @@ class Engine:
     def _first_attempts(self, window: list[Segment]) -> tuple[list[Attempt], list[list[int]]]:
         """Return the first attempt at each segment, and its ids. What the tokenizer would lose is masked too."""
         attempts = [self._protection.attempt(number, segment) for number, segment in enumerate(window)]
-        rows = self._encode([attempt.masked.text for attempt in attempts])
+        rows = self.encode([attempt.masked.text for attempt in attempts])
         for number, attempt in enumerate(attempts):
             if self.protects and not self._coverage.has_read(attempt.masked.text, rows[number]):
                 attempts[number] = self._protection.attempt(number, attempt.original, loses_text=True)
-                [rows[number]] = self._encode([attempts[number].masked.text])
+                [rows[number]] = self.encode([attempts[number].masked.text])
         return attempts, rows
 
     def _translate_once(
@@ -221,7 +222,7 @@ class Engine:
             return [align_by_position(segment.text, translation) for segment, translation in translated]
         all_marks = [self.config.marks(segment.source, segment.language) for segment, _ in translated]
         sources = self.sources([segment for segment, _ in translated])
-        targets = self._encode([translation for _, translation in translated], are_targets=True)
+        targets = self.encode([translation for _, translation in translated], are_targets=True)
         longest = self.config.max_position_embeddings
         labels = [marks.target(ids)[:longest] for marks, ids in zip(all_marks, targets, strict=True)]
         attentions = self.attend(sources, labels)

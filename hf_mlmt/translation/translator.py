@@ -47,12 +47,12 @@ class _EngineWithPrefix(Engine):
 
     template: str = ""
 
-    def _with_marks(self, segments: Sequence[Segment], rows: Sequence[list[int]]) -> list[Source]:
+    def with_marks(self, segments: Sequence[Segment], rows: Sequence[list[int]]) -> list[Source]:
         texts = []
         for segment in segments:
             pair = Pair(str(segment.source), str(segment.language))
             texts.append(prefix_text(self.template, pair) + segment.text)
-        sources = super()._with_marks(segments, self._encode(texts))
+        sources = super().with_marks(segments, self.encode(texts))
         if self.config.names_target_in_decoder or not texts:
             return sources
         # The user's prefix replaces the model's own tag or prefix.
@@ -88,10 +88,9 @@ class Translator:
         config = self.checkpoint.config
         if config.is_recurrent:
             raise UserError("The GNMT baseline has no attention heads to analyse.")
-        decoder = config.decoder_layers, config.decoder_attention_heads
-        return dict(
-            zip(KINDS, [(config.encoder_layers, config.encoder_attention_heads), decoder, decoder], strict=True)
-        )
+        encoder = (config.encoder_layers, config.encoder_attention_heads)
+        decoder = (config.decoder_layers, config.decoder_attention_heads)
+        return {"encoder": encoder, "decoder_self": decoder, "cross": decoder}
 
     def prepare_for(self, pairs: Sequence[Pair]) -> None:
         """Make sure that the model can be told these pairs, or fail now on a language that it lacks."""
