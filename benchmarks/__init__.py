@@ -1,1 +1,1 @@
-"""Speed and memory, as ratios to other set-ups in the same run. See docs/benchmarks.md."""
+"""The benchmarks, and the tables that the manual makes of their results. See docs/benchmarks.md."""

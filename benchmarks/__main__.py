@@ -2,59 +2,76 @@
 
 import json
 import warnings
-from importlib import import_module
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from transformers.utils.logging import disable_progress_bar
 
-from benchmarks.measuring import Options, hardware
+from benchmarks.common.measuring import Options, Result, hardware
 from benchmarks.plot import draw_fine_tuning, draw_quality
+from benchmarks.quality import (
+    back_translation,
+    defaults,
+    fine_tuning,
+    helpers,
+    noise,
+    real_text,
+    time_to_quality,
+    trimming,
+)
+from benchmarks.speed import decoding, files, importance, large_model, markup, memory, routing, scale, training
 from hf_mlmt.allocator import keep_freed_memory
 from hf_mlmt.model.text.faults import TranslationWarning
 from hf_mlmt.storage.versions import write_json
 
-NAMES = (
-    "training",
-    "memory",
-    "routing",
-    "quality",
-    "importance",
-    "decoding",
-    "real_text",
-    "markup",
-    "trimming",
-    "files",
-    "noise",
-    "back_translation",
-    "defaults",
-    "scale",
-    "fine_tuning",
-    "large_model",
-    "helpers",
-)
+BENCHMARKS: dict[str, Callable[[Options], Result]] = {
+    "training": training.run,
+    "memory": memory.run,
+    "routing": routing.run,
+    "quality": time_to_quality.run,
+    "importance": importance.run,
+    "decoding": decoding.run,
+    "real_text": real_text.run,
+    "markup": markup.run,
+    "trimming": trimming.run,
+    "files": files.run,
+    "noise": noise.run,
+    "back_translation": back_translation.run,
+    "defaults": defaults.run,
+    "scale": scale.run,
+    "fine_tuning": fine_tuning.run,
+    "large_model": large_model.run,
+    "helpers": helpers.run,
+}
+CHOICES = ", ".join(BENCHMARKS)
 
 
 def main(
     data: Annotated[
         Path,
-        typer.Option(help="Holds the corpora ted/, ntrex/ and multi30k/, and transfer/.", exists=True, file_okay=False),
+        typer.Option(help="The folder with ted/, ntrex/, multi30k/ and transfer/.", exists=True, file_okay=False),
     ],
-    names: Annotated[list[str] | None, typer.Argument(help=f"By default all: {', '.join(NAMES)}.")] = None,
-    out: Annotated[Path, typer.Option(help="Gets NAME.json, and the plot.")] = Path("runs/benchmarks/results"),
-    runs: Annotated[Path, typer.Option(help="Keeps the trained models and the toolkits.")] = Path("runs/benchmarks"),
-    repeats: Annotated[int, typer.Option(min=1, help="Rounds of each short comparison.")] = 5,
+    names: Annotated[list[str] | None, typer.Argument(help=f"By default all: {CHOICES}.")] = None,
+    out: Annotated[Path, typer.Option(help="The folder for NAME.json and plots.")] = Path("runs/benchmarks/results"),
+    runs: Annotated[Path, typer.Option(help="The folder for trained models and toolkits.")] = Path("runs/benchmarks"),
+    repeats: Annotated[int, typer.Option(min=1, help="The number of rounds of each short comparison.")] = 5,
 ) -> None:
     """Run the benchmarks. Nothing else should run on the machine meanwhile."""
-    if wrong := set(names or ()) - set(NAMES):
-        raise typer.BadParameter(f"No benchmark '{wrong.pop()}'. The choices are: {', '.join(NAMES)}.")
-    keep_freed_memory()  # as `mlmt` does, and here for stock Marian too
+    names = names or list(BENCHMARKS)
+    for name in names:
+        if name not in BENCHMARKS:
+            raise typer.BadParameter(f"There is no benchmark '{name}'. The choices are: {CHOICES}.")
+
+    keep_freed_memory()  # `mlmt` does this, so stock Marian gets it too.
     disable_progress_bar()
-    warnings.simplefilter("ignore", TranslationWarning)  # expected of the early snapshots
-    for name in names or NAMES:
-        result = {"hardware": hardware(), **import_module(f"benchmarks.{name}").run(Options(data, runs, repeats))}
-        print(json.dumps({name: result}, indent=1, default=str), flush=True)  # first, in case the file fails
+    warnings.simplefilter("ignore", TranslationWarning)  # Barely trained models make faulty translations.
+    options = Options(data, runs, repeats)
+    for name in names:
+        result = {"hardware": hardware(), **BENCHMARKS[name](options)}
+        # Print first, so that the result is not lost if its file cannot be written.
+        print(json.dumps({name: result}, indent=1, default=str), flush=True)
         write_json(out / f"{name}.json", result)
         if name == "quality":
             draw_quality(result["curves"], out / "quality.png")

@@ -1,4 +1,4 @@
-"""What one `mlmt train` gives in a budget of minutes, now or at an earlier commit.
+"""What one `mlmt train` achieves in a budget of minutes, with the checked-out code or that of another commit.
 
 python -m benchmarks.budgets RECIPE MINUTES --data FOLDER [--commit COMMIT] [--after MINUTES]
 """
@@ -11,11 +11,11 @@ from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
 from time import perf_counter
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from benchmarks.measuring import hardware
+from benchmarks.common.measuring import Result, hardware
 from benchmarks.plot import draw_budgets
 from hf_mlmt.commands.evaluate import evaluate
 from hf_mlmt.evaluation.scored_set import Scoring
@@ -24,106 +24,139 @@ from hf_mlmt.settings.loading import find_recipe, load_recipe
 from hf_mlmt.storage.versions import read_json, write_json
 from hf_mlmt.training.dev.search_tuning import PLAIN_SEARCH, store_search
 
-CORPORA = {"galician": "ted", "distant": "ted", "vietnamese": "iwslt15", "americas": "americasnlp21"}
-SHOWN_SETTINGS = {"d_model", "vocab_size", "dropout"}
+CORPORA = {"galician": "ted", "distant": "ted", "vietnamese": "iwslt15", "americas": "americasnlp21"}  # by recipe
+RECORDED_SETTINGS = {"d_model", "vocab_size", "dropout"}
+RECORDED_SUMMARY = ("parameters", "steps", "best_step", "target_tokens", "dev_loss")
 
 
 def main(
     name: Annotated[str, typer.Argument(help=f"A recipe in budgets/: {', '.join(CORPORA)}.")],
     minutes: float,
-    data: Annotated[Path, typer.Option(help="Holds the recipe's corpus.", exists=True, file_okay=False)],
+    data: Annotated[Path, typer.Option(help="The folder with the recipe's corpus.", exists=True, file_okay=False)],
     commit: Annotated[str | None, typer.Option(help="Train with this commit's code.")] = None,
-    after: Annotated[float | None, typer.Option(help="Go on from the finished run of this budget.")] = None,
+    after: Annotated[float | None, typer.Option(help="Extend a copy of the finished run of this budget.")] = None,
     split: str = "test",
-    out: Annotated[Path, typer.Option(help="Gets a row in RECIPE.json, and a plot.")] = Path("runs/benchmarks/results"),
-    runs: Annotated[Path, typer.Option(help="Keeps the trained models.")] = Path("runs/benchmarks/budgets"),
+    out: Annotated[Path, typer.Option(help="The folder for RECIPE.json and a plot.")] = Path("runs/benchmarks/results"),
+    runs: Annotated[Path, typer.Option(help="The folder for trained models.")] = Path("runs/benchmarks/budgets"),
 ) -> None:
-    """Train and score. Nothing else should run on the machine meanwhile. A run that was stopped goes on."""
+    """Train and score. Nothing else should run on the machine meanwhile. An interrupted run resumes."""
     if name not in CORPORA:
-        raise typer.BadParameter(f"No recipe '{name}'. The choices are: {', '.join(CORPORA)}.")
-    file, source = find_recipe(f"budgets/{name}"), (data / CORPORA[name]).resolve()
-    label = _label(minutes, commit) + (f" after {after:g}" if after else "")
-    run = _folder(runs, name, label)
+        raise typer.BadParameter(f"There is no recipe '{name}'. The choices are: {', '.join(CORPORA)}.")
+    recipe_file = find_recipe(f"budgets/{name}")
+    source = (data / CORPORA[name]).resolve()
+    label = _label(minutes, commit, after)
+    run = _run_folder(runs, name, label)
     if after and not run.exists():
-        _copy_run(_folder(runs, name, _label(after, commit)), run)
-    command = ["train", f"--config={file}", f"--data={source}", f"--out={run}", f"training.minutes={minutes}"]
-    seconds = _timed_mlmt(command, _installed(commit, runs) if commit else None, run)
+        _copy_run(_run_folder(runs, name, _label(after, commit)), run)
+    package = _install(commit, runs) if commit else None
+    command = ["train", f"--config={recipe_file}", f"--data={source}", f"--out={run}", f"training.minutes={minutes}"]
+    seconds = _time_mlmt(command, package, run)
 
-    recipe, summary = load_recipe(file, [], source=[str(source)]), read_json(run / "summary.json")
-    scored = recipe.updated(data={"pairs": recipe.training.focus or recipe.data.pairs}).data
-    row = {
-        "hardware": hardware(),
-        "minutes of the command": round(seconds / 60, 1),
-        **load_recipe(run / "recipe.yaml").model.model_dump(include=SHOWN_SETTINGS),
-        **{key: summary[key] for key in ("parameters", "steps", "best_step", "target_tokens", "dev_loss")},
-        "search": summary.get("search"),
-        "split": split,
-        **_scores(run, scored, split),
-    }
-    if summary.get("search", PLAIN_SEARCH) != PLAIN_SEARCH:
-        with TemporaryDirectory() as folder:
-            plain = Path(shutil.copytree(run, Path(folder, "model"), ignore=shutil.ignore_patterns("checkpoints")))
-            store_search(PLAIN_SEARCH, plain)
-            row["with the plain search"] = _scores(plain, scored, split)
+    recipe = load_recipe(recipe_file, [], source=[str(source)])
+    scored_data = recipe.updated(data={"pairs": recipe.training.focus or recipe.data.pairs}).data
+    row = _result_row(run, seconds, scored_data, split)
     print(label, row)
-    stored = out / f"{name}.json"
-    write_json(stored, results := (read_json(stored) if stored.exists() else {}) | {label: row})
-    draw_budgets(results, f"{scored.pairs} {split} BLEU", stored.with_suffix(".png"))
+
+    result_file = out / f"{name}.json"
+    results = read_json(result_file) if result_file.exists() else {}
+    results[label] = row
+    write_json(result_file, results)
+    draw_budgets(results, f"{scored_data.pairs} {split} BLEU", result_file.with_suffix(".png"))
 
 
-def _label(minutes: float, commit: str | None) -> str:
-    return f"{minutes:g} minutes" + (f" at {commit}" if commit else "")
+def _label(minutes: float, commit: str | None, after: float | None = None) -> str:
+    label = f"{minutes:g} minutes"
+    if commit:
+        label += f" at {commit}"
+    if after:
+        label += f" after {after:g}"
+    return label
 
 
-def _folder(runs: Path, name: str, label: str) -> Path:
+def _run_folder(runs: Path, name: str, label: str) -> Path:
     return (runs / f"{name}-{label.replace(' ', '-')}").resolve()
 
 
-def _clock(run: Path) -> Path:
+def _seconds_file(run: Path) -> Path:
+    """Return the file that adds up the seconds of all attempts at a run."""
     return run.with_name(f"{run.name}.seconds")
 
 
 def _copy_run(finished: Path, run: Path) -> None:
     if not (finished / "summary.json").exists():
         raise typer.BadParameter(f"--after needs a finished run in {finished}. Run that budget first.")
-    shutil.copyfile(_clock(finished), _clock(run))
-    shutil.copytree(finished, run, ignore=shutil.ignore_patterns("summary.json"))  # or it would count as done
+    shutil.copyfile(_seconds_file(finished), _seconds_file(run))
+    # With its summary, the copy would count as done.
+    shutil.copytree(finished, run, ignore=shutil.ignore_patterns("summary.json"))
 
 
-def _scores(model: Path, data: DataSettings, split: str) -> dict[str, Any]:
-    scores = evaluate(str(model), data, Scoring(split, includes_trained=True))  # the whole published set
-    return {
-        **{metric: round(fmean(one[metric] for one in scores.values()), 2) for metric in ("bleu", "chrf")},
-        "pairs": {
-            pair: {"bleu": round(one["bleu"], 2), "chrf": round(one["chrf"], 2), "signature": one["signature"]}
-            for pair, one in scores.items()
-        },
-    }
-
-
-def _installed(commit: str, runs: Path) -> Path:
-    """Return a folder with the commit's package. A mere checkout would take its templates from today's."""
-    if not (folder := (runs / commit).resolve()).exists():
+def _install(commit: str, runs: Path) -> Path:
+    """Return a folder with the commit's package. A plain checkout would use the installed version's templates."""
+    folder = (runs / commit).resolve()
+    if not folder.exists():
         runs.mkdir(parents=True, exist_ok=True)
-        subprocess.run(["git", "archive", "--output", archive := folder.with_suffix(".zip"), commit], check=True)
+        archive = folder.with_suffix(".zip")
+        subprocess.run(["git", "archive", "--output", archive, commit], check=True)
         subprocess.run([sys.executable, "-m", "pip", "install", "--no-deps", "--target", folder, archive], check=True)
     return folder
 
 
-def _timed_mlmt(arguments: list[str], code: Path | None, run: Path) -> float:
+def _time_mlmt(arguments: list[str], package: Path | None, run: Path) -> float:
     """Run the command, and return its seconds together with those of earlier attempts at the run."""
-    clock = _clock(run)
-    seconds, started = float(clock.read_text()) if clock.exists() else 0.0, perf_counter()
+    seconds_file = _seconds_file(run)
+    seconds = float(seconds_file.read_text()) if seconds_file.exists() else 0.0
     if (run / "summary.json").exists():
         return seconds
-    # With -P, the working directory's code does not hide that of the commit.
+    environment = dict(os.environ)
+    if package:
+        environment["PYTHONPATH"] = str(package)
+    # With -P, the code in the working directory does not hide that of the commit.
     program = [sys.executable, "-P", "-c", "from hf_mlmt.cli.main import main; main()"]
+    started = perf_counter()
     try:
-        subprocess.run([*program, *arguments], check=True, env=os.environ | ({"PYTHONPATH": str(code)} if code else {}))
+        subprocess.run([*program, *arguments], check=True, env=environment)
     finally:
-        clock.parent.mkdir(parents=True, exist_ok=True)
-        clock.write_text(str(seconds := seconds + perf_counter() - started))
+        seconds += perf_counter() - started
+        seconds_file.parent.mkdir(parents=True, exist_ok=True)
+        seconds_file.write_text(str(seconds))
     return seconds
+
+
+def _result_row(run: Path, seconds: float, data: DataSettings, split: str) -> Result:
+    summary = read_json(run / "summary.json")
+    row = {
+        "hardware": hardware(),
+        "minutes of the command": round(seconds / 60, 1),
+        **load_recipe(run / "recipe.yaml").model.model_dump(include=RECORDED_SETTINGS),
+        **{key: summary[key] for key in RECORDED_SUMMARY},
+        "search": summary.get("search"),
+        "split": split,
+        **_scores(run, data, split),
+    }
+    if summary.get("search", PLAIN_SEARCH) != PLAIN_SEARCH:
+        with TemporaryDirectory() as folder:
+            untuned = Path(folder, "model")
+            shutil.copytree(run, untuned, ignore=shutil.ignore_patterns("checkpoints"))
+            store_search(PLAIN_SEARCH, untuned)
+            row["with the plain search"] = _scores(untuned, data, split)
+    return row
+
+
+def _scores(model: Path, data: DataSettings, split: str) -> Result:
+    # Published figures are on the whole test set, so lines that are also in train stay in.
+    by_pair = evaluate(str(model), data, Scoring(split, includes_trained=True))
+    pairs = {}
+    for pair, scores in by_pair.items():
+        pairs[pair] = {
+            "bleu": round(scores["bleu"], 2),
+            "chrf": round(scores["chrf"], 2),
+            "signature": scores["signature"],
+        }
+    return {
+        "bleu": round(fmean(scores["bleu"] for scores in by_pair.values()), 2),
+        "chrf": round(fmean(scores["chrf"] for scores in by_pair.values()), 2),
+        "pairs": pairs,
+    }
 
 
 if __name__ == "__main__":

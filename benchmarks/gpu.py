@@ -1,66 +1,83 @@
-"""`python -m benchmarks.gpu`: training at `base` beside stock Marian at its best, on generated sentences."""
+"""`python -m benchmarks.gpu`: training at the base size beside a tuned stock Marian, on generated sentences."""
 
 import gc
 import random
 from collections.abc import Iterator
+from itertools import cycle
 from typing import Any
 
 import torch
 
-from benchmarks.measuring import DEVICE, hardware, rates
-from benchmarks.stock import Learner, marian_like
-from benchmarks.training import stepping
+from benchmarks.common.learner import Learner, training_turn
+from benchmarks.common.measuring import DEVICE, FAST_BFLOAT16, PRECISIONS, hardware, measure_speeds
+from benchmarks.common.stock import marian_like
+from benchmarks.common.workload import PAD_ID
 from hf_mlmt.data.batching.encoded import Batch, Example, collate
-from hf_mlmt.hardware import has_fast_bfloat16
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.modeling import MlmtForConditionalGeneration
 from hf_mlmt.settings.defaults.size import shape_of
 
-PIECES, TOKENS, TAG = 32_000, 8192, 4
-
-
-def batches(pieces: int, tokens: int) -> Iterator[Batch]:
-    """Each batch has sentences of about one length, as bucketing makes them, and so a shape of its own."""
-    rng = random.Random(0)
-
-    def sentence(length: int) -> list[int]:
-        return [*rng.choices(range(TAG + 1, pieces), k=rng.randint(length * 3 // 4, length)), 3]
-
-    lengths = [rng.randint(8, 60) for _ in range(150)]
-    made = [collate([Example([TAG, *sentence(n)], sentence(n)) for _ in range(tokens // n)], 0) for n in lengths]
-    while True:
-        yield from made
-
-
-def compare(config: MlmtConfig, tokens: int) -> dict[str, dict[str, float]]:
-    """One model at a time, so that the peak memory is its own."""
-    found = {}
-    for name, is_ours, muon in [
-        ("stock Marian", False, False),
-        ("ours, AdamW", True, False),
-        ("ours, Muon", True, True),
-    ]:
-        model: Any = MlmtForConditionalGeneration(config) if is_ours else marian_like(config)
-        if DEVICE.type == "cuda":
-            torch.cuda.reset_peak_memory_stats()
-        turn = stepping(Learner(model, has_fast_bfloat16(DEVICE), muon), batches(config.vocab_size, tokens))
-        speed = max(rates({name: turn}, 3)[name])
-        found[name] = {"speed": speed, "MiB": torch.cuda.max_memory_allocated() >> 20 if DEVICE.type == "cuda" else 0}
-        del model, turn
-        gc.collect()
-    return found
+VOCAB_SIZE = 32_000
+BATCH_TOKENS = 8192
+EOS_ID = 3
+TAG_ID = 4
+ROUNDS = 3
+# Each system is a way to build the model, and an optimizer.
+SYSTEMS = {
+    "stock Marian": (marian_like, "adamw"),
+    "ours, AdamW": (MlmtForConditionalGeneration, "adamw"),
+    "ours, Muon": (MlmtForConditionalGeneration, "muon"),
+}
 
 
 def main() -> None:
     if DEVICE.type != "cuda":
         print("There is no CUDA GPU, so nothing is measured.")
         return
-    torch.backends.cuda.enable_cudnn_sdp(False)  # as in our model, or stock's attention would plan again for each shape
-    found = compare(MlmtConfig(vocab_size=PIECES, language_tags={"de": TAG}, **shape_of("base")), TOKENS)  # type: ignore[arg-type]
-    print(f"{hardware()['device']}, in {'bfloat16' if has_fast_bfloat16(DEVICE) else 'float32'}")
-    for name, one in found.items():
-        times = one["speed"] / found["stock Marian"]["speed"]
-        print(f"{name:14}{one['speed']:10,.0f} target tokens per second ({times:.2f} times stock) {one['MiB']:7,} MiB")
+    # hf_mlmt's model turns this off too. Otherwise stock's attention would plan again for each shape.
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    shape: dict[str, Any] = shape_of("base")
+    result = compare(MlmtConfig(vocab_size=VOCAB_SIZE, language_tags={"de": TAG_ID}, **shape), BATCH_TOKENS)
+    print(f"{hardware()['device']}, in {PRECISIONS[-1]}")
+    for name, figures in result.items():
+        speed = figures["speed"]
+        over_stock = speed / result["stock Marian"]["speed"]
+        print(
+            f"{name:14}{speed:10,.0f} target tokens per second ({over_stock:.2f} times stock) {figures['MiB']:7,} MiB"
+        )
+
+
+def compare(config: MlmtConfig, batch_tokens: int) -> dict[str, dict[str, float]]:
+    """Return each system's speed and peak GPU memory. They run one at a time, so that each peak is its own."""
+    result = {}
+    for name, (build_model, optimizer) in SYSTEMS.items():
+        model = build_model(config)
+        if DEVICE.type == "cuda":
+            torch.cuda.reset_peak_memory_stats()
+        learner = Learner(model, FAST_BFLOAT16, optimizer)
+        turn = training_turn(learner, generated_batches(config.vocab_size, batch_tokens))
+        speed = max(measure_speeds({name: turn}, ROUNDS)[name])
+        peak = torch.cuda.max_memory_allocated() // 2**20 if DEVICE.type == "cuda" else 0
+        result[name] = {"speed": speed, "MiB": peak}
+        del model, learner, turn
+        gc.collect()
+    return result
+
+
+def generated_batches(vocab_size: int, batch_tokens: int) -> Iterator[Batch]:
+    """Return endless batches. Each has sentences of about one length, as bucketing makes them, so their shapes vary."""
+    rng = random.Random(0)
+
+    def sentence(longest: int) -> list[int]:
+        length = rng.randint(longest * 3 // 4, longest)
+        return [*rng.choices(range(TAG_ID + 1, vocab_size), k=length), EOS_ID]
+
+    lengths = [rng.randint(8, 60) for _ in range(150)]
+    batches = []
+    for length in lengths:
+        examples = [Example([TAG_ID, *sentence(length)], sentence(length)) for _ in range(batch_tokens // length)]
+        batches.append(collate(examples, PAD_ID))
+    return cycle(batches)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The benchmarks' pictures."""
+"""The benchmarks' plots, as Vega-Lite charts."""
 
 import re
 from pathlib import Path
@@ -9,80 +9,110 @@ import vl_convert
 from hf_mlmt.settings.languages import language_name
 from hf_mlmt.storage.atomic import write_text
 
-LABELS = {
-    "hf_mlmt": ("hf_mlmt: a run for each budget", "#0072b2"),
-    "eole": ("eole: along one run", "#e69f00"),
-    "stock Marian": ("stock Marian at its best: along one run", "#666666"),
-}
+BLUE = "#0072b2"
+LIGHT_BLUE = "#56b4e9"
+ORANGE = "#e69f00"
+GREY = "#666666"
+LIGHT_GREY = "#999999"
+
+Record = dict[str, Any]
 
 
-def draw_quality(curves: dict[str, list[dict[str, Any]]], file: Path) -> None:
-    """A point for each score. A line goes through the mean of the seeds that share a budget."""
-    rows = [
-        {"system": LABELS[name][0], "place": point.get("budget", point["minutes"]), **point}
-        for name, points in curves.items()
-        for point in points
-    ]
-    _draw_curves(rows, dict(LABELS.values()), "gl:en test BLEU", file)
+def draw_quality(curves: dict[str, list[Record]], file: Path) -> None:
+    """Draw a point for each score. The line goes through the mean of the seeds that share a budget."""
+    labels = {
+        "hf_mlmt": "hf_mlmt: a run for each budget",
+        "eole": "eole: along one run",
+        "stock Marian": "Tuned stock Marian: along one run",
+    }
+    colours = {labels["hf_mlmt"]: BLUE, labels["eole"]: ORANGE, labels["stock Marian"]: GREY}
+    points = []
+    for system, curve in curves.items():
+        for point in curve:
+            points.append({"system": labels[system], "budget": point["minutes"]} | point)
+    _draw_curves(points, colours, "gl:en test BLEU", file)
 
 
-def draw_budgets(results: dict[str, Any], title: str, file: Path) -> None:
-    """A line for each commit, through its runs that were trained in one go."""
-    rows = [
-        {"system": found[1] or "hf_mlmt", "place": label, "minutes": row["minutes of the command"], "bleu": row["bleu"]}
-        for label, row in results.items()
-        if (found := re.fullmatch(r"[\d.]+ minutes(?: (at \w+))?", label))
-    ]
-    colours = {row["system"]: "#0072b2" if row["system"] == "hf_mlmt" else "#666666" for row in rows}
-    _draw_curves(rows, colours, title, file)
+def draw_budgets(results: Record, title: str, file: Path) -> None:
+    """Draw a line for each commit through its runs. Runs that were extended are left out."""
+    points = []
+    colours = {}
+    for label, row in results.items():
+        match = re.fullmatch(r"[\d.]+ minutes(?: (at \w+))?", label)
+        if not match:
+            continue
+        system = match[1] or "hf_mlmt"
+        colours[system] = BLUE if system == "hf_mlmt" else GREY
+        points.append(
+            {"system": system, "budget": label, "minutes": row["minutes of the command"], "bleu": row["bleu"]}
+        )
+    _draw_curves(points, colours, title, file)
 
 
-def _draw_curves(rows: list[dict[str, Any]], colour_of: dict[str, str], title: str, file: Path) -> None:
-    means = [{"op": "mean", "field": field, "as": field} for field in ("minutes", "bleu")]
-    labels, colours = zip(*colour_of.items(), strict=True)
-    legend = {"title": None, "orient": "bottom-right", "labelLimit": 300}
+def draw_fine_tuning(result: Record, file: Path) -> None:
+    """Draw a bar for each system and language."""
+    names = {"the script": "Tuned script", "ours, a third of the time": "hf_mlmt", "ours, equal time": "hf_mlmt"}
+    labels = []
+    bars = []
+    for key, name in names.items():
+        label = f"{name}, {result[key]['minutes']:.0f} minutes"
+        labels.append(label)
+        for language, chrf in result[key]["chrf"].items():
+            bars.append({"system": label, "language": language_name(language), "chrf": chrf})
+    colour = {
+        "field": "system",
+        "scale": {"domain": labels, "range": [LIGHT_GREY, LIGHT_BLUE, BLUE]},
+        "legend": {"title": None},
+    }
     chart = {
-        "data": {"values": rows},
+        "title": "t5-small fine-tuned on Multi30k, on two CPU cores",
+        "data": {"values": bars},
+        "width": 420,
+        "height": 200,
+        "layer": [
+            {"mark": "bar", "encoding": {"color": colour}},
+            {
+                "mark": {"type": "text", "align": "left", "dx": 3},
+                "encoding": {"text": {"field": "chrf", "format": ".1f"}},
+            },
+        ],
+        "encoding": {
+            "x": {
+                "field": "chrf",
+                "type": "quantitative",
+                "title": "Test chrF",
+                "scale": {"domain": [0, 80]},
+                "axis": {"grid": False},  # Grid lines would run through the bars' labels.
+            },
+            "y": {"field": "language", "title": None, "sort": None},
+            "yOffset": {"field": "system", "sort": labels},
+        },
+    }
+    _write_png(chart, file)
+
+
+def _draw_curves(points: list[Record], colours: dict[str, str], title: str, file: Path) -> None:
+    means = [{"op": "mean", "field": field, "as": field} for field in ("minutes", "bleu")]
+    chart = {
+        "data": {"values": points},
         "width": 560,
         "height": 320,
         "layer": [
-            {"mark": "line", "transform": [{"aggregate": means, "groupby": ["system", "place"]}]},
+            {"mark": "line", "transform": [{"aggregate": means, "groupby": ["system", "budget"]}]},
             {"mark": {"type": "circle", "size": 60, "opacity": 1}},
         ],
         "encoding": {
             "x": {"field": "minutes", "type": "quantitative", "title": "Minutes", "scale": {"zero": True}},
             "y": {"field": "bleu", "type": "quantitative", "title": title},
-            "color": {"field": "system", "scale": {"domain": labels, "range": colours}, "legend": legend},
+            "color": {
+                "field": "system",
+                "scale": {"domain": list(colours), "range": list(colours.values())},
+                "legend": {"title": None, "orient": "bottom-right", "labelLimit": 300},
+            },
         },
     }
-    write_text(file, vl_convert.vegalite_to_png(chart, scale=1.5))
+    _write_png(chart, file)
 
 
-def draw_fine_tuning(result: dict[str, Any], file: Path) -> None:
-    """A bar for each contestant and language."""
-    names = {"the script": "Tuned script", "ours, a third of the time": "hf_mlmt", "ours, equal time": "hf_mlmt"}
-    labels = {key: f"{name}, {result[key]['minutes']:.0f} minutes" for key, name in names.items()}
-    rows = [
-        {"system": labels[key], "language": language_name(code), "chrf": score}
-        for key in names
-        for code, score in result[key]["chrf"].items()
-    ]
-    order, colours = list(labels.values()), ["#999999", "#56b4e9", "#0072b2"]
-    text = {
-        "mark": {"type": "text", "align": "left", "dx": 3},
-        "encoding": {"text": {"field": "chrf", "format": ".1f"}},
-    }
-    colour = {"field": "system", "scale": {"domain": order, "range": colours}, "legend": {"title": None}}
-    chart = {
-        "title": "t5-small fine-tuned on Multi30k, on two CPU cores",
-        "data": {"values": rows},
-        "width": 420,
-        "height": 200,
-        "layer": [{"mark": "bar", "encoding": {"color": colour}}, text],
-        "encoding": {
-            "x": {"field": "chrf", "type": "quantitative", "title": "Test chrF", "scale": {"domain": [0, 80]}},
-            "y": {"field": "language", "title": None, "sort": None},
-            "yOffset": {"field": "system", "sort": order},
-        },
-    }
+def _write_png(chart: Record, file: Path) -> None:
     write_text(file, vl_convert.vegalite_to_png(chart, scale=1.5))

@@ -3,15 +3,17 @@
 import re
 from pathlib import Path
 
-from benchmarks.toolkits.toolkit import Report, Setup, Toolkit, read_reports, write_lines
+from benchmarks.common.workload import write_lines
+from benchmarks.toolkits.toolkit import Report, Setup, Toolkit, read_reports
 
 _START = re.compile(r"\[(\S+ \S+) INFO\] Start training loop")
 _STEP = re.compile(r"\[(\S+ \S+) INFO\] Step +(\d+)/.*/ *(\d+) tok/s")
 
 
 class Eole(Toolkit):
-    name, version = "eole", "0.6.4"
-    also = ("aiohttp",)
+    name = "eole"
+    version = "0.6.4"
+    undeclared_dependencies = ("aiohttp",)
 
     def train(self, setup: Setup, steps: int, snapshots: int, out: Path) -> list[Report]:
         train = self.workload.corpus["train"]
@@ -30,7 +32,7 @@ class Eole(Toolkit):
             "heads": 8,
             "encoder": {"layers": setup.encoder_layers},
             "decoder": {"layers": setup.decoder_layers},
-            # Rotary positions and scaled embeddings, as in our own model.
+            # hf_mlmt's model has rotary positions and scaled embeddings too.
             "embeddings": {"word_vec_size": setup.width, "position_encoding_type": "Rotary", "normalize": True},
             "rope_config": {"rotary_theta": 1000},
             "share_embeddings": True,
@@ -76,7 +78,7 @@ class Eole(Toolkit):
         folder = out / f"translate-{step}"
         folder.mkdir(exist_ok=True)
         order = sorted(range(len(texts)), key=lambda index: len(texts[index]))
-        write_lines(folder / "source", self.cut([texts[index] for index in order]))
+        write_lines(folder / "source", self.tokenize([texts[index] for index in order]))
         config = {
             "model_path": str(out / "model" / f"step_{step}"),
             "src": str(folder / "source"),
@@ -89,7 +91,7 @@ class Eole(Toolkit):
         }
         self.call("-m", "eole.bin.main", "predict", "--config", config=config, folder=folder)
         lines = (folder / "output").read_text(encoding="utf-8").removesuffix("\n").split("\n")
-        found = dict(zip(order, lines, strict=True))
-        return [
-            self.workload.tokenizer.convert_tokens_to_string(found[index].split(" ")) for index in range(len(texts))
-        ]
+        translations = [""] * len(texts)
+        for index, line in zip(order, lines, strict=True):
+            translations[index] = self.workload.tokenizer.convert_tokens_to_string(line.split(" "))
+        return translations

@@ -3,15 +3,17 @@
 import re
 from pathlib import Path
 
-from benchmarks.toolkits.toolkit import Report, Setup, Toolkit, read_reports, write_lines
+from benchmarks.common.workload import write_lines
+from benchmarks.toolkits.toolkit import Report, Setup, Toolkit, read_reports
 
 _START = re.compile(r"(\S+ \S+) - INFO - .* EPOCH 1\n")
 _STEP = re.compile(r"(\S+ \S+) - INFO - .* Step: +(\d+),.*Tokens per Sec: +(\d+)")
 
 
 class JoeyNmt(Toolkit):
-    name, version = "joeynmt", "2.3.0"
-    also = ("importlib_metadata",)
+    name = "joeynmt"
+    version = "2.3.0"
+    undeclared_dependencies = ("importlib_metadata",)
 
     def train(self, setup: Setup, steps: int, snapshots: int, out: Path) -> list[Report]:
         out.mkdir(parents=True, exist_ok=True)
@@ -19,7 +21,7 @@ class JoeyNmt(Toolkit):
             files = [self.text / f"{pair.src}.{side}" for pair in self.workload.corpus.pairs]
             lines = [line for file in files for line in file.read_text(encoding="utf-8").split("\n")[:-1]]
             write_lines(out / f"train.{side}", lines)
-            write_lines(out / f"dev.{side}", lines[:1])  # it insists on one
+            write_lines(out / f"dev.{side}", lines[:1])  # JoeyNMT requires a dev set.
         text = {"level": "word", "max_length": 256, "voc_file": str(self.text / "vocabulary")}
         stack = {
             "type": "transformer",

@@ -1,4 +1,4 @@
-"""What the toolkits have in common: an environment, and text that is already cut into our pieces."""
+"""What the toolkits have in common: an environment, and text that is already split into hf_mlmt's subwords."""
 
 import re
 import subprocess
@@ -12,7 +12,10 @@ from typing import Any, ClassVar
 
 import yaml
 
-from benchmarks.workload import Workload
+from benchmarks.common.workload import Workload, write_lines
+
+SPECIAL_TOKENS = 4  # The vocabulary begins with these, and each toolkit adds its own instead.
+MOST_SUBWORDS = 254  # With the tag and `</s>`, this is the default of `data.max_length`.
 
 
 @dataclass(frozen=True)
@@ -41,34 +44,48 @@ class Report:
 class Toolkit(ABC):
     name: ClassVar[str]
     version: ClassVar[str]
-    also: ClassVar[tuple[str, ...]]  # what it imports and does not declare
+    undeclared_dependencies: ClassVar[tuple[str, ...]]
 
     def __init__(self, folder: Path, workload: Workload) -> None:
-        self.environment, self.text, self.workload = (folder / self.name).resolve(), folder.resolve() / "text", workload
+        self.environment = (folder / self.name).resolve()
+        self.text = folder.resolve() / "text"
+        self.workload = workload
 
     def prepare(self) -> None:
-        if not (installed := self.environment / ".installed").exists():
-            subprocess.run([sys.executable, "-m", "venv", self.environment], check=True)
-            wanted = [f"torch=={version('torch').partition('+')[0]}", f"{self.name}=={self.version}", *self.also]
-            subprocess.run([self.environment / "bin/pip", "install", "--quiet", *wanted], check=True)
-            installed.touch()
+        self._install()
+        self._write_text()
+
+    def _install(self) -> None:
+        marker = self.environment / ".installed"
+        if marker.exists():
+            return
+        torch_version = version("torch").partition("+")[0]
+        packages = [f"torch=={torch_version}", f"{self.name}=={self.version}", *self.undeclared_dependencies]
+        subprocess.run([sys.executable, "-m", "venv", self.environment], check=True)
+        subprocess.run([self.environment / "bin/pip", "install", "--quiet", *packages], check=True)
+        marker.touch()
+
+    def _write_text(self) -> None:
         self.text.mkdir(exist_ok=True)
         tokenizer = self.workload.tokenizer
-        pieces = tokenizer.convert_ids_to_tokens(range(4, len(tokenizer)))  # each toolkit adds its special tokens
-        write_lines(self.text / "vocabulary", pieces)
+        subwords = tokenizer.convert_ids_to_tokens(range(SPECIAL_TOKENS, len(tokenizer)))
+        write_lines(self.text / "vocabulary", subwords)
         for pair in self.workload.corpus.pairs:
-            rows = zip(*map(self.cut, self.workload.texts("train", pair)), strict=True)
-            kept = [row for row in rows if max(side.count(" ") for side in row) < 254]  # as data.max_length does
-            for column, side in enumerate(("src", "tgt")):
-                write_lines(self.text / f"{pair.src}.{side}", [row[column] for row in kept])
+            sources, targets = self.workload.texts("train", pair)
+            rows = zip(self.tokenize(sources), self.tokenize(targets), strict=True)
+            kept_rows = [row for row in rows if all(len(side.split(" ")) <= MOST_SUBWORDS for side in row)]
+            write_lines(self.text / f"{pair.src}.src", [source for source, _ in kept_rows])
+            write_lines(self.text / f"{pair.src}.tgt", [target for _, target in kept_rows])
 
-    def cut(self, texts: list[str]) -> list[str]:
+    def tokenize(self, texts: list[str]) -> list[str]:
+        """Return each text as its subwords, with spaces between them."""
         return [" ".join(self.workload.tokenizer.tokenize(text)) for text in texts]
 
     def call(self, *arguments: object, config: dict[str, Any], folder: Path) -> str:
-        """Runs `python ARGUMENTS CONFIG_FILE` in the environment, and returns its log."""
+        """Run `python ARGUMENTS CONFIG_FILE` in the environment, and return its log."""
         folder.mkdir(parents=True, exist_ok=True)
-        file, log = folder / "settings.yaml", folder / "log.txt"
+        file = folder / "settings.yaml"
+        log = folder / "log.txt"
         file.write_text(yaml.safe_dump(config))
         with log.open("w") as output:
             command = [str(part) for part in (self.environment / "bin/python", *arguments, file)]
@@ -81,13 +98,9 @@ class Toolkit(ABC):
 
 
 def read_reports(log: str, start_line: re.Pattern[str], step_line: re.Pattern[str]) -> list[Report]:
-    """`start_line` captures a time, and `step_line` a time, a step and tokens per second."""
+    """Parse a log. `start_line` captures a time, and `step_line` a time, a step and the tokens per second."""
     start = datetime.fromisoformat(start_line.findall(log)[0])
     return [
         Report(int(step), (datetime.fromisoformat(time) - start).total_seconds(), float(speed))
         for time, step, speed in step_line.findall(log)
     ]
-
-
-def write_lines(path: Path, lines: list[str]) -> None:
-    path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")

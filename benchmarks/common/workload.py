@@ -15,14 +15,16 @@ from hf_mlmt.data.vocabulary import tag, train_tokenizer
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.settings.pairs import Pair
 
-ROMANCE, SCORED = "gl:en,pt:en,es:en,it:en", Pair("gl", "en")
+ROMANCE_PAIRS = "gl:en,pt:en,es:en,it:en"
+SCORED_PAIR = Pair("gl", "en")
+PAD_ID = 0
 
 
-@dataclass
+@dataclass(frozen=True)
 class Workload:
     source: Path
     pairs: str
-    pieces: int
+    vocab_size: int
     split: str = "train"
 
     @cached_property
@@ -31,7 +33,7 @@ class Workload:
 
     @cached_property
     def tokenizer(self) -> Any:
-        return train_tokenizer(self.corpus[self.split], self.pieces, temperature=2.0)
+        return train_tokenizer(self.corpus[self.split], self.vocab_size, temperature=2.0)
 
     @cached_property
     def encoded(self) -> list[EncodedBitext]:
@@ -41,21 +43,30 @@ class Workload:
         tags = {language: self.tokenizer.convert_tokens_to_ids(tag(language)) for language in self.corpus.targets}
         return MlmtConfig(vocab_size=len(self.tokenizer), language_tags=tags, **settings)
 
-    def bucketed(self, tokens: int) -> Iterator[Batch]:
-        plan = BatchPlan(self.encoded, tokens, temperature=2.0, balanced=False, seed=0)
-        return (collate(plan.examples(batch), 0) for batch in plan)
+    def bucketed_batches(self, batch_tokens: int) -> Iterator[Batch]:
+        """Return endless batches of sentences with similar lengths, as hf_mlmt trains on."""
+        plan = BatchPlan(self.encoded, batch_tokens, temperature=2.0, balanced=False, seed=0)
+        return (collate(plan.examples(rows), PAD_ID) for rows in plan)
 
-    def random(self, tokens: int) -> Iterator[Batch]:
-        """A fixed number of random sentences, with as many target tokens on average."""
+    def random_batches(self, batch_tokens: int) -> Iterator[Batch]:
+        """Yield endless batches of a fixed number of random sentences, with `batch_tokens` target tokens on average."""
         examples = [bitext.example(position) for bitext in self.encoded for position in range(len(bitext))]
-        size, rng = round(tokens / np.mean([len(example.target) for example in examples])), np.random.RandomState(0)
+        mean_length = np.mean([len(example.target) for example in examples])
+        batch_size = round(batch_tokens / mean_length)
+        rng = np.random.RandomState(0)
         while True:
-            yield collate([examples[index] for index in rng.choice(len(examples), size, replace=False)], 0)
+            indices = rng.choice(len(examples), batch_size, replace=False)
+            yield collate([examples[index] for index in indices], PAD_ID)
 
-    def texts(self, split: str, pair: Pair = SCORED) -> tuple[list[str], list[str]]:
-        part = self.corpus[split].of(pair)
-        return part.texts(range(len(part)))
+    def texts(self, split: str, pair: Pair = SCORED_PAIR) -> tuple[list[str], list[str]]:
+        """Return the sources and the targets of one pair."""
+        sentences = self.corpus[split].of(pair)
+        return sentences.texts(range(len(sentences)))
 
 
 def target_tokens(batch: Batch) -> int:
     return int((batch["labels"] >= 0).sum())
+
+
+def write_lines(file: Path, lines: list[str]) -> None:
+    file.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")

@@ -3,10 +3,9 @@
 import gc
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
-from benchmarks.fine_tuning import MODEL
-from benchmarks.measuring import Options, rates, ratio
+from benchmarks.common.measuring import Options, Result, measure_speeds, ratio
+from benchmarks.common.stock import T5_SMALL
 from hf_mlmt import MlmtConfig, load_model
 from hf_mlmt.model.decoding.batches import Source
 from hf_mlmt.model.decoding.search import Hypothesis
@@ -16,7 +15,7 @@ from hf_mlmt.model.text.segments import Segment
 from hf_mlmt.model.text.sentences import by_sentence
 
 TAGS = 32_000
-# Each makes one line with so many tags.
+# Each function makes one line with the given number of tags.
 SHAPES: dict[str, Callable[[int], str]] = {
     "nested": lambda tags: f"A {'<b>' * (tags // 2)}red{'</b>' * (tags // 2)} house.",
     "side by side": lambda tags: f"A red{'<br/>' * tags} house.",
@@ -25,25 +24,29 @@ SHAPES: dict[str, Callable[[int], str]] = {
 }
 
 
-def run(options: Options) -> dict[str, Any]:
-    engine = Engine(MlmtConfig(), load_model(MODEL).tokenizer, _copy, None)
+def run(options: Options) -> Result:
+    engine = Engine(MlmtConfig(), load_model(T5_SMALL).tokenizer, _copy, None)
 
     # Otherwise a long line would also pay for one or two garbage collections of all that torch has imported.
     gc.freeze()
 
-    def turn(text: str) -> float:
-        next(by_sentence(engine.translate)([Segment(text, "de", Place("Line", 1), "en")]))
+    def translate_line(text: str) -> float:
+        segment = Segment(text, "de", Place("Line", 1), "en")
+        next(by_sentence(engine.translate)([segment]))
         return 1.0
 
-    found = {}
-    for name, line_with in SHAPES.items():
-        turns = {"a tenth": partial(turn, line_with(TAGS // 10)), "all": partial(turn, line_with(TAGS))}
-        per_second = rates({**turns}, options.repeats)
-        found[name] = {
-            "seconds": round(1 / max(per_second["all"]), 2),
-            "times as long as a tenth": ratio(per_second["a tenth"], per_second["all"]),
+    result: Result = {"tags": TAGS}
+    for shape, make_line in SHAPES.items():
+        turns = {
+            "a tenth": partial(translate_line, make_line(TAGS // 10)),
+            "all": partial(translate_line, make_line(TAGS)),
         }
-    return {"tags": TAGS, **found}
+        lines_per_second = measure_speeds(turns, options.repeats)
+        result[shape] = {
+            "seconds": round(1 / max(lines_per_second["all"]), 2),
+            "times as long as a tenth": ratio(lines_per_second["a tenth"], lines_per_second["all"]),
+        }
+    return result
 
 
 def _copy(sources: list[Source]) -> list[list[Hypothesis]]:

@@ -1,0 +1,1 @@
+"""What several benchmarks use: timing, corpora, and stock models to compare with."""

@@ -1,0 +1,1 @@
+"""Benchmarks of translation quality. docs/results/quality/README.md has their methods."""
