@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from hf_mlmt.model import hooks as model_hooks
+from hf_mlmt.storage.old_configs import config_changes
 from hf_mlmt.training import hooks as training_hooks
 
 if TYPE_CHECKING:
@@ -67,6 +68,7 @@ def _publisher_for(parent: str | None) -> training_hooks.Publisher:
     return RunPublisher(parent)
 
 
-# The model and the trainer lie below `publish/`, so they reach it only through these.
+# The model and the trainer lie below `publish/`, and the model below `storage/`. They reach those only through hooks.
+model_hooks.HOOKS.migrate_config = config_changes
 model_hooks.HOOKS.push_model = _push_model
 training_hooks.HOOKS.publisher_for = _publisher_for

@@ -48,6 +48,7 @@ class AnalysisScope:
     groups: list[list[str]]  # of target languages that have modules of their own
     unshared: list[str]  # the kinds of attention in which those groups have different weights
     unusable: str | None = None  # a sentence, if the model cannot yet translate most of the pairs
+    sources_with_own_heads: list[str] | None = None  # those with weights of their own in the encoder's attention
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,7 @@ def complete_config(config: MlmtConfig, tokenizer: PreTrainedTokenizerBase) -> N
 
 def record_spellings(config: MlmtConfig) -> None:
     """Have the config know every usual way to write its languages."""
-    sources = [*(config.source_languages or ()), *(pair.partition(":")[0] for pair in config.prefixes or ())]
+    prefixed_sources = [pair.partition(":")[0] for pair in config.prefixes or ()]
+    sources = [*(config.source_languages or ()), *prefixed_sources]
     targets = config.target_languages() or config.offered_targets()
     config.language_spellings = spellings_of(sources) | spellings_of(targets) or None

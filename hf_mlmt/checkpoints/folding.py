@@ -1,4 +1,4 @@
-"""Folding one group's differences and head masks into plain weights, for the formats that have neither."""
+"""Folding one route's differences and head masks into plain weights, for the formats that have neither."""
 
 import copy
 
@@ -6,20 +6,21 @@ import torch
 from torch import nn
 
 from hf_mlmt.model.modeling import MlmtForConditionalGeneration
-from hf_mlmt.model.network.layers import Attention
+from hf_mlmt.model.network.attention import Attention
 
 
 @torch.no_grad()
-def folded(model: MlmtForConditionalGeneration, group: int) -> MlmtForConditionalGeneration:
-    """Return a model whose copies for this group hold all that it owns. It is only for reading those from."""
-    if not model.config.plan:
+def folded(model: MlmtForConditionalGeneration, route: int) -> MlmtForConditionalGeneration:
+    """Return a model whose copies for this route hold all that it owns. It is only for reading those from."""
+    if not model.config.sharing_plan().owned_rows:
         return model
-    model = copy.deepcopy(model, {id(weight): weight for weight in model.parameters()})  # the modules alone
-    for difference, matrix in model.differences(group):
-        matrix.weight = nn.Parameter(matrix.weight + difference.matrix(group))
-    for attention in (module for module in model.modules() if isinstance(module, Attention)):
-        if attention.learned_mask is not None:
-            out = attention.out.of(group)
-            factors = attention.learned_mask.of(group).repeat_interleave(out.in_features // attention.heads)
+    # With this memo, the modules are copied and their weights are not.
+    model = copy.deepcopy(model, {id(weight): weight for weight in model.parameters()})
+    for difference, matrix in model.differences(route):
+        matrix.weight = nn.Parameter(matrix.weight + difference.matrix(route))
+    for module in model.modules():
+        if isinstance(module, Attention) and module.learned_mask is not None:
+            out = module.out.of(route)
+            factors = module.learned_mask.of(route).repeat_interleave(out.in_features // module.heads)
             out.weight = nn.Parameter(out.weight * factors)
     return model

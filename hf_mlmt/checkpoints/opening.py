@@ -12,6 +12,7 @@ from transformers import (
     AutoModelForSeq2SeqLM,
     AutoTokenizer,
     PreTrainedConfig,
+    PreTrainedModel,
     PreTrainedTokenizerBase,
 )
 
@@ -22,13 +23,13 @@ from hf_mlmt.checkpoints.families.m2m_100 import refuse_small100
 from hf_mlmt.checkpoints.files import CARD, is_local, original
 from hf_mlmt.checkpoints.hub_errors import hub_error
 from hf_mlmt.checkpoints.stock.conversion import as_checkpoint, logit_gap
-from hf_mlmt.checkpoints.stock.tokenizers import refuse_if_empty
+from hf_mlmt.checkpoints.stock.tokenizers import refuse_if_empty, set_splits_special_tokens
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.gnmt import GnmtConfig
 from hf_mlmt.model.tokenizer_check import check_tokenizer
 from hf_mlmt.model.transformer import MlmtModel
-from hf_mlmt.storage.fingerprints import Fingerprint, version_1_fingerprint, weights_fingerprint
+from hf_mlmt.storage.fingerprints import Fingerprint, weights_fingerprint
 from hf_mlmt.storage.migrations import search_changes
 from hf_mlmt.storage.run_folder import RunFolder
 
@@ -55,27 +56,17 @@ def open_model(name: str | PathLike[str], *, dtype: torch.dtype | str | None = N
         hub: `token` and `revision`.
     """
     config = _stored_config(name, hub)
-    kind = config["model_type"]
-    if not kind.startswith(MlmtConfig.model_type):
-        family_of(kind, fspath(name))  # before any weights are fetched
-        own_code = original(fspath(name), "tokenization_small100.py") if kind == "m2m_100" else None
-        refuse_small100(config, fspath(name), own_code.name if own_code else "")
+    _refuse_unknown_family(config, fspath(name))  # before any weights are fetched
     original(fspath(name), CARD)  # into the cache, so that its licence is known offline too
     stored = _load(name, hub)
-    try:
-        tokenizer: PreTrainedTokenizerBase = AutoTokenizer.from_pretrained(name, trust_remote_code=False, **hub)
-    except Exception as error:
-        refuse_small100(config, fspath(name), str(error))
-        raise _unreadable(name, error, hub) from None
-    refuse_if_empty(tokenizer, name)
-    checkpoint = as_checkpoint(stored, tokenizer)
+    checkpoint = as_checkpoint(stored, _load_tokenizer(name, config, hub))
     check_tokenizer(*checkpoint)
     if checkpoint.model is stored:
         _migrate_search(checkpoint, RunFolder(Path(name)))
     else:
-        tokenizer = checkpoint.tokenizer
-        tokenizer.split_special_tokens = tokenizer.init_kwargs["split_special_tokens"] = True  # a typed </s> stays text
-        if (gap := logit_gap(stored, checkpoint.model)) is not None:
+        set_splits_special_tokens(checkpoint.tokenizer, True)
+        gap = logit_gap(stored, checkpoint.model)
+        if gap is not None:
             raise UserError(
                 f"{name} cannot be converted: its logits would change by up to {gap:.2g}. Its position embeddings "
                 "may have been trained."
@@ -105,8 +96,8 @@ def is_whole(folder: Path) -> bool:
 
 
 def fingerprint_of(name: str, model: torch.nn.Module) -> Fingerprint:
-    """Return what identifies the weights of a model that was just opened, also in files of format version 1."""
-    return Fingerprint(weights_fingerprint(model), lambda: version_1_fingerprint(_load(name, {})))
+    """Return what identifies the weights of a model that was just opened."""
+    return Fingerprint(weights_fingerprint(model), load_as_stored=lambda: _load(name, {}))
 
 
 def _migrate_search(checkpoint: Checkpoint, run: RunFolder) -> None:
@@ -115,8 +106,30 @@ def _migrate_search(checkpoint: Checkpoint, run: RunFolder) -> None:
     vars(generation).update(changes)
 
 
+def _refuse_unknown_family(config: Mapping[str, Any], name: str) -> None:
+    model_type = config["model_type"]
+    if model_type.startswith(MlmtConfig.model_type):
+        return
+    family_of(model_type, name)
+    own_code = original(name, "tokenization_small100.py") if model_type == "m2m_100" else None
+    refuse_small100(config, name, own_code.name if own_code else "")
+
+
+def _load_tokenizer(
+    name: str | PathLike[str], config: Mapping[str, Any], hub: Mapping[str, Any]
+) -> PreTrainedTokenizerBase:
+    try:
+        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False, **hub)
+    except Exception as error:  # each kind of tokenizer has its own
+        refuse_small100(config, fspath(name), str(error))
+        raise _unreadable(name, error, hub) from None
+    refuse_if_empty(tokenizer, name)
+    return tokenizer
+
+
 def _stored_config(name: str | PathLike[str], hub: Mapping[str, Any]) -> dict[str, Any]:
-    name, path = fspath(name), Path(name)
+    name = fspath(name)
+    path = Path(name)
     if path.exists() and not (path / "config.json").is_file():
         raise UserError(f"{name} is not a model: that takes a folder with a config.json.")
     if not path.exists() and is_local(name):
@@ -130,23 +143,26 @@ def _stored_config(name: str | PathLike[str], hub: Mapping[str, Any]) -> dict[st
         raise hub_error(name, error, hub.get("token")) or otherwise from None
 
 
-def _load(name: str | PathLike[str], hub: Mapping[str, Any]) -> Any:
+def _load(name: str | PathLike[str], hub: Mapping[str, Any]) -> PreTrainedModel:
     """Return the model in the class that it was stored by, with all its weights."""
     register_auto_classes()
     try:
-        model, found = AutoModelForSeq2SeqLM.from_pretrained(
+        model, loading = AutoModelForSeq2SeqLM.from_pretrained(
             name, trust_remote_code=False, output_loading_info=True, dtype=torch.float32, **hub
         )
     except UserError:
         raise
     except Exception as error:  # safetensors, tokenizers and json each have their own
         raise _unreadable(name, error, hub) from None
-    if missing := sorted(found["missing_keys"]):
+    missing = sorted(loading["missing_keys"])
+    if missing:
         raise UserError(f"The weights in {name} do not fit its config.json: {missing[0]} is missing.")
     return model.eval()
 
 
 def _unreadable(name: str | PathLike[str], error: Exception, hub: Mapping[str, Any]) -> UserError:
-    if not Path(name).exists() and (no_access := hub_error(fspath(name), error, hub.get("token"))):
+    no_access = None if Path(name).exists() else hub_error(fspath(name), error, hub.get("token"))
+    if no_access:
         return no_access
-    return UserError(f"Cannot load the model in {name}: {str(error).strip().splitlines()[0].rstrip('.')}.")
+    reason = str(error).strip().splitlines()[0].rstrip(".")
+    return UserError(f"Cannot load the model in {name}: {reason}.")

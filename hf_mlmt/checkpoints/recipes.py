@@ -1,7 +1,6 @@
 """The recipe that a model was made by, with names that mean the same from any folder."""
 
 from pathlib import Path
-from typing import Any
 
 from hf_mlmt.checkpoints.files import card_metadata, is_local, original
 from hf_mlmt.data.readers.hub import HUB_ID
@@ -9,6 +8,7 @@ from hf_mlmt.data.sources import is_on_hub
 from hf_mlmt.settings.loading import load_recipe
 from hf_mlmt.settings.recipe import RECIPE, Recipe
 from hf_mlmt.settings.sources import Source, as_source
+from hf_mlmt.storage.old_recipes import migrated_recipe
 
 
 def recorded_model(name: str) -> str:
@@ -28,21 +28,9 @@ def recorded_source(source: str | Source, revision: str | None = None) -> str | 
 
 def stored_recipe(model: str) -> Recipe | None:
     """Return the recipe beside a model, also on the Hub, or above one of a run's checkpoints."""
-    above = Path(model).parent.parent / RECIPE
-    file = above if Path(model).parent.name == "checkpoints" and above.is_file() else original(model, RECIPE)
+    folder = Path(model)
+    in_run = folder.parent.parent / RECIPE
+    file = in_run if folder.parent.name == "checkpoints" and in_run.is_file() else original(model, RECIPE)
     if file is None:
         return None
-    recipe = load_recipe(file)
-    return _migrated(recipe, card_metadata(model)) if recipe.format_version == 1 else recipe
-
-
-def _migrated(recipe: Recipe, card: dict[str, Any]) -> Recipe:
-    """Version 1 held out dev by row, and only its card says which of the names like `owner/name` are on the Hub."""
-    on_hub = [*(card.get("datasets") or []), card.get("base_model")]
-
-    def marked(name: str) -> str:
-        return f"./{name}" if HUB_ID.fullmatch(name) and name.partition(":")[0] not in on_hub else name
-
-    data = {"source": [marked(str(source)) for source in recipe.data.source], "held_out_by": "row"}
-    parent = recipe.training.init_from
-    return recipe.updated(data=data, training={"init_from": marked(parent)} if parent else {})
+    return migrated_recipe(load_recipe(file), lambda: card_metadata(model), HUB_ID)

@@ -21,11 +21,15 @@ def export(
     quantization: Annotated[
         str | None, Option(help="The type of the weights for --to ctranslate2: float32 (the default) or int8.")
     ] = None,
+    source: Annotated[
+        str | None,
+        Option("--from", metavar="LANG", help="The source language whose encoder --to transformers exports."),
+    ] = None,
 ) -> None:
     """Export a model for CTranslate2 or for stock Transformers."""
     from hf_mlmt.commands.export import export
 
-    for folder, languages in export(model, to, out, quantization, language).items():
+    for folder, languages in export(model, to, out, quantization, language, source).items():
         printing.say(f"{folder}: {', '.join(languages) or 'the whole model'}")
 
 

@@ -18,7 +18,6 @@ from hf_mlmt.data.split import Split
 from hf_mlmt.evaluation.usability import sample_translations, why_unusable
 from hf_mlmt.hardware import claim_for_all, processes
 from hf_mlmt.model.config import MlmtConfig
-from hf_mlmt.model.sharing.plan import CROSS, SELF
 from hf_mlmt.settings.data import DataSettings
 from hf_mlmt.settings.plans import DEFAULT_BUDGET
 from hf_mlmt.storage.digests import digest
@@ -63,6 +62,7 @@ def analyze(
         split=sentences.name,
         reliability_target=sampling.reliability,
         groups=groups,
+        sources_with_own_heads=_sources_with_own_heads(translator.checkpoint.config),
         unshared=unshared,
         unusable=_unusable(translator, dev or sentences) if state.is_main_process else None,
     )
@@ -115,11 +115,16 @@ def _plan(folder: AnalysisFolder, translator: Translator, corpus: Corpus, sampli
 
 def _unshared(config: MlmtConfig) -> tuple[list[list[str]], list[str]]:
     """Return the groups with modules of their own, and the kinds of attention among those modules."""
-    if not (plan := config.sharing_plan()).routes:
+    plan = config.sharing_plan()
+    if not plan.routes_by_target:
         return [], []
-    parts = {"encoder": ["encoder"], "decoder_self": SELF, "cross": CROSS}
-    by_plan = {"encoder": "encoder.*attention*", "decoder_self": "decoder.*.self*", "cross": "decoder.*.cross*"}
-    unshared = [
-        kind for kind in parts if not plan.shared >= set(parts[kind]) or fnmatch.filter(plan.owned, by_plan[kind])
-    ]
+    patterns = {"encoder": "encoder.*attention*", "decoder_self": "decoder.*.self*", "cross": "decoder.*.cross*"}
+    parts = [part for part in plan.parts_by_target if not part.endswith(".norm")]
+    unshared = [kind for kind, pattern in patterns.items() if fnmatch.filter(parts, pattern)]
     return [list(group) for group in plan.groups], unshared
+
+
+def _sources_with_own_heads(config: MlmtConfig) -> list[str]:
+    """List the source languages that own something, if any of it is in the encoder's attention."""
+    plan = config.sharing_plan()
+    return list(plan.named_sources) if any("attention" in part for part in plan.parts_by_source) else []

@@ -8,11 +8,13 @@ from .versions import TRANSFORMERS  # first, since an older Transformers fails o
 from transformers import PreTrainedConfig
 
 from .errors import UserError, unknown
+from .format_version import FORMAT_VERSION
+from .hooks import HOOKS
 from .languages import NAMINGS, LanguageSettings
-from .sharing.plan import SharingPlan, check_plan, plan_parts, plan_sharing
-
-FORMAT_VERSION = 2
-POSITION_KINDS = ("rotary", "sinusoids", "fairseq_sinusoids", "learned", "relative")
+from .shapes import StackShape, stack_shape
+from .sharing.expansion import Sharing, expand, sorted_plan
+from .sharing.plan import SharingPlan, check_plan, plan_parts
+from .sharing.strategies import Strategy, strategy_for
 
 
 class MlmtConfig(LanguageSettings, PreTrainedConfig):
@@ -28,6 +30,13 @@ class MlmtConfig(LanguageSettings, PreTrainedConfig):
         scale_embedding: Whether embeddings are multiplied by the square root of `d_model`.
         scale_attention: Whether attention scores are divided by the square root of the head's width.
         scale_output: Whether the last hidden states are divided by the square root of `d_model`.
+        encoder_stack: The values in which the encoder differs from the fields above, as in
+            `{"d_model": 768, "positions": "learned"}`. It takes `vocab_size`, and the fields for width, norms,
+            positions, activation, biases and scaling. `ffn_dims` lists each layer's feed-forward units.
+            `self_attention_heads` lists each layer's heads: their count, or which of the `encoder_attention_heads`
+            it has, as in `[8, [0, 3], 4]`. Neither changes the width of a head.
+        decoder_stack: The same for the decoder, which also takes `cross_attention_heads`. Its vocabulary is always
+            `vocab_size`.
         share_encoder_decoder_embeddings: Whether source and target have one embedding.
         tie_word_embeddings: Whether the target embedding is also the output projection.
         label_smoothing: What the trainer and head importance use by default. `forward` smooths only if asked.
@@ -36,15 +45,15 @@ class MlmtConfig(LanguageSettings, PreTrainedConfig):
             token. With `start_token` they end with it, and the decoder starts from the target's.
         language_tags: The id of each language's token. Tags of languages that were added with weights of their own
             have the ids from `vocab_size` on.
-        before_tag: The ids that come before a tag, as the piece for a space does in MADLAD-400.
+        before_tag: The ids that come before a tag, as the subword for a space does in MADLAD-400.
         prefix_template: The text of a prefix, with `{source}`, `{language}` and `{code}`.
         prefixes: The ids of each pair's prefix, under keys such as `en:de`.
         untagged_language: The target of a source that has no tag, if it is known.
         untrained_targets: Targets that can be named, but were left out when their weights were last trained.
         added_targets: Targets that were added later with an embedding of their own, in that order.
-        output_sizes: For targets that were frozen while the vocabulary grew, the number of pieces that they had.
+        output_sizes: For targets that were frozen while the vocabulary grew, the number of subwords that they had.
         untrained_pieces: The start and the end of the ids that were added to the vocabulary since the last training.
-        source_languages: Those it was trained on, if they are known.
+        source_languages: The sources that the model was trained on, if they are known.
         language_spellings: Other ways to write each language, so that a checkpoint knows them without hf_mlmt.
         plain_punctuation: Whether sources get ASCII's quotation marks and dashes, as NLLB's did in training.
         length_ratio: The most target tokens per source token, if translations need more than usual.
@@ -52,7 +61,8 @@ class MlmtConfig(LanguageSettings, PreTrainedConfig):
         sharing: A strategy's name, or a list of the parts that all languages share.
         language_groups: Target languages that use the same copy of what is not shared.
         plan: What groups own beside that, by part and then by group, as in `{"decoder.2.ffn": {"es+pt": 8}}`. A number
-            is the rank of a difference from the shared matrix. The other values are `copy` and `mask`.
+            is the rank of a difference from the shared matrix. The other values are `copy` and `mask`. In the
+            encoder, a group such as `from es+pt` is one of source languages.
     """
 
     model_type = "mlmt"
@@ -91,6 +101,8 @@ class MlmtConfig(LanguageSettings, PreTrainedConfig):
     scale_embedding: bool = True
     scale_attention: bool = True
     scale_output: bool = False
+    encoder_stack: dict[str, Any] | None = None
+    decoder_stack: dict[str, Any] | None = None
     share_encoder_decoder_embeddings: bool = True
     tie_word_embeddings: bool = True
     dropout: float = 0.1
@@ -130,50 +142,37 @@ class MlmtConfig(LanguageSettings, PreTrainedConfig):
                 f"This checkpoint has format version {self.format_version}, and this hf_mlmt reads up to "
                 f"{FORMAT_VERSION}. Upgrade hf_mlmt."
             )
-        if self.format_version == 1:
-            self._migrate_version_1()
+        if self.format_version < FORMAT_VERSION and HOOKS.migrate_config is not None:
+            vars(self).update(HOOKS.migrate_config(vars(self)))
         self._check()
         super().__post_init__(**kwargs)
 
-    def _migrate_version_1(self) -> None:
-        """Version 1 knew an added language by its tag alone, and did not say that it had imported Marian."""
-        self.added_targets = self.tags_outside_vocabulary() or None
-        self.family = None if self.normalize_before or self.positions != "sinusoids" else "marian"
-        self.format_version = 2
+    @property
+    def source_vocab_size(self) -> int:
+        """The size of the encoder's vocabulary, without the tags of added languages."""
+        return (self.encoder_stack or {}).get("vocab_size", self.vocab_size)
 
-    def _check(self) -> None:
-        for kind, value, choices in [
-            ("kind of positions", self.positions, POSITION_KINDS),
-            ("norm", self.norm, ("layer", "rms")),
-            ("naming", self.naming, NAMINGS),
-        ]:
-            if value not in choices:
-                raise unknown(kind, value, choices)
-        for heads in (self.encoder_attention_heads, self.decoder_attention_heads):
-            if self.head_dim is None and self.d_model % heads:
-                raise UserError(f"d_model ({self.d_model}) must be a multiple of the number of heads ({heads}).")
-            if self.positions == "rotary" and self.head_width(heads) % 2:
-                raise UserError(
-                    f"Rotary positions need heads of an even width, and {heads} heads in d_model={self.d_model} are "
-                    f"{self.head_width(heads)} wide. Change either, or use positions=sinusoids."
-                )
-        ids, added = list((self.language_tags or {}).values()), self.added_languages()
-        if len(set(ids)) < len(ids) or not all(0 <= tag < self.vocab_size + len(added) for tag in ids):
-            raise UserError(f"language_tags needs distinct ids below vocab_size ({self.vocab_size}); got {ids}.")
-        if self.plan:
-            check_plan(self.plan, self.plan_parts(), self.target_languages())
-        plan = self.sharing_plan()
-        for language in added:
-            if not plan.is_split or (language,) not in plan.strategy_groups:
-                raise UserError(f"{language} was added to this model later, and must stay in a group of its own.")
+    def stack(self, side: str) -> StackShape:
+        """Return the architecture of the `encoder` or the `decoder`, with every value settled."""
+        return stack_shape(side, vars(self), getattr(self, f"{side}_stack") or {})
 
-    def head_width(self, heads: int) -> int:
-        """Return the width of a head in an attention module that has this many."""
-        return self.head_dim or self.d_model // heads
+    def strategy(self) -> Strategy:
+        """Return what `sharing` and `language_groups` ask for. The model itself goes by `sharing_plan()`."""
+        return strategy_for(self.sharing, self.target_languages(), self.language_groups)
 
     def sharing_plan(self) -> SharingPlan:
-        """Return which parts are shared, and the language groups that have a copy of each of the others."""
-        return plan_sharing(self.sharing, self.target_languages(), self.language_groups, self.plan)
+        """Return which weights each language uses, by the strategy, the plan and the added languages together."""
+        targets = tuple(self.target_languages())
+        sharing = Sharing(
+            targets=targets,
+            strategy=strategy_for(self.sharing, targets, self.language_groups),
+            plan=sorted_plan(self.plan),
+            encoder_layers=self.encoder_layers,
+            decoder_layers=self.decoder_layers,
+            added_targets=tuple(self.added_targets or ()),
+            output_sizes=tuple((self.output_sizes or {}).items()),
+        )
+        return expand(sharing)
 
     def plan_parts(self) -> list[str]:
         """List the parts that a plan can name."""
@@ -182,3 +181,36 @@ class MlmtConfig(LanguageSettings, PreTrainedConfig):
     def changed(self, **changes: Any) -> "MlmtConfig":
         """Return a checked copy with other values for these fields."""
         return type(self)(**self.to_dict() | changes)
+
+    def check_one_vocabulary(self) -> None:
+        """Refuse to change the vocabulary of a model that has one for each stack."""
+        if "vocab_size" in (self.encoder_stack or {}):
+            raise UserError("This model's encoder has a vocabulary of its own, so its subwords cannot be changed.")
+
+    def _check(self) -> None:
+        self._check_stacks()
+        self._check_naming()
+        if self.plan:
+            check_plan(self.plan, self.plan_parts(), self.target_languages())
+        strategy = self.strategy()
+        for language in self.added_languages():
+            if not strategy.is_split or (language,) not in strategy.groups:
+                raise UserError(f"{language} was added to this model later, and must stay in a group of its own.")
+
+    def _check_stacks(self) -> None:
+        source_table = (self.source_vocab_size, self.stack("encoder").d_model)
+        target_table = (self.vocab_size, self.stack("decoder").d_model)
+        if self.share_encoder_decoder_embeddings and source_table != target_table:
+            raise UserError(
+                "The encoder and the decoder differ in width or vocabulary, so they cannot have one embedding. "
+                "Set share_encoder_decoder_embeddings=False."
+            )
+
+    def _check_naming(self) -> None:
+        if self.naming not in NAMINGS:
+            raise unknown("naming", self.naming, NAMINGS)
+        ids = list((self.language_tags or {}).values())
+        size = min(self.source_vocab_size, self.vocab_size) if self.names_target_in_decoder else self.source_vocab_size
+        end = size + len(self.added_languages())
+        if len(set(ids)) < len(ids) or not all(0 <= tag < end for tag in ids):
+            raise UserError(f"language_tags needs distinct ids below vocab_size ({size}); got {ids}.")

@@ -21,7 +21,7 @@ from .generation import MlmtGenerationMixin
 from .network.dropout import dropout
 from .network.loss import summed_loss
 from .network.modules import OutputBias
-from .network.routing import groups_by_source
+from .network.routing import routes_by_input
 from .network.stacks import EncoderOutput
 from .sharing.packing import IGNORE, upload
 from .sharing.routed import Routed
@@ -40,6 +40,8 @@ class GnmtConfig(MlmtConfig):
             raise UserError(f"GNMT shares everything or nothing: model.sharing is full or none, not {self.sharing}.")
         if self.plan:
             raise UserError("GNMT shares everything or nothing, so it takes no model.plan.")
+        if self.encoder_stack or self.decoder_stack:
+            raise UserError("GNMT has one width and one vocabulary, so it takes no encoder_stack or decoder_stack.")
         super()._check()
 
 
@@ -48,19 +50,27 @@ class Network(nn.Module):
 
     def __init__(self, config: GnmtConfig) -> None:
         super().__init__()
-        self.config, width = config, config.d_model
+        self.config = config
+        width = config.d_model
         lstm = partial(nn.LSTM, hidden_size=width, batch_first=True)
-        self.embedding, self.output = nn.Embedding(config.vocab_size, width), OutputBias(config.vocab_size)
-        self.rightwards, self.leftwards, self.join = lstm(width), lstm(width), nn.Linear(2 * width, width)
+        self.embedding = nn.Embedding(config.vocab_size, width)
+        self.output = OutputBias(config.vocab_size)
+        self.rightwards = lstm(width)
+        self.leftwards = lstm(width)
+        self.join = nn.Linear(2 * width, width)
         self.encoder = nn.ModuleList(lstm(width) for _ in range(config.encoder_layers - 1))
+        # The decoder's upper layers take the context too.
         self.decoder = nn.ModuleList(lstm(2 * width if layer else width) for layer in range(config.decoder_layers))
-        self.query, self.key, self.energy = nn.Linear(width, width), nn.Linear(width, width), nn.Linear(width, 1)
+        self.query = nn.Linear(width, width)
+        self.key = nn.Linear(width, width)
+        self.energy = nn.Linear(width, 1)
         self.mix = nn.Linear(2 * width, width)
 
     def encode(self, ids: Tensor, keep: Tensor) -> Tensor:
         """Return the source's states. `keep` is false for padding."""
-        x, places = self._embed(ids), torch.arange(ids.shape[1], device=ids.device)
-        # Reverses each row's tokens and leaves its padding at the end.
+        x = self._embed(ids)
+        places = torch.arange(ids.shape[1], device=ids.device)
+        # This index reverses each row's tokens and leaves its padding at the end.
         mirror = places.where(~keep, keep.sum(1, True) - 1 - places)[:, :, None].expand_as(x)
         leftwards = self.leftwards(x.gather(1, mirror))[0].gather(1, mirror)
         x = self.join(torch.cat([self.rightwards(x)[0], leftwards], dim=2))
@@ -70,12 +80,16 @@ class Network(nn.Module):
 
     def decode(self, ids: Tensor, source: Tensor, keep: Tensor, before: States | None) -> tuple[Tensor, States]:
         """Return the target's last states, and the LSTMs' states to go on from."""
-        x, state = self.decoder[0](self._embed(ids), before and before[0])
+        bottom, *upper = self.decoder
+        x, state = bottom(self._embed(ids), before[0] if before else None)
+        after = [state]
         energies = self.energy(torch.tanh(self.query(x)[:, :, None] + self.key(source)[:, None])).squeeze(3)
-        context, after = energies.masked_fill(~keep[:, None], -torch.inf).softmax(2).to(source.dtype) @ source, [state]
-        for number, layer in enumerate(list(self.decoder)[1:], 1):
-            output, state = layer(self._dropped(torch.cat([x, context], dim=2)), before and before[number])
-            x, after = x + output, [*after, state]
+        attention = energies.masked_fill(~keep[:, None], -torch.inf).softmax(2)  # [rows, target, source]
+        context = attention.to(source.dtype) @ source
+        for number, layer in enumerate(upper, 1):
+            output, state = layer(self._dropped(torch.cat([x, context], dim=2)), before[number] if before else None)
+            x = x + output
+            after.append(state)
         return self.mix(self._dropped(torch.cat([x, context], dim=2))), after
 
     def _embed(self, ids: Tensor) -> Tensor:
@@ -92,19 +106,22 @@ class Networks(nn.Module):
 
     def __init__(self, config: GnmtConfig) -> None:
         super().__init__()
-        self.config, self.copies = config, Routed(config.sharing_plan().owners("output"), partial(Network, config))
+        self.config = config
+        self.copies = Routed(config.sharing_plan().owners("output"), partial(Network, config))
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor | None = None, **_: object) -> EncoderOutput:
-        groups, keep = groups_by_source(self.config, input_ids, None), _keep(attention_mask, input_ids)
-        parts = [(rows, network.encode(input_ids[rows], keep[rows])) for network, rows in self.users(groups)]
-        return EncoderOutput(last_hidden_state=_in_order(parts), row_groups=groups)
+        routes = routes_by_input(self.config, input_ids, None)
+        keep = _keep(attention_mask, input_ids)
+        parts = [(rows, network.encode(input_ids[rows], keep[rows])) for network, rows in self.copies_in_use(routes)]
+        return EncoderOutput(last_hidden_state=_in_order(parts), row_routes=routes)
 
-    def users(self, groups: Tensor | None) -> Iterator[tuple[Network, Tensor | slice]]:
+    def copies_in_use(self, routes: Tensor | None) -> Iterator[tuple[Network, Tensor | slice]]:
         """Yield each copy in use, with its rows."""
-        if groups is None:
+        if routes is None:
             yield self.copies.of(0), slice(None)
-        else:
-            yield from ((self.copies[group], (groups == group).nonzero()[:, 0]) for group in groups.unique().tolist())
+            return
+        for route in routes.unique().tolist():
+            yield self.copies.of(route), (routes == route).nonzero()[:, 0]
 
 
 class GnmtForConditionalGeneration(MlmtPreTrainedModel, MlmtGenerationMixin):
@@ -149,32 +166,43 @@ class GnmtForConditionalGeneration(MlmtPreTrainedModel, MlmtGenerationMixin):
         return_dict: bool | None = None,
         **options: Any,
     ) -> Any:
-        smoothing, samples = options.get("label_smoothing", 0.0), options.get("softmax_samples", 0) * self.training
+        """Run the model. The arguments and the result are those of `MlmtForConditionalGeneration`."""
+        smoothing = options.get("label_smoothing", 0.0)
+        samples = options.get("softmax_samples", 0) if self.training else 0
         encoded = self.encoder(input_ids, attention_mask) if encoder_outputs is None else encoder_outputs
         source = encoded[0]
-        if (ids := decoder_input_ids) is None:
+        ids = decoder_input_ids
+        if ids is None:
             if labels is None:
                 raise UserError("Pass labels or decoder_input_ids.")
             ids = self.prepare_decoder_input_ids_from_labels(labels)
         if use_cache and cache is None and labels is None:
             cache = EncoderDecoderCache(DynamicCache(), DynamicCache())
-        keep, logits, states, losses = _keep(attention_mask, source[:, :, 0]), [], [], []
-        for network, rows in self.encoder.users(encoded.row_groups):
+
+        keep = _keep(attention_mask, source[:, :, 0])
+        logits = []
+        states = []
+        losses = []
+        for network, rows in self.encoder.copies_in_use(encoded.row_routes):
             hidden, after = network.decode(ids[rows], source[rows], keep[rows], _recall(cache, rows))
-            output = network.embedding.weight, network.output.bias
+            weight = network.embedding.weight
+            bias = network.output.bias
             states.append((rows, torch.stack([torch.cat(state) for state in after]).movedim(2, 0)))
             if not loss_only:
-                logits.append((rows, F.linear(hidden, *output)))
+                logits.append((rows, F.linear(hidden, weight, bias)))
             if labels is not None:
                 gold = labels[rows].flatten()
-                losses.append(summed_loss(hidden.flatten(0, 1), *output, gold, smoothing, samples=samples))
+                losses.append(summed_loss(hidden.flatten(0, 1), weight, bias, gold, smoothing, samples=samples))
+
         if cache is not None:
             _remember(cache, _in_order(states), ids.shape[1])
         loss = None
         if labels is not None:
-            loss = sum(losses) / ((labels != IGNORE).sum() if num_items_in_batch is None else num_items_in_batch)
-        found: dict[str, Any] = {"loss": loss, "logits": _in_order(logits) if logits else None, "cache": cache}
-        return Seq2SeqLMOutput(**found).to_tuple() if return_dict is False else Seq2SeqLMOutput(**found)
+            tokens = (labels != IGNORE).sum() if num_items_in_batch is None else num_items_in_batch
+            loss = sum(losses) / tokens
+        outputs: dict[str, Any] = {"loss": loss, "logits": _in_order(logits) if logits else None, "cache": cache}
+        output = Seq2SeqLMOutput(**outputs)
+        return output.to_tuple() if return_dict is False else output
 
 
 def _keep(mask: Tensor | None, like: Tensor) -> Tensor:
@@ -182,6 +210,7 @@ def _keep(mask: Tensor | None, like: Tensor) -> Tensor:
 
 
 def _in_order(parts: list[tuple[Tensor | slice, Tensor]]) -> Tensor:
+    """Join the copies' results, each given with its rows, in the order of the batch."""
     rows, values = zip(*parts, strict=True)
     return values[0] if len(parts) == 1 else torch.cat(values)[torch.cat(rows).argsort()]
 

@@ -3,7 +3,7 @@
 A checkpoint's own copy of the code runs without the package, so there they stay empty. This file imports no torch.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,9 @@ from typing import Any
 class Hooks:
     # Uploads a model with its card. It takes the model, its tokenizer, the repository's id and the upload's options.
     push_model: Callable[..., Any] | None = None
+    # Returns the changes to the fields of a config of an earlier format version. A checkpoint's own code needs none,
+    # because it was saved together with its config.
+    migrate_config: Callable[[Mapping[str, Any]], Mapping[str, Any]] | None = None
 
 
 HOOKS = Hooks()

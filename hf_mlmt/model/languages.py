@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from .errors import UserError, unknown
+from .sharing.plan import SharingPlan
 
 NAMINGS = ("tag", "prefix", "first_token", "start_token")
 _REGION = re.compile(r"-([a-z]{2}|\d{3})$")
@@ -17,7 +18,7 @@ class Marks(NamedTuple):
     after_source: Sequence[int] = ()
     before_target: Sequence[int] = ()
     after_target: Sequence[int] = ()
-    language_id: int = 0  # the target's position in `target_languages()`
+    language_id: int = 0  # see `MlmtConfig.language_id`
 
     def source(self, ids: Sequence[int]) -> list[int]:
         """Return a source sentence as the encoder takes it."""
@@ -31,7 +32,6 @@ class Marks(NamedTuple):
 class LanguageSettings:
     """The methods of `MlmtConfig` that are about languages."""
 
-    vocab_size: int
     naming: str
     language_tags: dict[str, int] | None
     before_tag: list[int] | None
@@ -42,6 +42,13 @@ class LanguageSettings:
     added_targets: list[str] | None
     source_languages: list[str] | None
     language_spellings: dict[str, str] | None
+
+    def sharing_plan(self) -> SharingPlan:
+        raise NotImplementedError
+
+    @property
+    def source_vocab_size(self) -> int:
+        raise NotImplementedError
 
     @property
     def names_target_in_decoder(self) -> bool:
@@ -58,17 +65,28 @@ class LanguageSettings:
 
     def offered_targets(self) -> list[str]:
         """List the languages that the model can be relied on to translate into."""
-        named = [name for name in self.target_languages() if name not in (self.untrained_targets or ())]
-        return named or list(filter(None, [self.untagged_language]))
+        trained = [target for target in self.target_languages() if target not in (self.untrained_targets or ())]
+        if not trained and self.untagged_language:
+            return [self.untagged_language]
+        return trained
+
+    def known_sources(self) -> list[str]:
+        """List the sources that can be named. A model that lists none takes any."""
+        if self.naming == "prefix":
+            return sorted({pair.partition(":")[0] for pair in self.prefixes or ()})
+        if self.names_target_in_decoder:
+            return self.target_languages()
+        return list(self.source_languages or ())
 
     def added_languages(self) -> list[str]:
         """List the targets that have an embedding of their own."""
         return list(self.added_targets or ())
 
     def tags_outside_vocabulary(self) -> list[str]:
-        """List the added targets whose tags are not pieces of the vocabulary, by their ids."""
+        """List the added targets whose tags are not subwords of the vocabulary, in the order of their ids."""
         tags = self.language_tags or {}
-        return [name for name in sorted(tags, key=tags.__getitem__) if tags[name] >= self.vocab_size]
+        size = self.source_vocab_size
+        return [target for target in sorted(tags, key=tags.__getitem__) if tags[target] >= size]
 
     def resolve_target(self, spelling: str | None, must_be_trained: bool = True) -> str | None:
         """Return the model's code for a target. It may be left out if there is only one."""
@@ -77,81 +95,133 @@ class LanguageSettings:
             if len(offered) > 1:
                 raise UserError(f"Name the target language with tgt_lang. The choices are: {', '.join(offered)}.")
             return next(iter(offered), None)
-        if not (known := self.target_languages() or offered) and self.naming == "tag":
+        known = self.target_languages() or offered
+        if not known and self.naming == "tag":
             return spelling  # the model does not say what it translates into
-        if (language := self._find(spelling, known)) is None:
+        target = self._find(spelling, known)
+        if target is None:
             raise unknown("target language", spelling, offered, "for this model")
-        if must_be_trained and language in (self.untrained_targets or ()):
+        if must_be_trained and target in (self.untrained_targets or ()):
             raise UserError(
-                f"This model was last trained without {language}, and no longer translates into it. Use the model that "
+                f"This model was last trained without {target}, and no longer translates into it. Use the model that "
                 f"it started from, or train it with that language too. It has: {', '.join(offered)}."
             )
-        return language
+        return target
 
     def resolve_source(self, spelling: str | None, target: str | None) -> str | None:
         """Return the model's code for a source. It may be left out unless the model needs it and has several."""
-        trained = self.source_languages or []
-        known = trained if self.naming == "tag" else self._nameable_sources(target)
+        known = self._sources_into(target)
         if spelling is None:
-            likely = [name for name in known if name in trained] or known
-            likely = [name for name in likely if self.was_trained_on(name, target)] or likely
-            if len(likely) > 1 and self.naming != "tag":
-                raise UserError(
-                    f"Name the source language, with --from or src_lang. The choices are: {', '.join(known)}."
-                )
-            return next(iter(likely), None)
-        if (language := self._find(spelling, known)) is None and known:
+            return self._implied_source(known, target)
+        source = self._find(spelling, known)
+        if source is None and known:
             raise unknown("source language", spelling, known, "for this model")
-        return language or spelling
+        return source or spelling
 
     def own_pair(self, source: str, target: str) -> str:
         """Return a pair as `trained_pairs` has it, in the model's own codes as far as it has the languages."""
-        targets = self.target_languages() or self.offered_targets()
-        return f"{self._find(source, self.source_languages or ()) or source}:{self._find(target, targets) or target}"
+        own_source = self._find(source, self.source_languages or ()) or source
+        own_target = self._find(target, self.target_languages() or self.offered_targets()) or target
+        return f"{own_source}:{own_target}"
 
     def was_trained_on(self, source: str | None, target: str | None) -> bool:
         """Return whether the model has learned a direction. One that does not record its pairs may have any."""
-        return not (self.trained_pairs and source and target) or self.own_pair(source, target) in self.trained_pairs
+        if not (self.trained_pairs and source and target):
+            return True
+        return self.own_pair(source, target) in self.trained_pairs
 
-    def marks(self, source: str | None, target: str | None) -> Marks:
-        """Return the ids that name a pair, whose languages may be written in any usual way."""
-        target, targets = self.resolve_target(target, must_be_trained=False), self.target_languages()
-        tags, position = self.language_tags or {}, targets.index(target) if target in targets else 0
+    def language_id(self, source: str | None, target: str | None) -> int:
+        """Return the entry of `language_ids` for a row of this pair.
+
+        Args:
+            source: The source language. It matters only if some source languages own parts of the encoder.
+            target: The target language. Either may be None if the model has only one.
+
+        Returns:
+            The target's position in `target_languages()`. A source that owns something adds a multiple of the
+            number of targets.
+        """
+        return self.marks(source, target).language_id
+
+    def marks(self, source: str | None, target: str | None, in_training: bool = False) -> Marks:
+        """Return the ids that name a pair, whose languages may be written in any usual way.
+
+        Args:
+            in_training: A model with tags gains the sources that it is trained on. So in training `pt-br` is a
+                source of its own, and is not read as the `pt` that the model may have.
+        """
+        target = self.resolve_target(target, must_be_trained=False)
+        plan = self.sharing_plan()
+        if self.naming != "tag":
+            source = self.resolve_source(source, target)
+        elif plan.routes_by_source and source is None:
+            source = self.resolve_source(None, target)
+        elif plan.routes_by_source and source and not in_training:
+            source = self._find(source, [*self.known_sources(), *plan.named_sources])
+        position = plan.targets.index(target) if target in plan.targets else 0
+        language_id = position + plan.source_offset(source)
+
         if self.naming == "tag":
-            return Marks(self._tag_of(target), language_id=position)
-        source = self.resolve_source(source, target)
+            return Marks(before_source=self.tag_of(target), language_id=language_id)
         if self.naming == "prefix":
-            if f"{source}:{target}" not in (self.prefixes or {}):
+            prefix = (self.prefixes or {}).get(f"{source}:{target}")
+            if prefix is None:
                 raise UserError("This model names no pair of languages. Give it some with mlmt import --languages.")
-            return Marks((self.prefixes or {})[f"{source}:{target}"], language_id=position)
-        own, other = [tags[str(source)]], [tags[str(target)]]
-        return (
-            Marks(own, (), other, (), position) if self.naming == "first_token" else Marks((), own, (), other, position)
-        )
+            return Marks(before_source=prefix, language_id=language_id)
+        tags = self.language_tags or {}
+        source_token = [tags[str(source)]]
+        target_token = [tags[str(target)]]
+        if self.naming == "first_token":
+            return Marks(before_source=source_token, before_target=target_token, language_id=language_id)
+        return Marks(after_source=source_token, after_target=target_token, language_id=language_id)
 
     def target_marks(self) -> dict[tuple[int, ...], int]:
         """Map the ids that a source, or the decoder's input, begins with to the target's position."""
-        positions = {language: position for position, language in enumerate(self.target_languages())}
+        positions = {target: position for position, target in enumerate(self.target_languages())}
         if self.naming == "prefix":
             return {tuple(ids): positions[pair.partition(":")[2]] for pair, ids in (self.prefixes or {}).items()}
-        return {tuple(self._tag_of(language)): position for language, position in positions.items()}
+        return {tuple(self.tag_of(target)): position for target, position in positions.items()}
 
-    def _tag_of(self, language: str | None) -> list[int]:
+    def tag_of(self, target: str | None) -> list[int]:
+        """Return the ids of a target's tag, which are none if it has no tag."""
         tags = self.language_tags or {}
-        return [*(self.before_tag or ()), tags[language]] if language in tags else []
+        return [*(self.before_tag or ()), tags[target]] if target in tags else []
 
-    def _nameable_sources(self, target: str | None) -> list[str]:
+    def _sources_into(self, target: str | None) -> list[str]:
         if self.naming == "prefix":
             return sorted(pair.partition(":")[0] for pair in self.prefixes or () if pair.endswith(f":{target}"))
-        return self.target_languages()
+        return self.known_sources()
+
+    def _implied_source(self, known: list[str], target: str | None) -> str | None:
+        """Return the source that is meant where none is named, or refuse to guess if that would change the output."""
+        likely = [source for source in known if source in (self.source_languages or ())] or known
+        likely = [source for source in likely if self.was_trained_on(source, target)] or likely
+        if len(likely) == 1:
+            return likely[0]
+        if self.naming == "tag":
+            plan = self.sharing_plan()
+            is_ambiguous = plan.routes_by_source and len({plan.source_group_of(source) for source in likely}) != 1
+            known = known or list(plan.named_sources)
+        else:
+            is_ambiguous = bool(likely)
+        if is_ambiguous:
+            raise UserError(f"Name the source language, with --from or src_lang. The choices are: {', '.join(known)}.")
+        return next(iter(likely), None)
 
     def _find(self, spelling: str, known: Collection[str]) -> str | None:
+        """Return the known code that a spelling stands for, if there is one."""
         if spelling in known:
             return spelling
+        spellings = self.language_spellings or {}
         text = spelling.strip().lower().replace("_", "-")
+        for code in (text, spellings.get(text)):
+            if code in known:
+                return code
         # A region only matters if the model has it, but a Chinese one says which script is meant.
-        for form in [text] if text.startswith("zh") else [text, _REGION.sub("", text)]:
-            for code in (form, (self.language_spellings or {}).get(form)):
-                if code in known and (form == text or not _REGION.search(str(code))):
-                    return code
+        if text.startswith("zh"):
+            return None
+        without_region = _REGION.sub("", text)
+        for code in (without_region, spellings.get(without_region)):
+            if code in known and not _REGION.search(str(code)):
+                return code
         return None

@@ -1,8 +1,8 @@
 """The translation pipeline."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sized
 from functools import partial
-from itertools import repeat
+from itertools import count, repeat
 from typing import Any, cast
 
 from transformers import Pipeline
@@ -12,21 +12,23 @@ from .decoding.batches import Source, decode
 from .decoding.search import Hypothesis
 from .engine import Engine, attention_of
 from .errors import UserError
+from .generation import Languages
 from .text.faults import Place
 from .text.segments import Segment, Translate, Translation
 from .text.sentences import by_sentence
 from .tokenizer_check import check_tokenizer
 
-_OWN = ("src_lang", "tgt_lang", "split_sentences", "protect", "output_scores")
+_PIPELINE_ARGUMENTS = ("src_lang", "tgt_lang", "split_sentences", "protect", "output_scores")
 
 
 class TranslationPipeline(Pipeline):
     """`pipe("Good morning.", tgt_lang="gl")` gives `[{"translation_text": ...}]`.
 
-    A list gives a list, and any other iterable an iterator. `tgt_lang` may be a list, one for each input, and an
-    input may be a row, `{"text": ..., "tgt_lang": ...}`. Paragraphs and documents are translated sentence by
-    sentence, unless `split_sentences=False`. Placeholders, tags and the like come through unchanged, unless
-    `protect=False`. `output_scores=True` adds a `score`. Other arguments go to `generate`.
+    A list gives a list, and any other iterable an iterator. `tgt_lang` and `src_lang` may be lists, with a language
+    for each input, and an input may be a row, `{"text": ..., "tgt_lang": ..., "src_lang": ...}`. Paragraphs and
+    documents are translated sentence by sentence, unless `split_sentences=False`. Placeholders, tags and the like
+    come through unchanged, unless `protect=False`. `output_scores=True` adds a `score`. Other arguments go to
+    `generate`.
     """
 
     _load_tokenizer: Any = True
@@ -45,38 +47,57 @@ class TranslationPipeline(Pipeline):
         parameters.pop("local_files_only", None)  # `transformers.pipeline` uses it for loading, and passes it on too
         if parameters.pop("truncation", False):
             raise UserError("This pipeline never cuts an input. It translates long text sentence by sentence.")
-        own = {name: parameters.pop(name) for name in _OWN if name in parameters}
+        own = {name: parameters.pop(name) for name in _PIPELINE_ARGUMENTS if name in parameters}
         return own, parameters.pop("generate_kwargs", {}) | parameters, {}
 
     def __call__(self, inputs: Any, *, batch_size: int | None = None, **parameters: Any) -> Any:  # type: ignore[override]
+        """Translate one input or many.
+
+        Args:
+            inputs: A string or a row, or a list or any other iterable of them.
+            batch_size: The sentences in a batch. By default a batch is filled up to a number of tokens.
+            parameters: `tgt_lang`, `src_lang`, `split_sentences`, `protect`, `output_scores`, and the arguments of
+                `generate`.
+
+        Returns:
+            For one input, a list with a `{"translation_text": ...}` for each translation that was asked for. For a
+            list, a list with each input's translation, or with its list of several. For any other iterable, an
+            iterator over each input's list.
+        """
         own, generate, _ = self._sanitize_parameters(**parameters)
-        own, config = self._preprocess_params | own, self.config
+        own = self._preprocess_params | own
         generate = self._forward_params | generate | {"batch_size": batch_size or self._batch_size}
-        language, is_one = own.get("tgt_lang"), isinstance(inputs, str | Mapping)
-        texts, is_each = [inputs] if is_one else inputs, isinstance(language, list | tuple)
-        if is_each and not (hasattr(texts, "__len__") and len(texts) == len(language or ())):
-            raise UserError("A list in tgt_lang needs a list of inputs of the same length.")
-        # A wrong language fails now, not when a stream is first read.
-        for name in dict.fromkeys(filter(None, (language or ()) if is_each else [language])):
-            config.resolve_source(own.get("src_lang"), config.resolve_target(name))
+        is_single = isinstance(inputs, str | Mapping)
+        texts = [inputs] if is_single else inputs
+        targets = _for_each_input("tgt_lang", own.get("tgt_lang"), texts)
+        sources = _for_each_input("src_lang", own.get("src_lang"), texts)
+        self._check_languages(own.get("src_lang"), own.get("tgt_lang"))
+
         translate: Translate = self.engine(own.get("protect", True), **generate).translate
         if own.get("split_sentences", True):
             translate = by_sentence(translate)
-        rows = enumerate(zip(texts, (language or ()) if is_each else repeat(language), strict=False), 1)
-        segments = (self.preprocess(*row, own.get("src_lang"), number) for number, row in rows)
-        found = translate(segments if "split_sentences" in own else map(_without_ending, segments))
-        results = (self.postprocess(translations, own.get("output_scores", False)) for translations in found)
-        if is_one:
+        segments: Iterable[Segment] = map(self.preprocess, texts, targets, sources, count(1))
+        if "split_sentences" not in own:
+            segments = map(_without_ending, segments)
+        with_scores = own.get("output_scores", False)
+        results = (self.postprocess(translations, with_scores) for translations in translate(segments))
+        if is_single:
             return next(results)
         if isinstance(inputs, list | tuple):
             return [result[0] if len(result) == 1 else result for result in results]
         return results
 
+    def _check_languages(self, src_lang: Languages, tgt_lang: Languages) -> None:
+        """Refuse a wrong language now, and not when a stream is first read."""
+        for spelling in [tgt_lang] if isinstance(tgt_lang, str) else dict.fromkeys(tgt_lang or ()):
+            target = self.config.resolve_target(spelling) if spelling else None
+            if target and isinstance(src_lang, str):
+                self.config.resolve_source(src_lang, target)
+
     def engine(self, protects: bool = True, **generate: Any) -> Engine:
         """Return what translates segments with this model, and these arguments of `generate`."""
-        return Engine(
-            self.config, self.tokenizer, partial(self._forward, **generate), attention_of(self.model), protects
-        )
+        search = partial(self._forward, **generate)
+        return Engine(self.config, self.tokenizer, search, attention_of(self.model), protects)
 
     def preprocess(  # type: ignore[override]
         self, given: object, tgt_lang: str | None = None, src_lang: str | None = None, number: int = 1
@@ -84,7 +105,9 @@ class TranslationPipeline(Pipeline):
         """Turn a string or a row into a segment with its languages."""
         place = Place("Input line", number)
         if isinstance(given, Mapping) and ("text" in given or len(given) == 1):
-            given, tgt_lang = given.get("text", next(iter(given.values()))), given.get("tgt_lang") or tgt_lang
+            tgt_lang = given.get("tgt_lang") or tgt_lang
+            src_lang = given.get("src_lang") or src_lang
+            given = given.get("text", next(iter(given.values())))
         if not isinstance(given, str):
             raise UserError(f"{place} is a {type(given).__name__}, not a string. Of a dataset, pass one column.")
         target = self.config.resolve_target(tgt_lang)
@@ -95,11 +118,21 @@ class TranslationPipeline(Pipeline):
 
     def postprocess(self, translations: list[Translation], with_scores: bool = False) -> list[dict[str, Any]]:  # type: ignore[override]
         """Return translations as Transformers' pipelines do."""
-        return [{"translation_text": one.text} | ({"score": one.score} if with_scores else {}) for one in translations]
+        if with_scores:
+            return [{"translation_text": found.text, "score": found.score} for found in translations]
+        return [{"translation_text": found.text} for found in translations]
 
     @property
     def config(self) -> MlmtConfig:
         return cast(MlmtConfig, self.model.config)
+
+
+def _for_each_input(name: str, languages: Languages, inputs: object) -> Iterable[str | None]:
+    if languages is None or isinstance(languages, str):
+        return repeat(languages)
+    if not isinstance(inputs, Sized) or len(inputs) != len(languages):
+        raise UserError(f"A list in {name} needs a list of inputs of the same length.")
+    return languages
 
 
 def _without_ending(segment: Segment) -> Segment:

@@ -1,5 +1,6 @@
 """The Transformer without its output layer, which `AutoModel` gives."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple, cast
 
@@ -12,15 +13,18 @@ from transformers.modeling_outputs import Seq2SeqModelOutput
 from .base import MlmtPreTrainedModel, up_to_last
 from .config import MlmtConfig
 from .errors import UserError
-from .network.layers import Attention, DecoderLayer, EncoderLayer
+from .network.attention import Attention
+from .network.head_masks import HeadMask
+from .network.layers import DecoderLayer, EncoderLayer
 from .network.modules import OutputBias, PieceTable, ResidualProjection
-from .network.routing import groups_of, marks_in, targets_by_decoder
-from .network.stacks import Decoder, Encoder, EncoderOutput, HeadMask, Trace, as_tuple, source_keys
+from .network.routing import marks_in, refuse_unnamed_sources, routes_of, targets_by_decoder
+from .network.stacks import Decoder, Encoder, EncoderOutput, Trace, as_tuple, source_keys
 from .sharing.owned import Difference, Owned
 from .sharing.packing import Layout, Packing, lay_out
 from .sharing.routed import Routed
 
 OUTPUT_GAIN = 1.5  # of the last norm at the start, to make up for the small embedding
+RESIDUAL_GAIN = 0.1  # of a block's last projection at the start
 
 
 class Decoded(NamedTuple):
@@ -37,21 +41,23 @@ class TransformerBase(MlmtPreTrainedModel):
 
     def __init__(self, config: MlmtConfig) -> None:
         super().__init__(config)
-        self.encoder = Encoder(config)
-        self.decoder = Decoder(config)
+        plan = config.sharing_plan()
+        self.encoder = Encoder(config, plan)
+        self.decoder = Decoder(config, plan)
         self.post_init()
 
     def _init_weights(self, module: nn.Module) -> None:
         if isinstance(module, nn.Linear):
-            gain = 0.1 if isinstance(module, ResidualProjection) else 1
+            gain = RESIDUAL_GAIN if isinstance(module, ResidualProjection) else 1
             init.normal_(module.weight, std=gain / (3 * module.in_features) ** 0.5)
         elif isinstance(module, nn.Embedding):
-            # Larger, and the tied output would start by predicting its own input, which takes long to unlearn.
+            # If it were larger, the tied output would start by predicting its own input, which takes long to unlearn.
             init.normal_(module.weight, std=0.5 * module.embedding_dim**-0.5)
         elif isinstance(module, nn.LayerNorm | nn.RMSNorm):
-            init.constant_(module.weight, OUTPUT_GAIN if module in (self.decoder.norm or ()) else 1.0)
+            is_last_norm = module in (self.decoder.norm or ())
+            init.constant_(module.weight, OUTPUT_GAIN if is_last_norm else 1.0)
         elif isinstance(module, Owned):
-            for name, weight in module.neutral().items():
+            for name, weight in module.initial_weights().items():
                 init.copy_(module.get_parameter(name), weight)
         if isinstance(module, nn.Linear | nn.LayerNorm | OutputBias) and module.bias is not None:
             init.zeros_(module.bias)
@@ -65,55 +71,75 @@ class TransformerBase(MlmtPreTrainedModel):
 
     def target_embedding(self) -> Routed[PieceTable]:
         """Return each group's embedding of the target."""
-        known = self.encoder.embedding if self.decoder.embedding is None else self.decoder.embedding
-        return self._with_added(known, self.decoder.added_embeddings)
+        common = self.encoder.embedding if self.decoder.embedding is None else self.decoder.embedding
+        return self._with_owned_tables(common, self.decoder.added_embeddings)
 
     def output_projection(self) -> Routed[PieceTable]:
         """Return each group's output projection."""
         if self.decoder.projection is None:
             return self.target_embedding()
-        return self._with_added(self.decoder.projection, self.decoder.added_projections)
+        return self._with_owned_tables(self.decoder.projection, self.decoder.added_projections)
 
-    def _with_added(self, known: Routed, added: nn.ModuleList) -> Routed[PieceTable]:
-        if not added:
-            return known
-        own, groups = dict(zip(self.config.added_languages(), added, strict=True)), self.config.sharing_plan().groups
-        owners = [cast(Routed[PieceTable], own.get(languages[0], known)) for languages in groups]
-        return Routed(range(len(groups)), (owner.of(group) for group, owner in enumerate(owners)).__next__)
+    def _with_owned_tables(self, common: Routed, owned: nn.ModuleList) -> Routed[PieceTable]:
+        """Return a table for each group: the one that it owns by the plan, or else its copy of the common one."""
+        if not owned:
+            return common
+        group_count = self.decoder.group_count
+        by_group = dict(zip(self.decoder.table_owners, owned, strict=True))
+        tables = (cast(Routed[PieceTable], by_group.get(group, common)).of(group) for group in range(group_count))
+        owners = [route % group_count for route in range(len(common.owners))]
+        return Routed(owners, lambda: next(tables))
 
-    def differences(self, group: int = 0) -> Iterator[tuple[Difference, nn.Linear]]:
-        """Yield each low-rank difference, with the copy of its matrix that a group uses."""
+    def differences(self, route: int = 0) -> Iterator[tuple[Difference, nn.Linear]]:
+        """Yield each low-rank difference, with the copy of its matrix that a route uses."""
         for block in self.modules():
             if isinstance(block, Attention):
-                yield from (
-                    (cast(Difference, one), getattr(block, name).of(group)) for name, one in block.differences.items()
-                )
+                for name, difference in block.differences.items():
+                    yield cast(Difference, difference), getattr(block, name).of(route)
             elif isinstance(block, EncoderLayer | DecoderLayer):
-                ffn = block.ffn.of(group)
-                yield from ((cast(Difference, one), getattr(ffn, name)) for name, one in block.ffn_differences.items())
+                for name, difference in block.ffn_differences.items():
+                    yield cast(Difference, difference), getattr(block.ffn.of(route), name)
 
     def vocabulary_weights(self) -> list[tuple[nn.Module, str]]:
-        """List the weights that have a row for each piece, each as its module and its name there."""
+        """List the weights that have a row for each subword, each as its module and its name there."""
         tables = [(module, "weight") for module in self.modules() if isinstance(module, PieceTable)]
-        return [*tables, *((module, "bias") for module in self.decoder.output if module.bias is not None)]
+        biases = [(module, "bias") for module in self.decoder.output if module.bias is not None]
+        return [*tables, *biases]
 
     def resize_token_embeddings(
         self, new_num_tokens: int | None = None, pad_to_multiple_of: int | None = None, mean_resizing: bool = True
     ) -> nn.Embedding:
-        """Resize every language's embeddings and output. A new piece starts as the mean of the old ones."""
-        config, multiple = self.config, pad_to_multiple_of or 1
-        old, size = config.vocab_size, -(-(new_num_tokens or config.vocab_size) // multiple) * multiple
-        named = [*(tag for mark in config.target_marks() for tag in mark), config.eos_token_id, config.pad_token_id]
-        if lost := [one for one in named if size <= one < old]:
-            raise UserError(f"A vocabulary of {size} pieces would lose id {lost[0]}, which the model needs.")
-        for module, name in self.vocabulary_weights() if size != old else ():
+        """Resize every language's embeddings and output. A new subword starts as the mean of the old ones.
+
+        Args:
+            new_num_tokens: The new size of the vocabulary. None keeps the size.
+            pad_to_multiple_of: The size is rounded up to a multiple of this.
+            mean_resizing: Has no effect. It is here because Transformers' method has it.
+
+        Returns:
+            The input embedding.
+        """
+        config = self.config
+        multiple = pad_to_multiple_of or 1
+        old_size = config.vocab_size
+        size = math.ceil((new_num_tokens or old_size) / multiple) * multiple
+        if size == old_size:
+            return self.get_input_embeddings()
+        config.check_one_vocabulary()
+        marks = [token for mark in config.target_marks() for token in mark]
+        for token in (*marks, config.eos_token_id, config.pad_token_id):
+            if size <= token < old_size:
+                raise UserError(f"A vocabulary of {size} subwords would lose id {token}, which the model needs.")
+
+        for module, name in self.vocabulary_weights():
             weight = getattr(module, name)
-            rows = torch.cat([weight[:size], weight.mean(0).expand(max(0, size - old), *weight.shape[1:])])
-            setattr(module, name, nn.Parameter(rows.detach(), weight.requires_grad))
+            new_rows = weight.mean(0).expand(max(0, size - old_size), *weight.shape[1:])
+            setattr(module, name, nn.Parameter(torch.cat([weight[:size], new_rows]).detach(), weight.requires_grad))
             if isinstance(module, PieceTable):
                 module.num_embeddings = size
+        # The tags of added languages stay just behind the vocabulary.
         tags = config.language_tags or {}
-        config.language_tags = {name: tag if tag < old else tag + size - old for name, tag in tags.items()}
+        config.language_tags = {name: tag if tag < old_size else tag + size - old_size for name, tag in tags.items()}
         config.vocab_size = size
         return self.get_input_embeddings()
 
@@ -139,32 +165,42 @@ class TransformerBase(MlmtPreTrainedModel):
         only_up_to: Tensor | None = None,
     ) -> Decoded:
         """Run both stacks. With the labels in `only_up_to`, the target's padding is not computed."""
-        if (target := decoder_input_ids if decoder_inputs_embeds is None else decoder_inputs_embeds) is None:
+        target = decoder_input_ids if decoder_inputs_embeds is None else decoder_inputs_embeds
+        if target is None:
             raise UserError("Pass labels, decoder_input_ids or decoder_inputs_embeds.")
-        if packing is None and language_ids is None and getattr(encoder_outputs, "row_groups", None) is None:
-            language_ids = self._named_by_decoder(target)
-        source_layout, wanted = packing.source if packing else None, (output_attentions, output_hidden_states)
+        if packing is None and language_ids is None and getattr(encoder_outputs, "row_routes", None) is None:
+            language_ids = self._named_by_decoder(target, needs_source=encoder_outputs is None)
+
+        source_layout = packing.source if packing else None
         if encoder_outputs is None:
             encoded = self.encoder(
-                input_ids, attention_mask, head_mask, source_layout, inputs_embeds, language_ids, *wanted
+                input_ids,
+                attention_mask,
+                head_mask,
+                source_layout,
+                inputs_embeds,
+                language_ids,
+                output_attentions,
+                output_hidden_states,
             )
         else:
-            encoded = self._with_groups(encoder_outputs, language_ids)
+            encoded = self._with_routes(encoder_outputs, language_ids)
+
         if self.training and self.decoder.layers[0].gradient_checkpointing and torch.is_grad_enabled():
             cache = None  # the backward pass would fill it again
         elif use_cache and cache is None:
             cache = EncoderDecoderCache(DynamicCache(), DynamicCache())
         if packing is None:
             keep = None if only_up_to is None else up_to_last(only_up_to)
-            layout = lay_out(target.shape, keep, _target_groups(encoded, len(target)))
+            layout = lay_out(target.shape, keep, self.decoder.groups_on(_target_routes(encoded, len(target))))
         else:
             layout = packing.target
         embedded = layout.pack(target)
         if decoder_inputs_embeds is None:
             embedded = self.target_embedding()(embedded, layout)
-        trace = Trace.wanted(self.config, *wanted)
+        trace = Trace.wanted(self.config, output_attentions, output_hidden_states)
         source = source_keys(encoded, attention_mask, cache, source_layout, trace)
-        masks = decoder_head_mask, cross_attn_head_mask
+        masks = (decoder_head_mask, cross_attn_head_mask)
         hidden = self.decoder(embedded, layout, decoder_attention_mask, source, cache, masks, trace)
         outputs = {
             "cache": cache,
@@ -177,21 +213,29 @@ class TransformerBase(MlmtPreTrainedModel):
         }
         return Decoded(hidden, layout, outputs)
 
-    def _named_by_decoder(self, target: Tensor) -> Tensor | None:
-        if not self.config.names_target_in_decoder or not self.config.sharing_plan().routes:
+    def _named_by_decoder(self, target: Tensor, needs_source: bool) -> Tensor | None:
+        """Return the language ids that the decoder's input tells, if it tells any and the model needs them."""
+        if not self.config.names_target_in_decoder:
+            return None
+        plan = self.config.sharing_plan()
+        if needs_source:
+            refuse_unnamed_sources(plan)
+        if not plan.routes_by_target:
             return None
         if target.is_floating_point():
             target = marks_in(self.config, target, self.target_embedding().of(0).weight)
         return targets_by_decoder(self.config, target)
 
-    def _with_groups(self, given: EncoderOutput, language_ids: Tensor | None) -> EncoderOutput:
-        if (groups := getattr(given, "row_groups", None)) is None:
-            groups = groups_of(self.config, language_ids)
-        if groups is None and self.config.sharing_plan().routes:
-            raise UserError("Pass language_ids, or as encoder_outputs what this model's encoder returned.")
-        return EncoderOutput(
-            given[0], getattr(given, "hidden_states", None), getattr(given, "attentions", None), groups
-        )
+    def _with_routes(self, given: EncoderOutput, language_ids: Tensor | None) -> EncoderOutput:
+        """Return a caller's encoder output, which may be a plain tuple, with each row's route."""
+        routes = getattr(given, "row_routes", None)
+        if routes is None:
+            plan = self.config.sharing_plan()
+            routes = routes_of(plan, language_ids)
+            if routes is None and plan.routes_by_target:
+                raise UserError("Pass language_ids, or as encoder_outputs what this model's encoder returned.")
+        hidden_states = getattr(given, "hidden_states", None)
+        return EncoderOutput(given[0], hidden_states, getattr(given, "attentions", None), routes)
 
 
 class MlmtModel(TransformerBase):
@@ -204,9 +248,9 @@ class MlmtModel(TransformerBase):
         return output.to_tuple() if return_dict is False else output
 
 
-def _target_groups(encoded: EncoderOutput, rows: int) -> Tensor | None:
-    """Each source has one target row, or one for each of its beams."""
-    each, left = divmod(rows, sources := len(encoded[0]))
-    if left:
+def _target_routes(encoded: EncoderOutput, rows: int) -> Tensor | None:
+    """Return the route of each target row. A source has one target row, or one for each of its beams."""
+    sources = len(encoded[0])
+    if rows % sources:
         raise UserError(f"There are {rows} target rows for {sources} source rows.")
-    return None if encoded.row_groups is None else encoded.row_groups.repeat_interleave(each)
+    return None if encoded.row_routes is None else encoded.row_routes.repeat_interleave(rows // sources)

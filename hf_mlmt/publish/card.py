@@ -10,7 +10,8 @@ from hf_mlmt.checkpoints.files import CARD
 from hf_mlmt.data.readers.hub import TED
 from hf_mlmt.model.base import MlmtPreTrainedModel
 from hf_mlmt.model.config import MlmtConfig
-from hf_mlmt.model.sharing.plan import PARTS
+from hf_mlmt.model.sharing.plan import Owner
+from hf_mlmt.model.sharing.strategies import PARTS
 from hf_mlmt.publish.card_scores import record_losses
 from hf_mlmt.publish.example import example_for
 from hf_mlmt.publish.provenance import (
@@ -108,19 +109,21 @@ def _metadata(config: MlmtConfig, provenance: Provenance) -> ModelCardData:
 
 def _what_is_shared(config: MlmtConfig) -> dict[str, object]:
     """Return the template's values for its section on sharing."""
-    plan = config.sharing_plan()
+    strategy = config.strategy()
     targets = config.offered_targets()
     groups = []
-    if plan.is_split:
-        groups = [[language for language in group if language in targets] for group in plan.strategy_groups]
+    if strategy.is_split:
+        groups = [[language for language in group if language in targets] for group in strategy.groups]
     owners: set[str] = set()
-    for groups_of_part in plan.owned.values():
-        for group in groups_of_part:
-            owners.update(group)
+    for entries in (config.plan or {}).values():
+        for owner in map(Owner.named, entries):
+            if not owner.is_source:
+                owners.update(owner.languages)
     return {
         "groups": [group for group in groups if group],
-        "shared": [part for part in PARTS if part in plan.shared],
+        "shared": [part for part in PARTS if part in strategy.shared],
         "planned": sorted(owners & set(targets)),
+        "planned_sources": sorted(config.sharing_plan().named_sources),
     }
 
 

@@ -18,17 +18,17 @@ class Example(NamedTuple):
     text: str
 
 
-def example_for(config: MlmtConfig, target: str | None = None) -> Example | None:
-    """Return an example in one of the model's directions, into `target` if that is given.
+def example_for(config: MlmtConfig, target: str | None = None, source: str | None = None) -> Example | None:
+    """Return an example in one of the model's directions, into `target` and from `source` if those are given.
 
     The result is None if the model has no way yet to be told a direction.
     """
     targets = [target] if target else config.offered_targets()
-    directions = _directions_into(targets, config)
+    directions = [pair for pair in _directions_into(targets, config) if source in (None, pair[0])]
     if not directions:
         if config.naming != "tag":
             return None
-        return Example(None, targets[0] if targets else None, _sentence_in("en"))
+        return Example(source, targets[0] if targets else None, _sentence_in(source or "en"))
     # A trained direction is preferred, and then one out of English.
     source, target = min(directions, key=lambda pair: (not config.was_trained_on(*pair), pair[0] != "en"))
     return Example(source, target, _sentence_in(source))

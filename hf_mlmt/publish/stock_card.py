@@ -15,10 +15,12 @@ from hf_mlmt.settings.languages import language_name
 from hf_mlmt.storage.atomic import write_text
 
 
-def write_stock_card(folder: Path, checkpoint: Checkpoint, language: str | None, provenance: Provenance) -> None:
+def write_stock_card(
+    folder: Path, checkpoint: Checkpoint, language: str | None, provenance: Provenance, source: str | None = None
+) -> None:
     """Write a card that has the model's licence, and shows how its family is told the languages."""
     config = checkpoint.config
-    example = example_for(config, language)
+    example = example_for(config, language, source)
     marks = config.marks(example.source, example.target) if example else Marks()
     target_name = language_name(example.target) if example and example.target else None
     # Not every tokenizer can be set to a language that was added to it, so language tokens are given by their ids.

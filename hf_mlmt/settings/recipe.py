@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from hf_mlmt.model.format_version import FORMAT_VERSION
 from hf_mlmt.settings.data import DataSettings
 from hf_mlmt.settings.declaration import Declaration, OnResume, Section
 from hf_mlmt.settings.inherited import INHERITED
@@ -12,7 +13,6 @@ from hf_mlmt.settings.model import ModelSettings
 from hf_mlmt.settings.study import StudySettings
 from hf_mlmt.settings.training import TrainingSettings
 
-FORMAT_VERSION = 3
 RECIPE = "recipe.yaml"  # beside a trained model
 SECTIONS: dict[str, type[Section]] = {
     "data": DataSettings,

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from hf_mlmt.errors import UserError
-from hf_mlmt.settings.recipe import FORMAT_VERSION
+from hf_mlmt.model.format_version import FORMAT_VERSION
 from hf_mlmt.storage.atomic import write_text
 from hf_mlmt.storage.migrations import MIGRATIONS
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from hf_mlmt.errors import UserError
-from hf_mlmt.model.sharing.plan import shared_parts
+from hf_mlmt.model.sharing.strategies import shared_parts
 from hf_mlmt.settings.loading import explain, load_plan
 from hf_mlmt.settings.recipe import Recipe
 from hf_mlmt.studies.dry_run import DryRun

@@ -92,7 +92,7 @@ def _model_settings_after(parent: MlmtConfig, settings: ModelSettings) -> dict[s
     inherited["groups"] = parent.language_groups
     if settings.new_language and settings.plan not in (None, {}, inherited["plan"]):
         raise UserError(FOLLOWS_PARENT)
-    if settings.new_language and not parent.sharing_plan().is_split:
+    if settings.new_language and not parent.strategy().is_split:
         inherited["sharing"] = "key_query"
     asked = settings.model_dump(exclude_unset=True, exclude_none=True)
     settled = inherited | {"architecture": "transformer", "positions": parent.positions}

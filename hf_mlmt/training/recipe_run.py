@@ -12,7 +12,6 @@ from hf_mlmt.checkpoints.specialize import refuse_if_nothing_is_split
 from hf_mlmt.data.corpus import Corpus
 from hf_mlmt.data.monolingual import monolingual_files
 from hf_mlmt.hardware import processes
-from hf_mlmt.model.sharing.plan import plan_sharing
 from hf_mlmt.settings.loading import dump_recipe
 from hf_mlmt.settings.recipe import RECIPE, Recipe, without_defaults
 from hf_mlmt.settings.resolving import Resolved
@@ -51,8 +50,7 @@ def request_for(
         fingerprint = fingerprint_of(str(recipe.training.init_from), parent.model)
         inputs[PARENT] = fingerprint.as_recorded(folder.inputs().get(PARENT))
     elif folder.record() is None and (recipe.model.sharing != "full" or recipe.model.groups):
-        sharing = plan_sharing(recipe.model.sharing, corpus.targets, recipe.model.groups)
-        refuse_if_nothing_is_split(sharing, corpus.targets)
+        refuse_if_nothing_is_split(recipe.model.sharing, recipe.model.groups, corpus.targets)
     return Request(without_defaults(recipe.flat()), inputs, batches_per_step(recipe), may_extend)
 
 

@@ -10,7 +10,7 @@ from transformers import Seq2SeqTrainingArguments
 
 from hf_mlmt.errors import UserError
 from hf_mlmt.hardware import processes
-from hf_mlmt.model.sharing.plan import shared_parts
+from hf_mlmt.model.sharing.strategies import shared_parts
 from hf_mlmt.settings.inherited import NOT_IN_RECIPES, WAITING_SECONDS
 from hf_mlmt.settings.loading import explain, unknown_setting
 from hf_mlmt.settings.model import ModelSettings

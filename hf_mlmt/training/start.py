@@ -48,7 +48,8 @@ def starting_model(
     set_seed(recipe.training.seed)
     checkpoint = new_model(recipe, corpus.targets, tokenizer)
     if recipe.model.plan:
-        return Checkpoint(specialize(checkpoint.model, plan=recipe.model.plan), tokenizer)
+        sources = [pair.src for pair in corpus.pairs]
+        return Checkpoint(specialize(checkpoint.model, plan=recipe.model.plan, sources=sources), tokenizer)
     return checkpoint
 
 
@@ -71,12 +72,11 @@ def start_from_frequencies(model: MlmtForConditionalGeneration, plan: BatchPlan)
     if not biases:
         return
     sharing = model.config.sharing_plan()
-    languages = model.config.target_languages()
-    bias_of_group = sharing.owners("output", "output")
+    bias_of_route = sharing.owners("output")
     subwords: list[list[int]] = [[] for _ in biases]
     for batch in islice(plan, 1 + min(COUNTED_TOKENS, plan.tokens) // plan.batch_tokens):
         for example in plan.examples(batch):
-            owner = bias_of_group[sharing.group_of(languages[example.language_id])] if sharing.routes else 0
+            owner = bias_of_route[sharing.route_by_language_id[example.language_id]]
             subwords[owner] += example.target
     for bias, seen in zip(biases, subwords, strict=True):
         counts = torch.bincount(torch.tensor(seen, dtype=torch.long), minlength=model.config.vocab_size)

@@ -5,7 +5,7 @@ import torch
 import yaml
 
 from hf_mlmt import load_model, specialize
-from hf_mlmt.model.sharing.plan import STRATEGIES
+from hf_mlmt.model.sharing.strategies import STRATEGIES
 from tests.toy import SETTINGS, random_batch, random_model
 
 

@@ -58,7 +58,7 @@ def test_packing_puts_each_token_in_its_groups_slice_and_back(rows):
     keep = torch.arange(6) < lengths[:, None]
     layout = lay_out(keep.shape, keep, groups)
     slices = layout.pack(groups[:, None].expand(-1, 6)).split(list(layout.sizes))
-    assert [part.unique().tolist() for part in slices] == [[group] for group in layout.groups]
+    assert [part.unique().tolist() for part in slices] == [[group] for group in layout.routes]
     values = torch.rand(len(rows), 6, 2)
     assert torch.equal(layout.pad(layout.pack(values)), values * keep[..., None])
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from transformers import AutoModelForSeq2SeqLM
 
 from hf_mlmt import MlmtConfig
-from hf_mlmt.model.sharing.plan import PARTS
+from hf_mlmt.model.sharing.strategies import PARTS
 from tests.toy import TAGS, random_batch, random_model, row_alone
 
 EMBEDDING, ENCODER = r"encoder\.embedding", r"encoder\.(layers|norm)|decoder.*_attention_norm"
@@ -110,7 +110,7 @@ def test_a_first_id_that_is_no_tag_is_refused():
         ({"language_groups": [["de", "fr"]]}, "Unknown target language 'fr'.*nl, de, tr"),
         ({"language_groups": [["de"], ["de"]]}, "'de' twice"),
         ({"d_model": 30}, "multiple of the number of heads"),
-        ({"format_version": 3}, "Upgrade hf_mlmt"),
+        ({"format_version": 4}, "Upgrade hf_mlmt"),
     ],
 )
 def test_a_bad_config_names_its_fault(fields, message):

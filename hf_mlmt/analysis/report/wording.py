@@ -51,6 +51,21 @@ def sentences(findings: Findings, analyzed: AnalysisScope) -> list[str]:
 
 def caveat(findings: Findings, analyzed: AnalysisScope) -> str:
     """Say which comparisons are between heads that have the same number but not the same weights."""
+    return " ".join(filter(None, [_caveat_on_targets(findings, analyzed), _caveat_on_sources(findings, analyzed)]))
+
+
+def _caveat_on_sources(findings: Findings, analyzed: AnalysisScope) -> str:
+    sources = {pair.src for pair in findings.pairs}
+    owners = sorted(sources.intersection(analyzed.sources_with_own_heads or ()))
+    if not owners or len(sources) < 2:
+        return ""
+    return (
+        f"The encoder's attention has separate weights for some sources ({', '.join(owners)}). Between pairs whose "
+        "sources have separate weights, the encoder's agreement shows a similar use of heads, not sharing."
+    )
+
+
+def _caveat_on_targets(findings: Findings, analyzed: AnalysisScope) -> str:
     targets = {pair.tgt for pair in findings.pairs}
     compared = [group for group in analyzed.groups if targets.intersection(group)]
     if len(compared) < 2:

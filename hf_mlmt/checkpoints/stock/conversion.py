@@ -10,6 +10,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from hf_mlmt.checkpoints.building import empty_model
 from hf_mlmt.checkpoints.checkpoint import Checkpoint, complete_config
 from hf_mlmt.checkpoints.families import family_of
+from hf_mlmt.checkpoints.families.family import Family
 from hf_mlmt.checkpoints.families.m2m_100 import refuse_small100
 from hf_mlmt.checkpoints.stock.tokenizers import with_own_unknown_id
 from hf_mlmt.errors import UserError
@@ -33,23 +34,9 @@ def from_stock(stock: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> Ml
     """Convert a model by its family's table."""
     name = stock.name_or_path or f"This {type(stock).__name__}"
     refuse_small100(stock.config.to_dict(), name, type(tokenizer).__name__)
-    family, weights = family_of(stock.config.model_type, name), stock.state_dict()
-
-    def weight(ours: str) -> Tensor:
-        if (stock_name := family.stock_name(ours)) not in weights:
-            raise UserError(f"it has no {stock_name}. Load it with AutoModelForSeq2SeqLM, and merge any adapter")
-        return weights[stock_name]
-
+    family = family_of(stock.config.model_type, name)
     try:
-        source, target, output = map(
-            weight, ["encoder.embedding.weight", "decoder.embedding.weight", "decoder.projection.weight"]
-        )
-        ties = {"share_encoder_decoder_embeddings": _same(source, target), "tie_word_embeddings": _same(target, output)}
-        copied = {ours: getattr(stock.config, theirs) for ours, theirs in family.fields.items()}
-        fields: dict[str, Any] = {**family.fixed, **copied, **ties, **family.read(stock.config, tokenizer)}
-        fields |= {"family": family.model_type, "name_or_path": stock.name_or_path}
-        model = empty_model(MlmtConfig(**fields))
-        model.load_state_dict({key: weight(key).view_as(slot) for key, slot in model.state_dict().items()}, assign=True)
+        model = _with_stock_weights(stock, tokenizer, family)
     except UserError as error:
         raise UserError(f"{name} cannot be converted: {str(error).rstrip('.')}.") from None
     complete_config(cast(MlmtConfig, model.config), tokenizer)
@@ -60,6 +47,33 @@ def from_stock(stock: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> Ml
     return model.eval()
 
 
+def _with_stock_weights(
+    stock: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, family: Family
+) -> MlmtForConditionalGeneration:
+    weights = stock.state_dict()
+
+    def weight(ours: str) -> Tensor:
+        stock_name = family.stock_name(ours)
+        if stock_name not in weights:
+            raise UserError(f"it has no {stock_name}. Load it with AutoModelForSeq2SeqLM, and merge any adapter")
+        return weights[stock_name]
+
+    source_table = weight("encoder.embedding.weight")
+    target_table = weight("decoder.embedding.weight")
+    fields: dict[str, Any] = {
+        **family.fixed,
+        **{ours: getattr(stock.config, theirs) for ours, theirs in family.fields.items()},
+        "share_encoder_decoder_embeddings": _are_equal(source_table, target_table),
+        "tie_word_embeddings": _are_equal(target_table, weight("decoder.projection.weight")),
+        **family.read(stock.config, tokenizer),
+        "family": family.model_type,
+        "name_or_path": stock.name_or_path,
+    }
+    model = empty_model(MlmtConfig(**fields))
+    model.load_state_dict({key: weight(key).view_as(slot) for key, slot in model.state_dict().items()}, assign=True)
+    return model
+
+
 @torch.no_grad()
 def logit_gap(stock: PreTrainedModel, model: MlmtForConditionalGeneration, language_id: int = 0) -> float | None:
     """Return how far the logits of two models differ on a made-up sentence, or None if only by rounding."""
@@ -67,10 +81,10 @@ def logit_gap(stock: PreTrainedModel, model: MlmtForConditionalGeneration, langu
     ids = torch.arange(min(16, config.max_position_embeddings), device=model.device)[None] * 7 % config.vocab_size
     ids = ids.masked_fill(ids == config.pad_token_id, config.eos_token_id)
     expected = stock(ids, decoder_input_ids=ids).logits
-    found = model(ids, decoder_input_ids=ids, language_ids=ids.new_tensor([language_id])).logits
-    gap = float((found - expected).abs().max())
+    converted = model(ids, decoder_input_ids=ids, language_ids=ids.new_tensor([language_id])).logits
+    gap = float((converted - expected).abs().max())
     return None if gap <= TOLERANCE * max(10, float(expected.abs().max())) else gap
 
 
-def _same(one: Tensor, other: Tensor) -> bool:
-    return one.data_ptr() == other.data_ptr() or torch.equal(one, other)
+def _are_equal(first: Tensor, second: Tensor) -> bool:
+    return first.data_ptr() == second.data_ptr() or torch.equal(first, second)

@@ -9,18 +9,25 @@ from hf_mlmt.errors import UserError
 
 
 def refuse_if_empty(tokenizer: PreTrainedTokenizerBase, name: object) -> None:
-    """Refuse the tokenizer that Transformers makes up when the file with the pieces is missing."""
-    if len(tokenizer) - len(tokenizer.get_added_vocab()) <= 1 and hasattr(tokenizer, "backend_tokenizer"):
+    """Refuse the tokenizer that Transformers makes up when the file with the subwords is missing."""
+    subwords = len(tokenizer) - len(tokenizer.get_added_vocab())
+    if subwords <= 1 and hasattr(tokenizer, "backend_tokenizer"):
         raise UserError(
             f"The tokenizer of {name} has no pieces, and would make <unk> of every word. Copy the model's "
             "tokenizer.json or its SentencePiece file there too."
         )
 
 
+def set_splits_special_tokens(tokenizer: PreTrainedTokenizerBase, splits: bool) -> None:
+    """Set whether a special token that is typed, such as `</s>`, stays text. The setting is saved too."""
+    tokenizer.split_special_tokens = splits
+    tokenizer.init_kwargs["split_special_tokens"] = splits
+
+
 def with_own_unknown_id(tokenizer: PreTrainedTokenizerBase) -> PreTrainedTokenizerBase:
     """Return a tokenizer that does not end a sentence at a character that it lacks.
 
-    `T5Tokenizer` gives such a character the id 2, which is MADLAD-400's `</s>`, and ignores that model's byte pieces.
+    `T5Tokenizer` gives such a character the id 2, which is MADLAD-400's `</s>`, and ignores that model's byte subwords.
     """
     if type(tokenizer).__name__ != "T5Tokenizer" or tokenizer.unk_token_id == 2:
         return tokenizer

@@ -91,6 +91,7 @@ def remap(
     """
     model = checkpoint.model
     config = checkpoint.config
+    config.check_one_vocabulary()
     renumbering = _renumbering(checkpoint, tokenizer, spellings)
     for module, name in model.vocabulary_weights():
         weight = getattr(module, name)

@@ -39,7 +39,7 @@ class Example(NamedTuple):
 
     source: Sequence[int]
     target: Sequence[int]
-    language_id: int = 0  # This is the target's position in `config.target_languages()`.
+    language_id: int = 0  # See `MlmtConfig.language_id`.
 
     @property
     def length(self) -> int:
@@ -126,7 +126,7 @@ def encode_split(
     dropped = {pair: split.of(pair).dropped() for pair in split.pairs}
     for bitext in split.bitexts:
         pair = bitext.pair
-        marks = config.marks(pair.src, pair.tgt)
+        marks = config.marks(pair.src, pair.tgt, in_training=True)
         source = ids_of(bitext.sentences, are_targets=False).data.column(pair.src)
         target = ids_of(bitext.sentences, are_targets=targets_differ).data.column(pair.tgt)
         source_lengths = _lengths(source, bitext.rows) + len(marks.source([]))

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
 from math import inf
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,19 +12,19 @@ from transformers import LogitsProcessor, LogitsProcessorList
 
 from ..config import MlmtConfig
 from ..errors import UserError
-from ..network.routing import groups_of
 from ..sharing.packing import IGNORE
 from ..threads import MOST_THREADS, WIDEST_PARALLEL_MODEL, worker_pool
 from .search import BeamSearch, Hypothesis, can_search, only_ending
 from .tuned_search import TUNED_SEARCH, tuned_settings, without_loops
 
 DEFAULT_BEAMS = 5
-USUAL_LENGTH_RATIO, SPARE_TOKENS = (
-    3,
-    20,
-)  # a translation may have so many tokens per token of its source, and so many more
-CPU_BATCH_TOKENS, GPU_BATCH_TOKENS = 8000, 40000  # source tokens times beams
-CPU_CACHE_VALUES = 12_000_000  # that, times the decoder's width and depth
+USUAL_LENGTH_RATIO = 3  # a translation may have so many tokens for each token of its source
+SPARE_TOKENS = 20  # and so many more
+# The size of a batch is its source tokens times its beams.
+CPU_BATCH_TOKENS = 8000
+GPU_BATCH_TOKENS = 40000
+CPU_CACHE_VALUES = 12_000_000  # a batch's size times the decoder's width and depth
+ATTENTION_BATCH_TOKENS = 1000
 FEWEST_SENTENCES_PER_THREAD = 50
 PADDING = 4  # tokens that are counted for each row beside its own
 _LENGTH_ARGUMENTS = {"max_length", "max_new_tokens", "generation_config"}
@@ -34,7 +33,7 @@ _LENGTH_ARGUMENTS = {"max_length", "max_new_tokens", "generation_config"}
 @dataclass(frozen=True)
 class Source:
     ids: Sequence[int]  # with the marks that name the languages
-    language_id: int = 0  # the target's position in `config.target_languages()`
+    language_id: int = 0  # see `MlmtConfig.language_id`
 
 
 def length_limit(config: MlmtConfig, source_length: int) -> int:
@@ -45,7 +44,8 @@ def length_limit(config: MlmtConfig, source_length: int) -> int:
 
 def check_length(config: MlmtConfig, ids: Sequence[int], place: str) -> None:
     """Refuse a sentence that is too long for the model."""
-    if len(ids) > (limit := config.max_position_embeddings):
+    limit = config.max_position_embeddings
+    if len(ids) > limit:
         raise UserError(f"{place} has {len(ids)} tokens, and the model takes {limit}. Split it into shorter sentences.")
 
 
@@ -53,13 +53,20 @@ class _EndAt(LogitsProcessor):
     """Ends each row at its own limit, so that a translation does not depend on the rest of its batch."""
 
     def __init__(self, limits: Tensor, eos: int) -> None:
-        self.limits, self.first, self.eos = limits, int(limits.min()), eos
+        self.limits = limits
+        self.shortest = int(limits.min())
+        self.eos = eos
 
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
-        if input_ids.shape[1] < self.first:
+        if input_ids.shape[1] < self.shortest:
             return scores
         due = (self.limits <= input_ids.shape[1]).repeat_interleave(len(scores) // len(self.limits))
         return only_ending(scores, due, self.eos)
+
+
+class _Batch(NamedTuple):
+    group: int  # the group of targets that all its sources are for
+    positions: list[int]  # of those sources
 
 
 def decode(
@@ -73,15 +80,15 @@ def decode(
     generate.pop(TUNED_SEARCH, None)
     if length_penalty is not None and generate["num_beams"] > 1:
         generate["length_penalty"] = length_penalty
-    found = _decode_once(model, sources, batch_size, generate)
+    hypotheses = _decode_once(model, sources, batch_size, generate)
     if not ban:
-        return found
+        return hypotheses
 
     def with_ban(positions: list[int]) -> list[list[Hypothesis]]:
         looping = [sources[position] for position in positions]
         return _decode_once(model, looping, batch_size, generate | {"no_repeat_ngram_size": ban})
 
-    return without_loops(found, [source.ids for source in sources], with_ban)
+    return without_loops(hypotheses, [source.ids for source in sources], with_ban)
 
 
 def _decode_once(
@@ -89,53 +96,62 @@ def _decode_once(
 ) -> list[list[Hypothesis]]:
     is_limited = not _LENGTH_ARGUMENTS & generate.keys()
     if "max_new_tokens" in generate:
-        generate.setdefault("max_length", None)  # or generate warns that the model has one too
+        generate.setdefault("max_length", None)  # or `generate` warns that the model has one too
     workers = _workers(model, len(sources)) if can_search(model, generate) else 1
     tokens = tokens_per_batch(model.config, model.device.type) // generate.get("num_beams", DEFAULT_BEAMS)
-    tokens = min(tokens, sum(len(source.ids) + PADDING for source in sources) // workers) if workers > 1 else tokens
+    if workers > 1:  # each worker should get a batch
+        tokens = min(tokens, sum(len(source.ids) + PADDING for source in sources) // workers)
     batches = list(_batches_by_group(model.config, sources, tokens, batch_size))
 
-    def run(batch: tuple[int, list[int]]) -> list[list[Hypothesis]]:
-        return _decode_batch(model, [sources[index] for index in batch[1]], batch[0], is_limited, generate)
+    def run(batch: _Batch) -> list[list[Hypothesis]]:
+        rows = [sources[position] for position in batch.positions]
+        return _decode_batch(model, rows, batch.group, is_limited, generate)
 
-    found = (worker_pool(workers, torch.get_num_threads()).map if workers > 1 else map)(run, batches)
-    outputs = dict(zip(chain.from_iterable(rows for _, rows in batches), chain.from_iterable(found), strict=True))
-    limits = [length_limit(model.config, len(source.ids)) if is_limited else inf for source in sources]
-    return [[one._replace(was_stopped=len(one.ids) >= most) for one in outputs[n]] for n, most in enumerate(limits)]
+    results = worker_pool(workers, torch.get_num_threads()).map(run, batches) if workers > 1 else map(run, batches)
+    outputs: list[list[Hypothesis]] = [[] for _ in sources]
+    for batch, result in zip(batches, results, strict=True):
+        for position, hypotheses in zip(batch.positions, result, strict=True):
+            limit = length_limit(model.config, len(sources[position].ids)) if is_limited else inf
+            outputs[position] = [
+                hypothesis._replace(was_stopped=len(hypothesis.ids) >= limit) for hypothesis in hypotheses
+            ]
+    return outputs
 
 
 def tokens_per_batch(config: MlmtConfig, device: str) -> int:
     """Return a batch's source tokens times its beams. A smaller decoder has room for more keys and values."""
     if device != "cpu":
         return GPU_BATCH_TOKENS
-    return min(
-        max(CPU_CACHE_VALUES // (config.d_model * config.decoder_layers), CPU_BATCH_TOKENS), 4 * CPU_BATCH_TOKENS
-    )
+    fitting = CPU_CACHE_VALUES // (config.stack("decoder").d_model * config.decoder_layers)
+    return min(max(fitting, CPU_BATCH_TOKENS), 4 * CPU_BATCH_TOKENS)
 
 
 def _workers(model: Any, sentences: int) -> int:
-    if model.device.type != "cpu" or model.config.d_model > WIDEST_PARALLEL_MODEL:
+    if model.device.type != "cpu" or model.decoder.shape.d_model > WIDEST_PARALLEL_MODEL:
         return 1
     return max(1, min(torch.get_num_threads(), MOST_THREADS // 2, sentences // FEWEST_SENTENCES_PER_THREAD))
 
 
-def _batches_by_group(
-    config: MlmtConfig, sources: Sequence[Source], tokens: int, size: int | None
-) -> Iterator[tuple[int, list[int]]]:
-    """Yield batches of positions, each with the language group that all its sources are for."""
-    languages = torch.tensor([source.language_id for source in sources], dtype=torch.long)
-    groups = torch.zeros_like(languages) if (own := groups_of(config, languages)) is None else own
-    for group in groups.unique().tolist():
-        members = (groups == group).nonzero()[:, 0].tolist()
-        for batch in length_batches([len(sources[index].ids) for index in members], tokens, size):
-            yield group, [members[index] for index in batch]
+def _batches_by_group(config: MlmtConfig, sources: Sequence[Source], tokens: int, size: int | None) -> Iterator[_Batch]:
+    """Yield batches that are each for one group of targets. They may mix source languages."""
+    plan = config.sharing_plan()
+    by_group: dict[int, list[int]] = {}
+    for position, source in enumerate(sources):
+        route = plan.route_by_language_id[source.language_id] if plan.routes else 0
+        by_group.setdefault(plan.group_on(route), []).append(position)
+    for group, positions in sorted(by_group.items()):
+        lengths = [len(sources[position].ids) for position in positions]
+        for batch in length_batches(lengths, tokens, size):
+            yield _Batch(group, [positions[index] for index in batch])
 
 
-@torch.inference_mode()  # a step is many small operations, and each is quicker than under no_grad
+@torch.inference_mode()  # a step is many small operations, and each is faster than under no_grad
 def _decode_batch(
     model: Any, sources: list[Source], group: int, is_limited: bool, generate: dict[str, Any]
 ) -> list[list[Hypothesis]]:
-    config, options, limits = model.config, _encoder_inputs(model, sources) | generate, None
+    config = model.config
+    options = _encoder_inputs(model, sources) | generate
+    limits = None
     if is_limited:
         limits = torch.tensor([length_limit(config, len(source.ids)) for source in sources], device=model.device)
         options["max_length"] = int(limits.max()) + 1
@@ -144,10 +160,13 @@ def _decode_batch(
     if limits is not None:
         ending = _EndAt(limits, config.eos_token_id)
         options["logits_processor"] = LogitsProcessorList([*generate.get("logits_processor", ()), ending])
-    eos, found = config.eos_token_id, model.generate(**options).unflatten(0, (len(sources), -1))
-    return [
-        [Hypothesis(row[: row.index(eos, 1)] if eos in row[1:] else row) for row in rows] for rows in found.tolist()
-    ]
+    by_source = model.generate(**options).unflatten(0, (len(sources), -1)).tolist()
+    return [[Hypothesis(_before_end(row, config.eos_token_id)) for row in rows] for rows in by_source]
+
+
+def _before_end(ids: list[int], eos: int) -> list[int]:
+    """Cut off the end and the padding. Some decoders also start from the end's id."""
+    return ids[: ids.index(eos, 1)] if eos in ids[1:] else ids
 
 
 @torch.inference_mode()
@@ -156,20 +175,21 @@ def cross_attention(model: Any, sources: Sequence[Source], labels: Sequence[Sequ
 
     It is the last layer's, which says best which word is being translated.
     """
-    found = {}
-    for batch in length_batches(
-        [len(source.ids) + len(ids) for source, ids in zip(sources, labels, strict=True)], 1000
-    ):
-        targets = pad_sequence([torch.tensor(labels[index]) for index in batch], True, IGNORE).to(model.device)
+    lengths = [len(source.ids) + len(ids) for source, ids in zip(sources, labels, strict=True)]
+    attentions = {}
+    for batch in length_batches(lengths, ATTENTION_BATCH_TOKENS):
+        rows = [torch.tensor(labels[index]) for index in batch]
+        targets = pad_sequence(rows, batch_first=True, padding_value=IGNORE).to(model.device)
         inputs = _encoder_inputs(model, [sources[index] for index in batch])
         layers = model(**inputs, labels=targets, loss_only=True, output_attentions=True).cross_attentions
         for index, weights in zip(batch, layers[-1].mean(1).float().cpu(), strict=True):
-            found[index] = weights[: len(labels[index]), : len(sources[index].ids)]
-    return [found[index] for index in range(len(sources))]
+            attentions[index] = weights[: len(labels[index]), : len(sources[index].ids)]
+    return [attentions[index] for index in range(len(sources))]
 
 
 def _encoder_inputs(model: Any, sources: Sequence[Source]) -> dict[str, Any]:
-    ids = pad_sequence([torch.tensor(source.ids) for source in sources], True, -1).to(model.device)
+    rows = [torch.tensor(source.ids) for source in sources]
+    ids = pad_sequence(rows, batch_first=True, padding_value=-1).to(model.device)
     return {
         "input_ids": ids.masked_fill(ids < 0, model.config.pad_token_id),
         "attention_mask": (ids >= 0).long(),

@@ -8,10 +8,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..config import MlmtConfig
+from ..shapes import StackShape
 from ..sharing.routed import Routed
 
-ROUND_ROWS, FEWEST_ONEDNN_PRODUCTS = 16, 4_000_000
+ROUND_ROWS = 16
+FEWEST_ONEDNN_PRODUCTS = 4_000_000
 _HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
 
 
@@ -29,7 +30,7 @@ class _FrozenProduct(torch.autograd.Function):
 
 
 def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
-    """On AMD's processors, oneDNN's float32 product is over twice as quick as MKL's, which `F.linear` takes."""
+    """On AMD's processors, oneDNN's float32 product is over twice as fast as MKL's, which `F.linear` takes."""
     if not (torch.is_inference_mode_enabled() and x.is_cpu and x.dim() == 2 and _HAS_ONEDNN):
         return False
     is_float32 = x.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
@@ -38,8 +39,9 @@ def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
 
 def _onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """oneDNN compiles a kernel for each new shape, so the number of rows is rounded up."""
-    spare = -len(x) % max(ROUND_ROWS, 1 << len(x).bit_length() >> 4)
-    rounded = F.pad(x, (0, 0, 0, spare)) if spare else x
+    step = max(ROUND_ROWS, 2 ** len(x).bit_length() // 16)  # at most an eighth of the rows
+    padding = -len(x) % step
+    rounded = F.pad(x, (0, 0, 0, padding)) if padding else x
     return torch.ops.mkldnn._linear_pointwise(rounded, weight, bias, "none", [], "")[: len(x)]
 
 
@@ -61,7 +63,7 @@ class ResidualProjection(Projection):
 
 
 class PieceTable(nn.Embedding):
-    """A vector for each piece, which embeds ids and turns hidden states into logits.
+    """A vector for each subword, which embeds ids and turns hidden states into logits.
 
     Both go through `forward`, because offloaded weights are only there while their module runs.
     """
@@ -79,13 +81,12 @@ class OutputBias(nn.Module):
         return self.bias
 
 
-def norms(config: MlmtConfig, owners: Sequence[int]) -> Routed:
+def norms(shape: StackShape, owners: Sequence[int]) -> Routed:
     """Build the copies of one norm."""
-    return Routed(
-        owners, partial(nn.RMSNorm if config.norm == "rms" else nn.LayerNorm, config.d_model, config.norm_eps)
-    )
+    kind = nn.RMSNorm if shape.norm == "rms" else nn.LayerNorm
+    return Routed(owners, partial(kind, shape.d_model, shape.norm_eps))
 
 
-def piece_tables(config: MlmtConfig, owners: Sequence[int]) -> Routed[PieceTable]:
+def piece_tables(vocab_size: int, width: int, owners: Sequence[int]) -> Routed[PieceTable]:
     """Build the copies of an embedding or of an output projection."""
-    return Routed(owners, partial(PieceTable, config.vocab_size, config.d_model))
+    return Routed(owners, partial(PieceTable, vocab_size, width))

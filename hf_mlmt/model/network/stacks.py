@@ -13,21 +13,22 @@ from transformers.modeling_outputs import BaseModelOutput
 from ..config import MlmtConfig
 from ..errors import UserError
 from ..sharing.packing import Layout, lay_out
+from ..sharing.plan import SharingPlan
 from ..sharing.routed import SHARED, Routed
+from .attention import Keys
 from .dropout import dropout
-from .layers import DecoderLayer, EncoderLayer, Keys
+from .head_masks import HeadMask, gates_for_rows
+from .layers import DecoderLayer, EncoderLayer
 from .modules import OutputBias, norms, piece_tables
 from .positions import LEARNED_OFFSET, fairseq_sinusoids, relative_buckets, rotations, sinusoids
-from .routing import groups_by_source, marks_in
-
-HeadMask = Tensor | tuple[Tensor, ...] | None
+from .routing import marks_in, refuse_unnamed_sources, routes_by_input
 
 
 @dataclass
 class EncoderOutput(BaseModelOutput):
-    """`row_groups` is each row's language group, which the decoder needs too."""
+    """`row_routes` is each row's route, which the decoder needs too."""
 
-    row_groups: Tensor | None = None
+    row_routes: Tensor | None = None
 
 
 class Trace(NamedTuple):
@@ -51,96 +52,106 @@ def as_tuple(tensors: list[Tensor] | None) -> Any:
 
 
 class _Stack(nn.Module):
-    """What both sides do before their first layer and after their last."""
+    """What both stacks do before their first layer and after their last."""
 
     layers: nn.ModuleList
     norm: Routed | None
 
-    def __init__(self, config: MlmtConfig, heads: int, is_causal: bool) -> None:
+    def __init__(self, config: MlmtConfig, plan: SharingPlan, side: str) -> None:
         super().__init__()
-        self.config, self.heads, self.is_causal = config, heads, is_causal
-        owners, rows = config.sharing_plan().owners("embedding"), config.max_position_embeddings + LEARNED_OFFSET
+        shape = config.stack(side)
+        self.config = config
+        self.shape = shape
+        self.is_causal = side == "decoder"
         self.positions = None
-        if config.positions == "learned":
-            self.positions = Routed(owners, partial(nn.Embedding, rows, config.d_model))
-        elif config.positions == "relative":
-            self.positions = Routed(SHARED, partial(nn.Embedding, config.position_buckets, heads))
-        self.embedding_norm = norms(config, owners) if config.embedding_norm else None
+        if shape.positions == "learned":
+            rows = config.max_position_embeddings + LEARNED_OFFSET
+            self.positions = Routed(plan.owners("embedding"), partial(nn.Embedding, rows, shape.d_model))
+        elif shape.positions == "relative":
+            self.positions = Routed(SHARED, partial(nn.Embedding, shape.position_buckets, shape.heads))
+        self.embedding_norm = norms(shape, plan.owners("embedding")) if shape.embedding_norm else None
 
     @property
     def dtype(self) -> torch.dtype:
-        """That of the computation, which a norm has even when frozen matrices are stored in a smaller one."""
+        """The type of the computation. A norm has it even when frozen matrices are stored in a smaller one."""
         return next(self.layers[0].get_submodule("ffn_norm").parameters()).dtype
+
+    def fixed_positions(self, device: torch.device) -> Tensor:
+        """Return the stack's table of sinusoids."""
+        length = self.config.max_position_embeddings
+        if self.shape.positions == "sinusoids":
+            return sinusoids(length, self.shape.d_model, device)
+        return fairseq_sinusoids(length, self.shape.d_model, self.config.pad_token_id, device)
 
     def _begin(
         self, x: Tensor, layout: Layout, mask: Tensor | None, cache: Cache | None, past: int, trace: Trace
     ) -> tuple[Tensor, Keys]:
         """Return the first layer's input for these packed embeddings, and what self-attention needs."""
-        config, length = self.config, past + layout.length
-        if length > (limit := config.max_position_embeddings):
+        shape = self.shape
+        length = past + layout.length
+        limit = self.config.max_position_embeddings
+        if length > limit:
             raise UserError(f"A sequence has {length} tokens, and the model takes {limit}.")
-        x, rotation = x.to(self.dtype), None
-        if config.scale_embedding:
-            x = x * config.d_model**0.5
+        x = x.to(self.dtype)
+        if shape.scale_embedding:
+            x = x * shape.d_model**0.5
+
+        rotation = None
         places = torch.arange(past, length, device=x.device)
-        if config.positions == "relative":
+        if shape.positions == "relative":
             mask = self._relative_bias(places, length, mask)
         else:
             places = layout.pack(places.expand(layout.rows, -1))
-        if config.positions == "rotary":
-            rotation = rotations(limit, config.head_width(self.heads), x.device)[places]
-        elif config.positions == "learned" and self.positions:
-            x = x + self.positions(places + LEARNED_OFFSET, layout)
-        elif config.positions != "relative":
-            x = x + fixed_positions(config, x.device)[places].to(x.dtype)
+            if shape.positions == "rotary":
+                rotation = rotations(limit, shape.head_dim, x.device)[places]
+            elif self.positions is not None:
+                x = x + self.positions(places + LEARNED_OFFSET, layout)
+            else:
+                x = x + self.fixed_positions(x.device)[places].to(x.dtype)
+
         if self.embedding_norm is not None:
             x = self.embedding_norm(x, layout)
         is_causal = self.is_causal and mask is None and layout.length > 1
         keys = Keys(None, layout, mask, cache, length, is_causal, rotation, trace.weights)
-        return dropout(x, config.dropout, self.training), keys
+        return dropout(x, self.config.dropout, self.training), keys
 
     def _relative_bias(self, queries: Tensor, keys: int, mask: Tensor | None) -> Tensor:
         """Return T5's bias as `[rows or 1, heads, queries, keys]`, far below zero where the mask hides a key."""
-        config, table = self.config, self.get_submodule("positions.0")
+        shape = self.shape
         distances = torch.arange(keys, device=queries.device)[None] - queries[:, None]
-        buckets = relative_buckets(distances, config.position_buckets, config.position_max_distance, not self.is_causal)
-        bias = table(buckets).permute(2, 0, 1)[None].to(self.dtype)
-        if self.is_causal:
-            mask = distances <= 0 if mask is None else mask
+        buckets = relative_buckets(distances, shape.position_buckets, shape.position_max_distance, not self.is_causal)
+        bias = self.get_submodule("positions.0")(buckets).permute(2, 0, 1)[None].to(self.dtype)
+        if self.is_causal and mask is None:
+            mask = distances <= 0
         return bias if mask is None else bias.where(mask, torch.finfo(bias.dtype).min / 2)
 
     def _through_layers(
         self, x: Tensor, layout: Layout, trace: Trace, inputs: Iterable[tuple[Keys | Tensor | None, ...]]
     ) -> Tensor:
+        """Run the layers and the last norm. `inputs` has each layer's further arguments."""
         for layer, arguments in zip(self.layers, inputs, strict=True):
             if trace.states is not None:
                 trace.states.append(layout.pad(x))
             x = layer(x, layout, *arguments)
-        x = x if self.norm is None else self.norm(x, layout)
+        if self.norm is not None:
+            x = self.norm(x, layout)
         if trace.states is not None:
             trace.states.append(layout.pad(x))
         return x
 
 
-def fixed_positions(config: MlmtConfig, device: torch.device) -> Tensor:
-    """Return the table of sinusoids that the config names."""
-    if config.positions == "sinusoids":
-        return sinusoids(config.max_position_embeddings, config.d_model, device)
-    return fairseq_sinusoids(config.max_position_embeddings, config.d_model, config.pad_token_id, device)
-
-
 class Encoder(_Stack):
     main_input_name = "input_ids"
 
-    def __init__(self, config: MlmtConfig) -> None:
-        super().__init__(config, config.encoder_attention_heads, is_causal=False)
-        plan = config.sharing_plan()
-        self.embedding = piece_tables(config, plan.owners("embedding"))
-        self.layers = nn.ModuleList(EncoderLayer(config, layer) for layer in range(config.encoder_layers))
-        self.norm = norms(config, plan.owners("encoder")) if config.normalize_before else None
-        # Outside the embedding, where a new row would also be a new output for every other language.
-        added = (Routed(SHARED, partial(nn.Embedding, 1, config.d_model)) for _ in config.tags_outside_vocabulary())
-        self.added_tags = nn.ModuleList(added)
+    def __init__(self, config: MlmtConfig, plan: SharingPlan) -> None:
+        super().__init__(config, plan, "encoder")
+        shape = self.shape
+        self.embedding = piece_tables(config.source_vocab_size, shape.d_model, plan.owners("embedding"))
+        self.layers = nn.ModuleList(EncoderLayer(config, shape, plan, layer) for layer in range(len(shape.layers)))
+        self.norm = norms(shape, plan.owners("encoder.norm")) if shape.normalize_before else None
+        # These tags are outside the embedding, where a new row would also be a new output for every other language.
+        build_tag = partial(nn.Embedding, 1, shape.d_model)
+        self.added_tags = nn.ModuleList(Routed(SHARED, build_tag) for _ in config.tags_outside_vocabulary())
 
     def forward(
         self,
@@ -155,56 +166,74 @@ class Encoder(_Stack):
         **_: object,
     ) -> EncoderOutput:
         """Encode padded rows. The states of padding are zeros."""
-        if (given := input_ids if inputs_embeds is None else inputs_embeds) is None:
+        inputs = input_ids if inputs_embeds is None else inputs_embeds
+        if inputs is None:
             raise UserError("Pass input_ids, inputs_embeds or encoder_outputs.")
-        groups = None if layout else self._groups(given, language_ids)
         keep = None if attention_mask is None else attention_mask.bool()
-        layout = layout or lay_out(given.shape, keep, groups)
-        x = self._embed(layout.pack(given), layout) if inputs_embeds is None else layout.pack(inputs_embeds)
+        routes = None
+        if layout is None:
+            routes = self._routes(inputs, language_ids)
+            layout = lay_out(inputs.shape, keep, routes)
+        x = layout.pack(inputs)
+        if inputs_embeds is None:
+            x = self._embed(x, layout)
         trace = Trace.wanted(self.config, output_attentions, output_hidden_states)
         x, own = self._begin(x, layout, None if keep is None else keep[:, None, None, :], None, 0, trace)
-        gates = _gates("head_mask", head_mask, len(self.layers), self.heads, given)
+        gates = gates_for_rows("head_mask", head_mask, self.shape, inputs)
         x = self._through_layers(x, layout, trace, ((own, layer_gates) for layer_gates in gates))
-        return EncoderOutput(layout.pad(x), as_tuple(trace.states), as_tuple(trace.weights), groups)
+        return EncoderOutput(layout.pad(x), as_tuple(trace.states), as_tuple(trace.weights), routes)
 
-    def source_table(self, group: int = 0) -> Tensor:
-        """Return a group's source embedding, with the added tags as its last rows."""
-        return torch.cat([part.of(group).weight for part in [self.embedding, *self.added_tags]])
+    def source_table(self, route: int = 0) -> Tensor:
+        """Return a route's source embedding, with the added tags as its last rows."""
+        return torch.cat([table.of(route).weight for table in [self.embedding, *self.added_tags]])
 
-    def _groups(self, given: Tensor, language_ids: Tensor | None) -> Tensor | None:
-        config, plan = self.config, self.config.sharing_plan()
-        if language_ids is None and config.names_target_in_decoder:
-            if plan.routes_encoder:
-                raise UserError("This model's encoder depends on the target language, so pass language_ids.")
-            return None
-        if language_ids is None and given.is_floating_point():
-            if not plan.routes:
+    def _routes(self, inputs: Tensor, language_ids: Tensor | None) -> Tensor | None:
+        """Return each row's route, from `language_ids` or else from the marks in the input."""
+        config = self.config
+        if language_ids is None:
+            plan = config.sharing_plan()
+            refuse_unnamed_sources(plan)
+            if config.names_target_in_decoder:
+                if plan.routes_encoder:
+                    raise UserError("This model's encoder depends on the target language, so pass language_ids.")
                 return None
-            given = marks_in(config, given, self.source_table())
-        return groups_by_source(config, given, language_ids)
+            if inputs.is_floating_point():
+                if not plan.routes:
+                    return None
+                inputs = marks_in(config, inputs, self.source_table())
+        return routes_by_input(config, inputs, language_ids)
 
     def _embed(self, ids: Tensor, layout: Layout) -> Tensor:
         if not self.added_tags:
             return self.embedding(ids, layout)
-        size, first = self.config.vocab_size, ids.new_zeros(1)
-        tags = torch.cat([added.get_submodule("0")(first) for added in self.added_tags])
-        known = self.embedding(ids.clamp(max=size - 1), layout)
-        return known.where(ids[:, None] < size, tags[(ids - size).clamp(min=0)])
+        size = self.config.source_vocab_size
+        first_row = ids.new_zeros(1)
+        tags = torch.cat([tag.get_submodule("0")(first_row) for tag in self.added_tags])
+        subwords = self.embedding(ids.clamp(max=size - 1), layout)
+        return subwords.where(ids[:, None] < size, tags[(ids - size).clamp(min=0)])
 
 
 class Decoder(_Stack):
-    def __init__(self, config: MlmtConfig) -> None:
-        super().__init__(config, config.decoder_attention_heads, is_causal=True)
-        owners, added = config.sharing_plan().owners, config.added_languages()
-        self.embedding = None if config.share_encoder_decoder_embeddings else piece_tables(config, owners("embedding"))
-        # The shared tables stay as they are for the others, and may never have learned a new language's pieces.
-        self.added_embeddings = nn.ModuleList(piece_tables(config, SHARED) for _ in added)
-        self.layers = nn.ModuleList(DecoderLayer(config, layer) for layer in range(config.decoder_layers))
-        self.norm = norms(config, owners("output", "output")) if config.normalize_before else None
-        self.output = Routed(owners("output", "output"), partial(OutputBias, config.vocab_size, config.output_bias))
+    def __init__(self, config: MlmtConfig, plan: SharingPlan) -> None:
+        super().__init__(config, plan, "decoder")
+        shape = self.shape
+        tables = partial(piece_tables, config.vocab_size, shape.d_model)
         is_tied = config.tie_word_embeddings
-        self.projection = None if is_tied else piece_tables(config, owners("embedding"))
-        self.added_projections = nn.ModuleList(piece_tables(config, SHARED) for _ in added if not is_tied)
+        self.group_count = len(plan.groups)
+        self.table_owners = plan.table_owners
+        self.embedding = None if config.share_encoder_decoder_embeddings else tables(plan.owners("embedding"))
+        self.added_embeddings = nn.ModuleList(tables(SHARED) for _ in plan.table_owners)
+        self.layers = nn.ModuleList(DecoderLayer(config, shape, plan, layer) for layer in range(len(shape.layers)))
+        self.norm = norms(shape, plan.owners("output")) if shape.normalize_before else None
+        self.output = Routed(plan.owners("output"), partial(OutputBias, config.vocab_size, config.output_bias))
+        self.projection = None if is_tied else tables(plan.owners("embedding"))
+        self.added_projections = nn.ModuleList(tables(SHARED) for _ in plan.table_owners if not is_tied)
+
+    def groups_on(self, routes: Tensor | None) -> Tensor | None:
+        """Return each row's group of targets. The decoder goes by these, so that a group's rows stay together."""
+        if routes is None or len(self.output.owners) == self.group_count:
+            return routes
+        return routes % self.group_count
 
     def forward(
         self,
@@ -217,34 +246,48 @@ class Decoder(_Stack):
         trace: Trace,
     ) -> Tensor:
         """Return the last hidden states. They and `embedded` are packed by `layout`."""
-        past, mask = 0 if cache is None else int(cache.get_seq_length()), None
-        if target_mask is not None or (past and layout.length > 1):
-            mask = torch.ones(layout.length, past + layout.length, dtype=torch.bool, device=embedded.device).tril(past)
-            if target_mask is not None:
-                # For a static cache, `generate` has made it [rows, 1, queries, all the cache's places] already.
-                visible = target_mask[:, None, None, :] if target_mask.dim() == 2 else target_mask
-                is_additive = target_mask.dim() == 4 and target_mask.is_floating_point()
-                mask = mask & (visible == 0 if is_additive else visible.bool())[..., : past + layout.length]
-        x, own = self._begin(embedded, layout, mask, None if cache is None else cache.self_attention_cache, past, trace)
-        return self._attending(x, layout, own, source, masks, trace)
+        past = 0 if cache is None else int(cache.get_seq_length())
+        mask = _causal_mask(layout.length, past, target_mask, embedded.device)
+        own_cache = None if cache is None else cache.self_attention_cache
+        x, own = self._begin(embedded, layout, mask, own_cache, past, trace)
+        return self._attend_and_feed(x, layout, own, source, masks, trace)
 
     def step(
         self, embedded: Tensor, past: int, own: Keys, places: Tensor, source: Keys, masks: tuple[HeadMask, HeadMask]
     ) -> Tensor:
         """Run one more token of each row. The keys in `own` may be in any order, and `places` has their positions."""
-        layout, trace = cast(Layout, own.layout), Trace(None, None, None)
-        x, plain = self._begin(embedded, layout, None, None, past, trace)
-        mask = own.mask if plain.mask is None else plain.mask[..., places] + cast(Tensor, own.mask)  # with T5's bias
-        return self._attending(x, layout, replace(own, mask=mask, rotation=plain.rotation), source, masks, trace)
+        layout = cast(Layout, own.layout)
+        trace = Trace(None, None, None)
+        x, in_order = self._begin(embedded, layout, None, None, past, trace)
+        mask = cast(Tensor, own.mask)
+        if in_order.mask is not None:  # which is T5's bias
+            mask = in_order.mask[..., places] + mask
+        own = replace(own, mask=mask, rotation=in_order.rotation)
+        return self._attend_and_feed(x, layout, own, source, masks, trace)
 
-    def _attending(
+    def _attend_and_feed(
         self, x: Tensor, layout: Layout, own: Keys, source: Keys, masks: tuple[HeadMask, HeadMask], trace: Trace
     ) -> Tensor:
         rows = x.new_empty(layout.rows, 0)
-        self_gates = _gates("decoder_head_mask", masks[0], len(self.layers), self.heads, rows)
-        cross_gates = _gates("cross_attn_head_mask", masks[1], len(self.layers), self.heads, rows)
+        self_gates = gates_for_rows("decoder_head_mask", masks[0], self.shape, rows)
+        cross_gates = gates_for_rows("cross_attn_head_mask", masks[1], self.shape, rows)
         inputs = ((own, source, *gates) for gates in zip(self_gates, cross_gates, strict=True))
         return self._through_layers(x, layout, trace, inputs)
+
+
+def _causal_mask(length: int, past: int, target_mask: Tensor | None, device: torch.device) -> Tensor | None:
+    """Return what each new token may see, or None if attention's own causal rule says the same."""
+    if target_mask is None and not (past and length > 1):
+        return None
+    mask = torch.ones(length, past + length, dtype=torch.bool, device=device).tril(past)
+    if target_mask is None:
+        return mask
+    if target_mask.dim() == 2:
+        visible = target_mask[:, None, None, :].bool()
+    else:  # for a static cache, `generate` has made it [rows, 1, queries, all the cache's places] already
+        is_additive = target_mask.dim() == 4 and target_mask.is_floating_point()
+        visible = target_mask == 0 if is_additive else target_mask.bool()
+    return mask & visible[..., : past + length]
 
 
 def source_keys(
@@ -253,25 +296,9 @@ def source_keys(
     """Return what cross-attention attends to."""
     keep = None if mask is None else mask.bool()
     visible = None if keep is None else keep[:, None, None, :]
-    store, states = None if cache is None else cache.cross_attention_cache, encoded[0]
+    cross_cache = None if cache is None else cache.cross_attention_cache
     if cache is not None and cache.get_seq_length():
-        return Keys(None, None, visible, store, weights=trace.cross_weights)
-    layout = layout or lay_out(states.shape, keep, encoded.row_groups)
-    return Keys(layout.pack(states), layout, visible, store, weights=trace.cross_weights)
-
-
-def gates_by_layer(name: str, mask: Tensor, layers: int, heads: int, rows: int) -> tuple[Tensor, ...]:
-    """Return a head mask as one `[rows or 1, heads]` tensor per layer."""
-    if mask.shape not in [(layers, heads), (layers, rows, heads)]:
-        raise UserError(
-            f"{name} must have shape [{layers}, {heads}] or [{layers}, {rows}, {heads}]; got {list(mask.shape)}."
-        )
-    return tuple(mask.reshape(layers, -1, heads))
-
-
-def _gates(name: str, mask: HeadMask, layers: int, heads: int, batch: Tensor) -> list[Tensor | None]:
-    """`generate` passes `gates_by_layer` of its input rows, which are repeated here for the beams."""
-    if mask is None:
-        return [None] * layers
-    gates = gates_by_layer(name, mask, layers, heads, len(batch)) if isinstance(mask, Tensor) else mask
-    return [layer.to(batch.device).repeat_interleave(len(batch) // len(layer), dim=0) for layer in gates]
+        return Keys(None, None, visible, cross_cache, weights=trace.cross_weights)
+    states = encoded[0]
+    layout = layout or lay_out(states.shape, keep, encoded.row_routes)
+    return Keys(layout.pack(states), layout, visible, cross_cache, weights=trace.cross_weights)

@@ -14,30 +14,32 @@ SHARED = (0,)  # the owners of a module that has one copy
 
 
 class Routed(nn.ModuleList, Generic[Copy]):
-    """The copies of a module. `owners` has the number of each group's, and each token goes through that."""
+    """The copies of a module. `owners` has the number of each route's copy, and each token goes through that."""
 
     def __init__(self, owners: Sequence[int], build: Callable[[], Copy]) -> None:
         super().__init__(build() for _ in range(max(owners) + 1))
         self.owners = tuple(owners)
 
-    def of(self, group: int) -> Copy:
-        """Return the copy that a group uses."""
-        return cast(Copy, self[self.owners[group] if len(self) > 1 else 0])
+    def of(self, route: int) -> Copy:
+        """Return the copy that a route uses."""
+        return cast(Copy, self[self.owners[route] if len(self) > 1 else 0])
 
     def slices(self, packed: Tensor, layout: Layout) -> Iterator[tuple[Copy, Tensor, Layout]]:
-        """Yield each copy in use, with its tokens and their groups."""
-        if len(self) == 1 or len(layout.groups) == 1:
-            yield self.of(layout.groups[0]), packed, layout
+        """Yield each copy in use, with its tokens and their layout. Neighbouring routes with one copy go together."""
+        if len(self) == 1 or len(layout.routes) == 1:
+            yield self.of(layout.routes[0]), packed, layout
             return
-        runs = groupby(zip(layout.groups, layout.sizes, strict=True), lambda one: self.owners[one[0]])
-        parts = [Layout(layout.rows, layout.length, layout.index, *zip(*run, strict=True)) for _, run in runs]
-        for part, tokens in zip(parts, packed.split([sum(part.sizes) for part in parts]), strict=True):
-            yield self.of(part.groups[0]), tokens, part
+        layouts = []
+        for _, run in groupby(zip(layout.routes, layout.sizes, strict=True), lambda entry: self.owners[entry[0]]):
+            routes, sizes = zip(*run, strict=True)
+            layouts.append(Layout(layout.rows, layout.length, layout.index, routes, sizes))
+        for part, tokens in zip(layouts, packed.split([sum(part.sizes) for part in layouts]), strict=True):
+            yield self.of(part.routes[0]), tokens, part
 
     def forward(self, packed: Tensor, layout: Layout) -> Tensor:
         return join([module(tokens) for module, tokens, _ in self.slices(packed, layout)])
 
 
 def join(slices: list[Tensor]) -> Tensor:
-    """Join the groups' tokens again, with no copy if there is one group."""
+    """Join the slices' tokens again. A single slice is not copied."""
     return slices[0] if len(slices) == 1 else torch.cat(slices)

@@ -3,7 +3,7 @@
 from itertools import product
 
 from hf_mlmt.errors import UserError
-from hf_mlmt.model.sharing.plan import STRATEGIES
+from hf_mlmt.model.sharing.strategies import STRATEGIES
 from hf_mlmt.studies.study import Study, StudyRun, Values
 
 BASELINE = "full"

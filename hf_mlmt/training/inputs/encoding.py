@@ -123,6 +123,8 @@ def _from_ids(dataset: Dataset, config: MlmtConfig, limit: int) -> Inputs:
     """The rows are as `forward` takes them, with the ids that name their languages."""
     if "labels" not in dataset.column_names:
         raise UserError("A Dataset with input_ids also needs labels.")
+    if config.sharing_plan().routes_by_source:
+        raise UserError("This model's encoder depends on the source language, which ids do not tell. Train it on text.")
     rows: dict[int, list[tuple[list[int], list[int]]]] = defaultdict(list)
     positions = []
     for number, row in enumerate(dataset.with_format(None), 1):

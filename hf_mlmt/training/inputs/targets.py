@@ -44,21 +44,22 @@ class TrainedState:
 def untrained_targets(model: MlmtPreTrainedModel, train: Inputs) -> list[str] | None:
     """Return the targets that cannot be relied on afterwards: those left out while weights that they use were moved."""
     config, plan = model.config, model.config.sharing_plan()
-    languages = config.target_languages()
-    trained = {languages[bitext.marks.language_id] for bitext in train.bitexts if languages}
-    used = {plan.group_of(language) for language in trained}
+    language_ids = {bitext.marks.language_id for bitext in train.bitexts}
+    trained = {plan.targets[language_id % len(plan.targets)] for language_id in language_ids if plan.targets}
+    used = {plan.route_by_language_id[language_id] for language_id in language_ids}
     moved = set(used)
     for name, module in model.named_modules():
         if isinstance(module, Routed) and ".added_" not in name:  # which are an added language's own
             moving = {one for one in map(module.of, used) if any(weight.requires_grad for weight in one.parameters())}
-            moved |= {group for group in range(len(plan.groups)) if module.of(group) in moving}
+            moved |= {route for route in range(plan.route_count) if module.of(route) in moving}
         elif isinstance(module, Owned) and any(weight.requires_grad for weight in module.parameters()):
-            moved |= {group for group, rows in enumerate(module.rows) if rows}
+            moved |= {route for route, rows in enumerate(module.rows) if rows}
+    moved_groups = {plan.group_on(route) for route in moved}
     return [
         language
         for language in config.target_languages()
         if language not in trained
-        and (plan.group_of(language) in moved or language in (config.untrained_targets or ()))
+        and (plan.group_of(language) in moved_groups or language in (config.untrained_targets or ()))
     ] or None
 
 
