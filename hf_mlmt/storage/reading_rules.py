@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from hf_mlmt.storage.migrations import DATA_IN_VERSION_1
+
 
 @dataclass(frozen=True)
 class ReadingRules:
@@ -157,5 +159,5 @@ def reading_rules(reader_version: int | None, held_out_by: str | None = None) ->
 def settings_to_read_as(format_version: int) -> dict[str, object]:
     """Return the `data` settings under which a corpus is read as a run of an earlier format version read it."""
     if format_version == 1:
-        return {"reader_version": 1, "held_out_by": "row"}
+        return dict(DATA_IN_VERSION_1)
     return {"reader_version": format_version}
