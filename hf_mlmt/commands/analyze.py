@@ -17,8 +17,9 @@ from hf_mlmt.data.corpus import Corpus
 from hf_mlmt.data.split import Split
 from hf_mlmt.evaluation.usability import sample_translations, why_unusable
 from hf_mlmt.hardware import claim_for_all, processes
-from hf_mlmt.model.config import MlmtConfig
+from hf_mlmt.model.sharing.plan import SharingPlan
 from hf_mlmt.settings.data import DataSettings
+from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.settings.plans import DEFAULT_BUDGET
 from hf_mlmt.storage.digests import digest
 from hf_mlmt.storage.versions import is_ours
@@ -26,6 +27,10 @@ from hf_mlmt.training.corpora.reading import settings_for
 from hf_mlmt.translation.translator import Translator
 
 log = logging.getLogger(__name__)
+
+# For each kind of attention, the pattern of its parts' names in a plan.
+_ATTENTION_PARTS = {"encoder": "encoder.*attention*", "decoder_self": "decoder.*.self*", "cross": "decoder.*.cross*"}
+_READING_SETTINGS = {"detokenize", "encoding", "columns", "keep_slipped"}  # The report's commands repeat these.
 
 
 def analyze(
@@ -38,93 +43,124 @@ def analyze(
     prefix: str | None = None,
     budget: float = DEFAULT_BUDGET,
 ) -> Analysis | None:
-    """Measure what `out` does not hold yet, and write the plan and the report. Only the first process gets a result."""
-    state, folder, data = processes(), AnalysisFolder(out), settings_for(model, data)
+    """Measure what `out` does not hold yet, and write the plan and the report.
+
+    Args:
+        model: A folder or a Hub id.
+        data: The corpus. By default it is read as for the model's training, with the pairs of that training.
+        out: The analysis folder.
+        split: The split on which head importance is measured.
+        sampling: How many sentences of each pair are measured.
+        criteria: How clusters and related languages are chosen.
+        prefix: A template for the text before each source, for a pretrained model that takes one.
+        budget: The share of weights that the plan may add. With 0, no plan is measured.
+
+    Returns:
+        The analysis in the first process, and None in the others.
+    """
+    state = processes()
+    data = settings_for(model, data)
     with state.main_process_first():
-        translator, corpus = Translator.load(model, state.device, prefix), Corpus(data)
+        translator = Translator.load(model, state.device, prefix)
+        corpus = Corpus(data)
         translator.prepare_for(corpus.pairs)
-        translator.head_shapes()  # a model without heads fails before anything is written
+        translator.head_shapes()  # A model without heads fails here, before anything is written.
         check_criteria(corpus.pairs, criteria)
         corpus.inventory.report_unread()
         sentences = corpus[split]
         dev = corpus.available("dev")
-    weights = fingerprint_of(model, translator.checkpoint.model).as_recorded(
-        folder.weights() if is_ours(out / MARKER) else None
-    )
+
+    folder = AnalysisFolder(out)
+    recorded_weights = folder.weights() if is_ours(out / MARKER) else None
+    weights = fingerprint_of(model, translator.checkpoint.model).as_recorded(recorded_weights)
     keys = {pair: digest(weights, sentences.of(pair).fingerprint(), asdict(sampling), prefix) for pair in corpus.pairs}
-    reading = data.model_dump(include={"detokenize", "encoding", "columns", "keep_slipped"}, exclude_defaults=True)
-    groups, unshared = _unshared(translator.checkpoint.config)
-    analyzed = AnalysisScope(
+    reading = data.model_dump(include=_READING_SETTINGS, exclude_defaults=True)
+    sharing = translator.checkpoint.config.sharing_plan()
+    scope = AnalysisScope(
         model=model,
         data=[str(source) for source in data.source],
-        pairs=data.pairs or ",".join(map(str, corpus.pairs)),
+        pairs=data.pairs or ",".join(str(pair) for pair in corpus.pairs),
         reading=[f"data.{key}={json.dumps(value)}" for key, value in reading.items()],
         split=sentences.name,
         reliability_target=sampling.reliability,
-        groups=groups,
-        sources_with_own_heads=_sources_with_own_heads(translator.checkpoint.config),
-        unshared=unshared,
-        unusable=_unusable(translator, dev or sentences) if state.is_main_process else None,
+        groups=[list(group) for group in sharing.groups] if sharing.routes_by_target else [],
+        unshared=_unshared_attention(sharing),
+        sources_with_own_heads=_sources_with_own_heads(sharing),
+        unusable=_why_unusable(translator, dev or sentences) if state.is_main_process else None,
     )
 
     with claim_for_all(out, MARKER):
         if state.is_main_process:
-            folder.begin(weights, analyzed, criteria, keys)
-        state.wait_for_everyone()
-        waiting = [pair for pair, key in keys.items() if folder.measurement(pair, key) is None]
-        if len(waiting) < len(keys):
-            log.info(f"{len(keys) - len(waiting)} of {len(keys)} pairs are measured already.")
-        state.wait_for_everyone()  # all must see the same list before any adds to the folder
-        mine = waiting[state.process_index :: state.num_processes]
-        for number, pair in enumerate(mine, 1):
-            found = measure(translator, sentences.of(pair), sampling)
-            folder.store(pair, keys[pair], found)
-            reliability = found.least_reliability()
-            log.info(f"[{number}/{len(mine)}] {pair}: {found.sentences} sentences, reliability {reliability:.3f}")
-        state.wait_for_everyone()
+            folder.begin(weights, scope, criteria, keys)
+        _measure_pairs(folder, translator, sentences, sampling, keys)
         if not state.is_main_process:
             return None
         if folder.untrained() is None:
-            folder.store_untrained(
-                untrained_agreement(translator, sentences, folder.measurements(), sampling, criteria)
-            )
-        _plan(folder, translator, corpus, sampling, budget)
+            untrained = untrained_agreement(translator, sentences, folder.measurements(), sampling, criteria)
+            folder.store_untrained(untrained)
+        _write_plan(folder, translator, corpus, sampling, budget)
         analysis = folder.analysis()
         folder.write(analysis.findings)
         write_report(out, analysis, folder.curve())
         return analysis
 
 
-def _unusable(translator: Translator, split: Split) -> str | None:
-    samples = sample_translations(translator, split)
-    return why_unusable(samples) if 2 * sum(sample.is_usable for sample in samples) < len(samples) else None
+def _measure_pairs(
+    folder: AnalysisFolder, translator: Translator, sentences: Split, sampling: Sampling, keys: dict[Pair, str]
+) -> None:
+    """Measure the pairs that the folder lacks. The processes divide them."""
+    state = processes()
+    state.wait_for_everyone()
+    waiting = [pair for pair, key in keys.items() if folder.measurement(pair, key) is None]
+    if len(waiting) < len(keys):
+        log.info(f"{len(keys) - len(waiting)} of {len(keys)} pairs are measured already.")
+    state.wait_for_everyone()  # All processes must have the same list before any adds to the folder.
+
+    own = waiting[state.process_index :: state.num_processes]
+    for number, pair in enumerate(own, 1):
+        measurement = measure(translator, sentences.of(pair), sampling)
+        folder.store(pair, keys[pair], measurement)
+        reliability = measurement.least_reliability()
+        log.info(f"[{number}/{len(own)}] {pair}: {measurement.sentences} sentences, reliability {reliability:.3f}")
+    state.wait_for_everyone()
 
 
-def _plan(folder: AnalysisFolder, translator: Translator, corpus: Corpus, sampling: Sampling, budget: float) -> None:
+def _write_plan(
+    folder: AnalysisFolder, translator: Translator, corpus: Corpus, sampling: Sampling, budget: float
+) -> None:
+    """Measure where the languages interfere and write the plan, or record why there is none."""
     config = translator.checkpoint.config
-    if obstacle := obstacle_to_probing(config, corpus) if budget else NOT_ASKED_FOR:
-        return folder.write_plan(Planning(obstacle), None)
-    splits = corpus.available("train"), corpus.available("dev")
-    key = digest([split.fingerprint() for split in splits], sampling.sentences, sampling.seed, translator.prefix)
-    if (found := folder.interference(key)) is None:
-        folder.store_interference(
-            key, found := measure_interference(translator, *splits, sampling.sentences, sampling.seed)
-        )
-    return folder.write_plan(Planning(budget=budget), found.plan(config, budget))
+    obstacle = obstacle_to_probing(config, corpus) if budget else NOT_ASKED_FOR
+    if obstacle:
+        folder.write_plan(Planning(obstacle), None)
+        return
+    train = corpus.available("train")
+    dev = corpus.available("dev")
+    key = digest([train.fingerprint(), dev.fingerprint()], sampling.sentences, sampling.seed, translator.prefix)
+    interference = folder.interference(key)
+    if interference is None:
+        interference = measure_interference(translator, train, dev, sampling.sentences, sampling.seed)
+        folder.store_interference(key, interference)
+    folder.write_plan(Planning(budget=budget), interference.plan(config, budget))
 
 
-def _unshared(config: MlmtConfig) -> tuple[list[list[str]], list[str]]:
-    """Return the groups with modules of their own, and the kinds of attention among those modules."""
-    plan = config.sharing_plan()
-    if not plan.routes_by_target:
-        return [], []
-    patterns = {"encoder": "encoder.*attention*", "decoder_self": "decoder.*.self*", "cross": "decoder.*.cross*"}
-    parts = [part for part in plan.parts_by_target if not part.endswith(".norm")]
-    unshared = [kind for kind, pattern in patterns.items() if fnmatch.filter(parts, pattern)]
-    return [list(group) for group in plan.groups], unshared
+def _why_unusable(translator: Translator, split: Split) -> str | None:
+    """Say what is wrong with the model's translations, if it fails on more than half of the pairs."""
+    samples = sample_translations(translator, split)
+    usable_count = sum(sample.is_usable for sample in samples)
+    return why_unusable(samples) if usable_count < len(samples) / 2 else None
 
 
-def _sources_with_own_heads(config: MlmtConfig) -> list[str]:
-    """List the source languages that own something, if any of it is in the encoder's attention."""
-    plan = config.sharing_plan()
-    return list(plan.named_sources) if any("attention" in part for part in plan.parts_by_source) else []
+def _unshared_attention(sharing: SharingPlan) -> list[str]:
+    """Return the kinds of attention in which some targets have weights of their own."""
+    if not sharing.routes_by_target:
+        return []
+    parts = [part for part in sharing.parts_by_target if not part.endswith(".norm")]
+    return [kind for kind, pattern in _ATTENTION_PARTS.items() if fnmatch.filter(parts, pattern)]
+
+
+def _sources_with_own_heads(sharing: SharingPlan) -> list[str]:
+    """Return the source languages that own something, if any of it is in the encoder's attention."""
+    if any("attention" in part for part in sharing.parts_by_source):
+        return list(sharing.named_sources)
+    return []
