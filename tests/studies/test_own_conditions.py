@@ -55,6 +55,17 @@ def test_a_custom_strategy_and_a_plan_from_a_file_are_compared_with_the_baseline
     assert done.results["recipe"]["study"]["custom"]["low_rank"] == {"plan": LOW_RANK}
 
 
+@pytest.mark.parametrize(("name", "baseline"), [("sharing", "full"), ("specialize", "shared")])
+def test_weights_of_the_sources_are_compared_on_the_pairs_into_the_pivot(study, name, baseline):
+    custom = "study.custom={own_ffn: {plan: {encoder.*.ffn: {each_source: 2}}}}"
+    done = study(name, *toy.SETTINGS, "study.owners=sources", custom)
+    assert [condition for condition in done.rows if condition != "parent"] == ["own_ffn", baseline]
+    assert {row["pair"] for row in done.results["rows"]} == {"de:en", "nl:en", "ru:en"}
+    sources, rank, width, ffn_width = 3, 2, toy.SHAPE["d_model"], toy.SHAPE["encoder_ffn_dim"]
+    added = done.rows["own_ffn"]["parameters"] - done.rows[baseline]["parameters"]
+    assert added == sources * 2 * rank * (width + ffn_width)
+
+
 def test_a_pretrained_parent_is_used_as_it_is_and_its_report_is_named(study, trained, mlmt, corpus):
     before = files_in(trained)
     settings = [f"study.parent={trained}", "study.conditions=shared,clusters", "study.k=2"]
