@@ -108,6 +108,12 @@ def test_on_the_map_every_language_is_nearest_to_its_own_cluster(sizes, trials):
     assert max(spreads) == 1  # a map that agrees is left as it is
 
 
+def test_a_map_that_had_to_be_drawn_together_says_so_in_its_own_file():
+    found = find(planted([n % 4 for n in range(14)], within=0.45), Criteria())
+    assert found.language_map.spread < 1
+    assert f"cut to {found.language_map.spread:.0%}" in draw(all_figures(found, None, None)["languages"])
+
+
 def test_a_language_that_is_unlike_all_others_lies_far_from_them():
     found = find(planted([0] * 4 + [1] * 4 + [2], between=0.4, within=0.05), Criteria(k=3))
     distances = cdist(found.language_map.places, found.language_map.places)

@@ -65,6 +65,7 @@ def language_map(findings: Findings) -> Spec:
         "encoding": _at_pixels("label_x", "label_y") | {"text": {"field": "name"}},
     }
     return {
+        "title": _map_title(findings),
         "data": {"values": [row | vars(place) for row, place in zip(rows, places, strict=True)]},
         "width": width,
         "height": height,
@@ -132,6 +133,16 @@ def masking_curve(rows: Rows) -> Spec:
         }
         panels.append({"mark": {"type": "line", "point": True}, "width": 320, "height": 240, "encoding": encoding})
     return {"data": {"values": mean_curve(rows)}, "hconcat": panels}
+
+
+def _map_title(findings: Findings) -> str:
+    """Say how the map was made, since its file is also used without the page."""
+    language_map = findings.language_map
+    assert language_map is not None
+    title = "Decoder head importance, by " + ("t-SNE" if language_map.is_tsne else "principal components")
+    if language_map.spread < 1:
+        title += f", with distances within a cluster cut to {language_map.spread:.0%}"
+    return title
 
 
 def _at_pixels(x_field: str, y_field: str) -> Spec:
