@@ -156,3 +156,11 @@ def test_runs_are_reused_only_while_the_model_that_they_start_from_has_the_same_
 def test_a_mistake_is_refused_before_anything_is_written(study, name, settings, message):
     assert message in study(name, *settings, code=2).err
     assert [file.name for file in Path().iterdir()] == ["study.yaml"]
+
+
+@pytest.mark.slow
+def test_a_pretrained_parent_serves_two_processes(two_processes, trained, corpus, tmp_path):
+    settings = [f"data.source={corpus}", f"study.parent={trained}", "study.conditions=clusters", "study.k=2", *QUICK]
+    done = two_processes("run", "sample/specialize", "--out", tmp_path / "out", *settings)
+    assert done.stdout.count("The report on the pretrained model") == 1
+    assert len(list(tmp_path.glob("study-runs/pretrained-*/analysis-*/2-clusters/report.html"))) == 1
