@@ -13,7 +13,8 @@ from hf_mlmt.errors import UserError
 
 log = logging.getLogger(__name__)
 
-CARD, WEIGHTS = "README.md", "model.safetensors"
+CARD = "README.md"
+WEIGHTS = "model.safetensors"
 UNKNOWN_TERMS = {"license": "unknown"}
 # What their makers' cards say, for when no card can be read. OPUS-MT's licences differ from model to model.
 _USUAL_LICENCES = {
@@ -27,9 +28,8 @@ _TERMS = ("license", "license_name", "license_link")
 def card_metadata(model: str) -> dict[str, Any]:
     """Return the metadata in the card of a model in a folder or on the Hub. Empty if it has none that can be read."""
     try:
-        return (
-            ModelCard.load(card, ignore_metadata_errors=True).data.to_dict() if (card := original(model, CARD)) else {}
-        )
+        card = original(model, CARD)
+        return ModelCard.load(card, ignore_metadata_errors=True).data.to_dict() if card else {}
     except Exception:  # a card is edited by hand, and YAML's errors have no common base with the others
         return {}
 
@@ -56,12 +56,16 @@ def is_local(name: str) -> bool:
 
 def original(model: str, name: str) -> Path | None:
     """Return a file of a model in a folder or on the Hub, if it has it."""
-    if not model or is_local(model):
-        return Path(model, name) if model and Path(model, name).is_file() else None
+    if not model:
+        return None
+    if is_local(model):
+        file = Path(model, name)
+        return file if file.is_file() else None
     try:
-        return Path(found) if (found := cached_file(model, name)) else None
+        cached = cached_file(model, name)
     except (OSError, ValueError):
         return None
+    return Path(cached) if cached else None
 
 
 def check_upload(repo_id: str, token: str | bool | None = None) -> None:
@@ -70,5 +74,6 @@ def check_upload(repo_id: str, token: str | bool | None = None) -> None:
         validate_repo_id(repo_id)
     except ValueError:
         raise UserError(f"'{repo_id}' cannot be a model's id on the Hub. Write it as NAME or OWNER/NAME.") from None
-    if not (isinstance(token, str) and token) and not get_token():
+    is_token_given = isinstance(token, str) and token != ""
+    if not is_token_given and not get_token():
         raise UserError("Uploading needs a Hugging Face token with write access. Run `hf auth login`, or set HF_TOKEN.")

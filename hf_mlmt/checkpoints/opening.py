@@ -30,7 +30,7 @@ from hf_mlmt.model.gnmt import GnmtConfig
 from hf_mlmt.model.tokenizer_check import check_tokenizer
 from hf_mlmt.model.transformer import MlmtModel
 from hf_mlmt.storage.fingerprints import Fingerprint, weights_fingerprint
-from hf_mlmt.storage.migrations import search_changes
+from hf_mlmt.storage.old_configs import search_changes
 from hf_mlmt.storage.run_folder import RunFolder
 
 

@@ -11,7 +11,8 @@ DEFAULT_TEMPLATE = "translate {source} to {language}: "
 
 def prefix_text(template: str, pair: Pair) -> str:
     """Fill in a template for a pair."""
-    text, values = template, {"language": language_name(pair.tgt), "source": language_name(pair.src), "code": pair.tgt}
+    values = {"language": language_name(pair.tgt), "source": language_name(pair.src), "code": pair.tgt}
+    text = template
     for name, value in values.items():
         text = text.replace(f"{{{name}}}", value)
     if "{" in text:
@@ -20,6 +21,6 @@ def prefix_text(template: str, pair: Pair) -> str:
 
 
 def prefix_ids(tokenizer: PreTrainedTokenizerBase, text: str) -> list[int]:
-    """Return the ids that a prefix adds to a sentence's. Alone, its last space might become a piece of its own."""
-    word, both = tokenizer(["a", f"{text.rstrip()} a"], add_special_tokens=False)["input_ids"]
-    return both[: len(both) - len(word)]
+    """Return the ids that a prefix adds to a sentence's. Alone, its last space might become a subword of its own."""
+    word, with_prefix = tokenizer(["a", f"{text.rstrip()} a"], add_special_tokens=False)["input_ids"]
+    return with_prefix[: len(with_prefix) - len(word)]

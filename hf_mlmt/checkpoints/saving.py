@@ -24,8 +24,9 @@ MARKER = "origin.json"
 def write_model(checkpoint: Checkpoint, folder: Path) -> None:
     """Write a model and its tokenizer. Frozen weights that are held in a smaller type are written in the model's."""
     model, tokenizer = checkpoint
-    is_mixed = any(weight.dtype == torch.bfloat16 != model.dtype for weight in model.parameters())
-    weights = {name: weight.to(model.dtype) for name, weight in model.state_dict().items()} if is_mixed else None
+    weights = None
+    if model.dtype != torch.bfloat16 and any(weight.dtype == torch.bfloat16 for weight in model.parameters()):
+        weights = {name: weight.to(model.dtype) for name, weight in model.state_dict().items()}
     model.save_pretrained(folder, state_dict=weights)
     tokenizer.save_pretrained(folder)
 
@@ -38,9 +39,7 @@ def save_once(checkpoint: Checkpoint, out: Path, write: Callable[[Path], None], 
     """
     if not processes().is_main_process:
         return
-    config = checkpoint.config
-    languages = config.sharing, config.language_groups, config.target_languages(), config.prefixes
-    origin = {"model": digest(weights_fingerprint(checkpoint.model), languages, form, *filter(None, [config.plan]))}
+    origin = {"model": _identity(checkpoint, form)}
     with claim(out, MARKER):
         if (out / MARKER).exists() and read_json(out / MARKER) != origin:
             raise UserError(f"{out} holds a different model. Use a new folder.")
@@ -50,3 +49,13 @@ def save_once(checkpoint: Checkpoint, out: Path, write: Callable[[Path], None], 
         write_json(out / MARKER, origin)  # first, so that whatever follows is known to be ours
         with atomic_files(out, last="config.json") as folder:
             write(folder)
+
+
+def _identity(checkpoint: Checkpoint, form: str) -> str:
+    """Return a hash of the weights, and of which languages use them."""
+    config = checkpoint.config
+    languages = (config.sharing, config.language_groups, config.target_languages(), config.prefixes)
+    values: list[object] = [weights_fingerprint(checkpoint.model), languages, form]
+    if config.plan:
+        values.append(config.plan)
+    return digest(*values)

@@ -23,15 +23,19 @@ def add_language(recipe: Recipe, out: Path) -> tuple[dict[str, Any], dict[str, d
     if recipe.training.freeze == "old":
         return summary, {}
     parent = str(recipe.training.init_from)
-    config = open_transformer(parent)[0].config
-    sources = config.source_languages or [pair.src for pair in Corpus(recipe.data).pairs]
-    pairs = [f"{src}:{tgt}" for src in sources for tgt in config.offered_targets() if src != tgt]
-    found = [pair for pair in dict.fromkeys(pairs) if _has_dev(recipe, pair)]
-    if not found:
+    pairs = [pair for pair in _pairs_of(parent, recipe) if _has_dev(recipe, pair)]
+    if not pairs:
         log.warning("The data has none of the other pairs, so their change is not measured. See evaluate --against.")
         return summary, {}
-    data = recipe.updated(data={"pairs": found}).data
+    data = recipe.updated(data={"pairs": pairs}).data
     return summary, evaluate(str(out), data, Scoring("dev", sentences=SENTENCES), against=parent)
+
+
+def _pairs_of(parent: str, recipe: Recipe) -> list[str]:
+    """List the pairs that the parent may have. If it does not say what its sources are, they are the recipe's."""
+    config = open_transformer(parent).config
+    sources = config.source_languages or dict.fromkeys(pair.src for pair in Corpus(recipe.data).pairs)
+    return [f"{source}:{target}" for source in sources for target in config.offered_targets() if source != target]
 
 
 def _has_dev(recipe: Recipe, pair: str) -> bool:

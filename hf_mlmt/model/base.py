@@ -30,13 +30,18 @@ class MlmtPreTrainedModel(PreTrainedModel):
         config = self.config
         shifted = F.pad(labels[:, :-1], (1, 0), value=config.decoder_start_token_id)
         if config.naming == "start_token":
-            last = up_to_last(labels.masked_fill(labels == config.pad_token_id, IGNORE)).sum(1, True) - 1
+            # mBART's decoder starts from the language's token, which is each row's last label.
+            without_padding = labels.masked_fill(labels == config.pad_token_id, IGNORE)
+            last = up_to_last(without_padding).sum(1, True) - 1
             shifted[:, :1] = labels.gather(1, last)
         return shifted.masked_fill(shifted == IGNORE, config.pad_token_id)
 
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: Any, *args: Any, **kwargs: Any) -> Any:
-        """Load a model. `transformers.pipeline` runs a checkpoint's own pipeline, and so gets its own model too."""
+        """Load a model. The arguments and the result are those of Transformers' `from_pretrained`.
+
+        `transformers.pipeline` runs a checkpoint's own pipeline, and so it gets the checkpoint's own model class too.
+        """
         is_installed = Path(__file__).name != CODE
         code = getattr(kwargs.get("config"), "auto_map", None)
         if not (is_installed and code and kwargs.get("trust_remote_code") and _is_called_by_pipeline()):
@@ -47,28 +52,38 @@ class MlmtPreTrainedModel(PreTrainedModel):
         return own.from_pretrained(pretrained_model_name_or_path, *args, **kwargs)
 
     def save_pretrained(self, save_directory: str | PathLike[str], *args: Any, **kwargs: Any) -> None:
-        """Save the model with its code, so that it also loads where hf_mlmt is not installed."""
-        folder, writes = Path(save_directory), kwargs.get("is_main_process", True)
+        """Save the model with its code, so that it also loads where hf_mlmt is not installed.
+
+        Args:
+            save_directory: The folder to write into.
+            kwargs: Those of Transformers' `save_pretrained`. A repository that `push_to_hub=True` makes is private
+                unless `private=False`.
+        """
+        folder = Path(save_directory)
         if kwargs.get("push_to_hub"):
             open_repository(kwargs.get("repo_id", folder.name), kwargs.get("private"), kwargs.get("token"))
-        code = write_remote_code(self, folder) if writes else None
+        code = write_remote_code(self, folder) if kwargs.get("is_main_process", True) else None
         if self.can_generate():
             # With this entry, even if it is empty, a ban on repeats beside it is known to be the user's.
             setattr(self.generation_config, TUNED_SEARCH, getattr(self.generation_config, TUNED_SEARCH, {}))
             self.generation_config._from_model_config = False  # or Transformers would not read the entry
         super().save_pretrained(save_directory, *args, **kwargs)
-        # safetensors writes its files for their owner alone.
-        for weights in folder.glob("model*.safetensors") if code else ():
-            with suppress(PermissionError):  # some file systems have no permissions
-                shutil.copymode(str(code), weights)
+        if code is not None:  # safetensors writes its files for their owner alone
+            for weights in folder.glob("model*.safetensors"):
+                with suppress(PermissionError):  # some file systems have no permissions
+                    shutil.copymode(code, weights)
 
     def push_to_hub(self, repo_id: str, *, tokenizer: PreTrainedTokenizerBase | None = None, **options: Any) -> Any:
         """Upload the model with its tokenizer, its code and its card.
 
         Args:
+            repo_id: The repository on the Hub, as `NAME` or `OWNER/NAME`.
             tokenizer: By default the one in the folder that the model was loaded from.
             options: `private`, `token`, `commit_message`, `revision` and `create_pr`. A new repository is private
                 unless `private=False`.
+
+        Returns:
+            The commit that was made on the Hub.
         """
         if tokenizer is None:
             try:
@@ -85,7 +100,7 @@ class MlmtPreTrainedModel(PreTrainedModel):
 
 
 def _is_called_by_pipeline() -> bool:
-    """No argument tells: the Auto classes use up the one that `pipeline` sets."""
+    """Look at the call stack, because the Auto classes use up the argument that `pipeline` sets."""
     return any(frame.f_globals.get("__name__") == "transformers.pipelines.base" for frame, _ in walk_stack(None))
 
 

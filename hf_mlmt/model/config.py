@@ -22,6 +22,11 @@ class MlmtConfig(LanguageSettings, PreTrainedConfig):
 
     Args:
         family: The stock model type that the model was converted from, if any.
+        vocab_size: The number of subwords, with the special tokens and the languages' tags.
+        d_model: The width. It and the numbers of layers, heads and feed-forward units have Marian's names.
+        max_position_embeddings: The most tokens that a source or a target may have.
+        activation_function: The name of one of Transformers' activations.
+        gated_ffn: Whether feed-forward blocks multiply their activation by a second projection, as in T5 1.1.
         positions: `rotary`; Marian's `sinusoids`; M2M-100's `fairseq_sinusoids`; BART's `learned`; T5's `relative`.
         normalize_before: Pre-norm, with a last norm after each stack. Marian and BART are post-norm.
         norm: `layer` or `rms`.

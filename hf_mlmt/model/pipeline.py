@@ -40,7 +40,7 @@ class TranslationPipeline(Pipeline):
         check_tokenizer(self.model, self.tokenizer)
 
     def push_to_hub(self, repo_id: str, **options: Any) -> Any:
-        """Upload the model and the tokenizer, as the model's own method does."""
+        """Upload the model and the tokenizer, with the arguments and the result of the model's own method."""
         return self.model.push_to_hub(repo_id, tokenizer=self.tokenizer, **options)
 
     def _sanitize_parameters(self, **parameters: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:

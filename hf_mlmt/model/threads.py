@@ -13,12 +13,13 @@ MOST_THREADS = 8  # with more, they mostly wait for Python's lock
 @cache
 def worker_pool(workers: int, threads: int) -> ThreadPoolExecutor:
     """Start the worker threads, and divide torch's own threads between them."""
-    pool, all_here = ThreadPoolExecutor(workers), Barrier(workers)
+    pool = ThreadPoolExecutor(workers)
+    all_started = Barrier(workers)  # so that no thread takes two of the calls below
 
     def start(_: int) -> None:
         torch.get_num_threads()  # a thread's first use of torch would undo the next line
         torch.set_num_threads(threads // workers)
-        all_here.wait()
+        all_started.wait()
 
     list(pool.map(start, range(workers)))
     torch.set_num_threads(threads)  # the last value set is also the default of threads to come

@@ -10,7 +10,8 @@ from .errors import UserError
 
 def check_tokenizer(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> None:
     """Raise an error that says why, if the tokenizer cannot be the one that the model's ids come from."""
-    if reason := _misfit(model, tokenizer):
+    reason = _misfit(model, tokenizer)
+    if reason:
         where = f" in {model.name_or_path}" if model.name_or_path else ""
         raise UserError(f"This tokenizer does not belong to the model{where}: {reason}.")
 
@@ -19,13 +20,14 @@ def _misfit(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> str |
     config = model.config
     if not hasattr(tokenizer, "get_vocab"):
         return f"it is a {type(tokenizer).__name__}, and not a tokenizer of Transformers"
-    if len(tokenizer) > config.vocab_size + 1:  # some stock models have no row for their tokenizer's <mask>
-        return f"it has {len(tokenizer):,} pieces, and the model has {config.vocab_size:,}"
+    size = max(config.vocab_size, getattr(config, "source_vocab_size", 0))
+    if len(tokenizer) > size + 1:  # some stock models have no row for their tokenizer's <mask>
+        return f"it has {len(tokenizer):,} subwords, and the model has {size:,}"
     if tokenizer.eos_token_id != config.eos_token_id or config.eos_token_id not in tokenizer("a")["input_ids"]:
         return f"it does not end a sentence with the model's eos_token_id, {config.eos_token_id}"
     stored = Path(model.name_or_path or "", "tokenizer.json")
     if model.name_or_path and stored.is_file() and tokenizer.name_or_path != model.name_or_path:
-        pieces = json.loads(stored.read_bytes())["model"]["vocab"]
-        if isinstance(pieces, dict) and not pieces.items() <= tokenizer.get_vocab().items():
-            return "its pieces are not those of the tokenizer that was saved with the model"
+        subwords = json.loads(stored.read_bytes())["model"]["vocab"]
+        if isinstance(subwords, dict) and not subwords.items() <= tokenizer.get_vocab().items():
+            return "its subwords are not those of the tokenizer that was saved with the model"
     return None

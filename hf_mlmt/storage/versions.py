@@ -12,14 +12,17 @@ from hf_mlmt.storage.migrations import MIGRATIONS
 
 def write_json(path: Path, content: dict[str, Any]) -> None:
     """Write a file of the current format version, whole or not at all."""
-    write_text(path, json.dumps({"format_version": FORMAT_VERSION, **content}, indent=1, ensure_ascii=False) + "\n")
+    text = json.dumps({"format_version": FORMAT_VERSION, **content}, indent=1, ensure_ascii=False)
+    write_text(path, text + "\n")
 
 
 def read_json(path: Path) -> dict[str, Any]:
     """Return the content of one of our files, as the current format version has it."""
     version, content = read_versioned(path)
     for step in range(version, FORMAT_VERSION):
-        content = MIGRATIONS.get((path.name, step), dict)(content)
+        migrate = MIGRATIONS.get((path.name, step))
+        if migrate is not None:
+            content = migrate(content)
     return content
 
 

@@ -22,7 +22,7 @@ def device_options() -> dict[str, str | int]:
         if _load_cublas():
             return {"device": "cuda", "device_index": torch.cuda.current_device()}
         log.warning(f"CTranslate2 runs on the CPU, since it finds no cuBLAS 12. pip install {CUBLAS_PACKAGE} adds it.")
-    # One batch on each core is quicker than all cores on one batch.
+    # One batch on each core is faster than all cores on one batch.
     return {"device": "cpu", "inter_threads": torch.get_num_threads(), "intra_threads": 1}
 
 

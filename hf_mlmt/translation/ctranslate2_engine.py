@@ -20,7 +20,7 @@ from hf_mlmt.model.decoding.batches import (
 from hf_mlmt.model.decoding.search import Hypothesis
 from hf_mlmt.model.decoding.tuned_search import tuned_settings, without_loops
 from hf_mlmt.model.engine import Engine
-from hf_mlmt.storage.migrations import search_changes
+from hf_mlmt.storage.old_configs import search_changes
 from hf_mlmt.storage.versions import read_json
 from hf_mlmt.translation.ctranslate2_device import device_options
 from hf_mlmt.translation.ctranslate2_format import MARKER, model_name, subword_lists

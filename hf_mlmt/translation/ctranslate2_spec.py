@@ -91,6 +91,8 @@ def _architecture(shape: StackShape) -> dict[str, object]:
         "ffn_glu": shape.gated_ffn,
         "rms_norm": shape.norm == "rms",
     }
+    if len(shape.layers[0].self_attention) * shape.head_dim != shape.d_model:
+        arguments["head_dim"] = shape.head_dim
     if shape.positions == "rotary":
         arguments |= {"rotary_dim": 0, "rotary_base": ROTARY_BASE}  # 0 is the whole head
     return arguments

@@ -159,7 +159,7 @@ def test_small100_is_refused_by_name(sign, tmp_path):
 def test_a_folder_without_its_pieces_is_refused(family, tmp_path):
     families.write(family, tmp_path / "stock")
     (tmp_path / "stock/tokenizer.json").unlink()
-    with pytest.raises(ValueError, match="has no pieces"):
+    with pytest.raises(ValueError, match="has no subwords"):
         load_model(tmp_path / "stock")
 
 

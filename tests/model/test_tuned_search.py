@@ -5,7 +5,7 @@ import pytest
 from hf_mlmt import load_corpus, load_model, pipeline
 from hf_mlmt.model.decoding.batches import Source, decode
 from hf_mlmt.model.decoding.tuned_search import loops
-from hf_mlmt.storage.migrations import search_changes
+from hf_mlmt.storage.old_configs import search_changes
 from tests.toy import random_model
 
 TUNED = {"length_penalty": 1.5, "no_repeat_ngram_size": 3}

@@ -7,7 +7,8 @@ from hf_mlmt.checkpoints.families.family import Family
 from hf_mlmt.errors import UserError
 
 _MODULES = [import_module(f"{__name__}.{module.name}") for module in iter_modules(__path__)]
-FAMILIES: dict[str, Family] = {one.FAMILY.model_type: one.FAMILY for one in _MODULES if hasattr(one, "FAMILY")}
+_TABLES: list[Family] = [module.FAMILY for module in _MODULES if hasattr(module, "FAMILY")]
+FAMILIES = {family.model_type: family for family in _TABLES}
 
 
 def family_of(model_type: str, name: str) -> Family:

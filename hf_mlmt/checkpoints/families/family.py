@@ -15,18 +15,31 @@ Values = Mapping[str, object]
 
 @dataclass(frozen=True)
 class Family:
+    """How the config and the weights of a stock model type correspond to ours.
+
+    Attributes:
+        model_type: The `model_type` in the stock config.
+        names: The models of this type, as users know them.
+        fixed: The fields of our config that all these models have alike.
+        fields: The stock name of each field of our config that is copied.
+        weights: Substitutions that turn our weights' names, without copy numbers, into the stock ones.
+        read: Returns our config's other fields, above all the languages.
+        write: Returns the stock config's other fields, for one target or for all.
+        new_token: The form of a new language's token.
+    """
+
     model_type: str
-    names: str  # as users know them
-    fixed: Values  # the fields of our config that all its models have alike
-    fields: Mapping[str, str]  # the stock name of each field that is copied
-    weights: Mapping[str, str]  # substitutions that turn our weights' names, without copy numbers, into the stock ones
-    read: Callable[[PreTrainedConfig, PreTrainedTokenizerBase], Values]  # our other fields, above all the languages
-    write: Callable[[MlmtConfig, PreTrainedTokenizerBase, str | None], Values]  # the other stock fields
-    new_token: str = ">>{code}<<"  # the form of a new language's token
+    names: str
+    fixed: Values
+    fields: Mapping[str, str]
+    weights: Mapping[str, str]
+    read: Callable[[PreTrainedConfig, PreTrainedTokenizerBase], Values]
+    write: Callable[[MlmtConfig, PreTrainedTokenizerBase, str | None], Values]
+    new_token: str = ">>{code}<<"
 
     def stock_name(self, name: str) -> str:
         """Return the stock name of one of our weights."""
-        name = re.sub(r"(?<!layers)\.0(?=\.)", "", name)
+        name = re.sub(r"(?<!layers)\.0(?=\.)", "", name)  # the number of the copy, but not that of the layer
         for pattern, replacement in self.weights.items():
             name = re.sub(pattern, replacement, name)
         return name
@@ -39,9 +52,12 @@ def same(*names: str) -> dict[str, str]:
 
 def language_tokens(tokenizer: PreTrainedTokenizerBase, pattern: str) -> dict[str, int]:
     """Return the id of each language, for the tokens that match a pattern whose first group is the code."""
-    vocabulary = vocabulary_of(tokenizer)
-    spelled = {found[1]: vocabulary[token] for token in vocabulary if (found := re.fullmatch(pattern, token))}
-    return {code: spelled[name] for code, name in by_code(spelled).items()}
+    id_by_spelling = {}
+    for token, token_id in vocabulary_of(tokenizer).items():
+        match = re.fullmatch(pattern, token)
+        if match:
+            id_by_spelling[match[1]] = token_id
+    return {code: id_by_spelling[spelling] for code, spelling in by_code(id_by_spelling).items()}
 
 
 def by_code(spellings: Iterable[str]) -> dict[str, str]:

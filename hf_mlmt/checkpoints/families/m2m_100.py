@@ -17,8 +17,9 @@ _SMALL100_SHAPE = {"vocab_size": 128112, "encoder_layers": 12, "decoder_layers":
 
 def refuse_small100(config: Mapping[str, Any], *names: str) -> None:
     """Refuse SMaLL-100, which calls itself M2M-100. `names` are the model's, and then any of its tokenizer's."""
-    is_named = any(map(_SMALL100.search, [*names, config.get("_name_or_path") or ""]))
-    if config.get("model_type") == "m2m_100" and (is_named or _SMALL100_SHAPE.items() <= config.items()):
+    has_its_name = any(_SMALL100.search(name) for name in (*names, config.get("_name_or_path") or ""))
+    has_its_shape = _SMALL100_SHAPE.items() <= config.items()
+    if config.get("model_type") == "m2m_100" and (has_its_name or has_its_shape):
         raise UserError(
             f"{names[0]} is SMaLL-100, which is not supported: it is told its target in another way than M2M-100. "
             "Use facebook/m2m100_418M or facebook/nllb-200-distilled-600M."

@@ -13,14 +13,17 @@ from hf_mlmt.settings.languages import is_known, language_code
 def _read(config: PreTrainedConfig, tokenizer: PreTrainedTokenizerBase) -> Values:
     if getattr(tokenizer, "separate_vocabs", False) or config.decoder_vocab_size != config.vocab_size:
         raise UserError("it has one vocabulary for the source and another for the target")
-    named = bart.FAMILY.read(config, tokenizer)
-    sources, targets = (_named(getattr(tokenizer, side, None)) for side in ("source_lang", "target_lang"))
-    only = targets[0] if len(targets) == 1 and not named["language_tags"] else None
-    return {**named, "source_languages": sources or None, "untagged_language": named["untagged_language"] or only}
+    tagged = bart.FAMILY.read(config, tokenizer)
+    sources = _languages_of(getattr(tokenizer, "source_lang", None))
+    targets = _languages_of(getattr(tokenizer, "target_lang", None))
+    untagged = tagged["untagged_language"]
+    if not untagged and not tagged["language_tags"] and len(targets) == 1:
+        untagged = targets[0]
+    return {**tagged, "source_languages": sources or None, "untagged_language": untagged}
 
 
-def _named(side: str | None) -> list[str]:
-    """A side may also be a language family, such as `roa`, or `mul`; then its languages are not known."""
+def _languages_of(side: str | None) -> list[str]:
+    """Return the languages in a side such as `es+pt`. Those of a language family, `roa` or `mul`, are not known."""
     codes = [language_code(name) for name in (side or "").split("+")]
     known = [code for code in codes if code and code != "mul" and is_known(code)]
     return known if len(known) == len(codes) else []

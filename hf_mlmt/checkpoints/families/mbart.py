@@ -12,8 +12,9 @@ def _read(config: PreTrainedConfig, tokenizer: PreTrainedTokenizerBase) -> Value
     tokens = language_tokens(tokenizer, "([a-z]{2}_[A-Z]{2})")
     # Each language comes once, so its region says nothing, and may be the made-up XX.
     tags = {code.partition("-")[0]: token for code, token in tokens.items()}
-    naming = "first_token" if tokenizer("")["input_ids"][-1] == config.eos_token_id else "start_token"
-    tags |= language_tokens(tokenizer, "__([a-z][-a-z0-9]+)__")
+    tags |= language_tokens(tokenizer, "__([a-z][-a-z0-9]+)__")  # those that were added later
+    ends_with_language = tokenizer("")["input_ids"][-1] != config.eos_token_id
+    naming = "start_token" if ends_with_language else "first_token"
     return {"naming": naming, "language_tags": tags, "decoder_start_token_id": config.eos_token_id}
 
 

@@ -26,14 +26,12 @@ def _read(config: PreTrainedConfig, tokenizer: PreTrainedTokenizerBase) -> Value
 
 
 def _languages(config: PreTrainedConfig, tokenizer: PreTrainedTokenizerBase) -> Values:
-    tasks = getattr(config, "task_specific_params", None) or {}
-    named = {name: re.fullmatch("translation_(.+)_to_(.+)", name) for name in tasks if "prefix" in tasks[name]}
-    texts = {
-        ":".join(map(parse_language, found.groups())): tasks[name]["prefix"] for name, found in named.items() if found
-    }
-    if not texts and (tags := language_tokens(tokenizer, "<2([a-z]{2,3}(?:[-_][A-Za-z0-9]+)*)>")):
-        # The tag is cut as a word is, so the piece for a space comes before it.
-        *before_tag, _ = prefix_ids(tokenizer, str(tokenizer.convert_ids_to_tokens(min(tags.values()))))
+    texts = _prefix_texts(config)
+    tags = {} if texts else language_tokens(tokenizer, "<2([a-z]{2,3}(?:[-_][A-Za-z0-9]+)*)>")
+    if tags:
+        # The tag is cut as a word is, so the subword for a space comes before it.
+        first_tag = str(tokenizer.convert_ids_to_tokens(min(tags.values())))
+        before_tag = prefix_ids(tokenizer, first_tag)[:-1]
         return {"naming": "tag", "language_tags": tags, "before_tag": before_tag or None}
     return {
         "naming": "prefix",
@@ -44,15 +42,25 @@ def _languages(config: PreTrainedConfig, tokenizer: PreTrainedTokenizerBase) -> 
     }
 
 
+def _prefix_texts(config: PreTrainedConfig) -> dict[str, str]:
+    """Return the prefix of each pair that the config lists among its tasks."""
+    texts = {}
+    for name, task in (getattr(config, "task_specific_params", None) or {}).items():
+        match = re.fullmatch("translation_(.+)_to_(.+)", name)
+        if match and "prefix" in task:
+            texts[f"{parse_language(match[1])}:{parse_language(match[2])}"] = task["prefix"]
+    return texts
+
+
 def _write(config: MlmtConfig, tokenizer: PreTrainedTokenizerBase, language: str | None) -> Values:
-    activation = (
-        config.activation_function.replace("gelu_new", "gelu") if config.gated_ffn else config.activation_function
-    )
+    feed_forward = config.activation_function
+    if config.gated_ffn:  # T5's config reads gated-gelu as gelu_new
+        feed_forward = "gated-" + feed_forward.replace("gelu_new", "gelu")
     prefixes = {
         pair: ids for pair, ids in (config.prefixes or {}).items() if language in (None, pair.partition(":")[2])
     }
     return {
-        "feed_forward_proj": "gated-" * config.gated_ffn + activation,
+        "feed_forward_proj": feed_forward,
         "tie_word_embeddings": config.scale_output,  # which is what T5's config takes this to mean
         "decoder_start_token_id": config.decoder_start_token_id,
         "task_specific_params": {
@@ -65,14 +73,28 @@ def _write(config: MlmtConfig, tokenizer: PreTrainedTokenizerBase, language: str
 FAMILY = Family(
     model_type="t5",
     names="T5, Flan-T5, ByT5, MADLAD-400",
-    fixed={"positions": "relative", "norm": "rms"}
-    | dict.fromkeys(["ffn_bias", "output_bias", "scale_embedding", "scale_attention"], False),
-    fields=same("vocab_size", "d_model", "pad_token_id", "eos_token_id")
-    | {"encoder_layers": "num_layers", "decoder_layers": "num_decoder_layers", "head_dim": "d_kv"}
-    | dict.fromkeys(["encoder_attention_heads", "decoder_attention_heads"], "num_heads")
-    | dict.fromkeys(["encoder_ffn_dim", "decoder_ffn_dim"], "d_ff")
-    | {"position_buckets": "relative_attention_num_buckets", "position_max_distance": "relative_attention_max_distance"}
-    | {"norm_eps": "layer_norm_epsilon", "dropout": "dropout_rate"},
+    fixed={
+        "positions": "relative",
+        "norm": "rms",
+        "ffn_bias": False,
+        "output_bias": False,
+        "scale_embedding": False,
+        "scale_attention": False,
+    },
+    fields={
+        **same("vocab_size", "d_model", "pad_token_id", "eos_token_id"),
+        "encoder_layers": "num_layers",
+        "decoder_layers": "num_decoder_layers",
+        "head_dim": "d_kv",
+        "encoder_attention_heads": "num_heads",
+        "decoder_attention_heads": "num_heads",
+        "encoder_ffn_dim": "d_ff",
+        "decoder_ffn_dim": "d_ff",
+        "position_buckets": "relative_attention_num_buckets",
+        "position_max_distance": "relative_attention_max_distance",
+        "norm_eps": "layer_norm_epsilon",
+        "dropout": "dropout_rate",
+    },
     weights={
         r"^decoder\.projection": "lm_head",
         r"\.embedding\.": ".embed_tokens.",

@@ -13,7 +13,7 @@ def refuse_if_empty(tokenizer: PreTrainedTokenizerBase, name: object) -> None:
     subwords = len(tokenizer) - len(tokenizer.get_added_vocab())
     if subwords <= 1 and hasattr(tokenizer, "backend_tokenizer"):
         raise UserError(
-            f"The tokenizer of {name} has no pieces, and would make <unk> of every word. Copy the model's "
+            f"The tokenizer of {name} has no subwords, and would make <unk> of every word. Copy the model's "
             "tokenizer.json or its SentencePiece file there too."
         )
 

@@ -9,7 +9,9 @@ from typing import Any
 from .search import Hypothesis
 
 TUNED_SEARCH = "tuned_search"  # its entry in a generation config
-FEWEST_REPEATS, LEAST_LOOPING_SHARE = 4, 0.15  # of a translation's runs of three pieces
+# A translation loops if at least so many of its trigrams, and so large a share of them, are repeats.
+FEWEST_REPEATS = 4
+LEAST_LOOPING_SHARE = 0.15
 
 
 def tuned_settings(settings: Mapping[str, Any]) -> tuple[float | None, int]:
@@ -24,24 +26,26 @@ def tuned_settings(settings: Mapping[str, Any]) -> tuple[float | None, int]:
 def loops(source: Sequence[int], translation: Sequence[int]) -> bool:
     """Return whether a translation repeats itself far more than its source does."""
     repeats = _repeats(translation)
-    # What a source repeats may take more pieces in the other language.
+    # What a source repeats may take more subwords in the other language.
     allowed_share = LEAST_LOOPING_SHARE + 2 * _repeats(source) / len(source)
     return repeats >= FEWEST_REPEATS and repeats > allowed_share * len(translation)
 
 
 def without_loops(
-    found: list[list[Hypothesis]],
+    hypotheses: list[list[Hypothesis]],
     sources: Sequence[Sequence[int]],
     search_again: Callable[[list[int]], list[list[Hypothesis]]],
 ) -> list[list[Hypothesis]]:
     """Return each source's hypotheses. Where the best loops, they come from `search_again`, which takes positions."""
     looping = [
         position
-        for position, (source, (best, *_)) in enumerate(zip(sources, found, strict=True))
-        if best.was_stopped or loops(source, best.ids)
+        for position, (best, *_) in enumerate(hypotheses)
+        if best.was_stopped or loops(sources[position], best.ids)
     ]
-    again = dict(zip(looping, search_again(looping) if looping else [], strict=True))
-    return [again.get(position, hypotheses) for position, hypotheses in enumerate(found)]
+    if not looping:
+        return hypotheses
+    second_tries = dict(zip(looping, search_again(looping), strict=True))
+    return [second_tries.get(position, first_try) for position, first_try in enumerate(hypotheses)]
 
 
 def _repeats(ids: Sequence[int]) -> int:

@@ -1,4 +1,4 @@
-"""Dropout that is quick on a CPU."""
+"""Dropout that is fast on a CPU."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -36,6 +36,8 @@ def dropout(x: Tensor, rate: float, training: bool) -> Tensor:
     if x.device.type != "cpu":
         return F.dropout(x, rate)
     threshold = min(max(round(rate * 256), 1), 255)
-    words = torch.empty((x.numel() + 7) // 8, dtype=torch.int64).random_(-(2**63), None, generator=own_generator())
-    noise = words.view(torch.uint8)[: x.numel()].view(x.shape)
-    return x * noise.ge_(threshold).to(x.dtype).mul_(256 / (256 - threshold))
+    # Each 64-bit number gives eight bytes.
+    numbers = torch.empty((x.numel() + 7) // 8, dtype=torch.int64).random_(-(2**63), None, generator=own_generator())
+    random_bytes = numbers.view(torch.uint8)[: x.numel()].view(x.shape)
+    keep = random_bytes.ge_(threshold).to(x.dtype)
+    return x * keep.mul_(256 / (256 - threshold))

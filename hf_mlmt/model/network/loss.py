@@ -11,7 +11,8 @@ from ..sharing.packing import upload
 from .sampled_softmax import chances_of, sample_pieces
 
 # On a CPU a chunk's logits should stay in the cache; on a GPU, launches cost more than memory.
-CPU_CHUNK, GPU_CHUNK = 256, 4096
+CPU_CHUNK = 256
+GPU_CHUNK = 4096
 
 
 def summed_loss(
@@ -26,7 +27,7 @@ def summed_loss(
     """Return the cross-entropy of `F.linear(hidden, weight, bias)` with this label smoothing, summed over tokens.
 
     `bias` may have several rows. `sizes` then says how many consecutive tokens each is for. With `samples`, the loss is
-    an estimate: each chunk's softmax is over its own labels and at least so many other pieces.
+    an estimate: each chunk's softmax is over its own labels and at least so many other subwords.
     """
     bias = hidden.new_zeros(1, len(weight)) if bias is None else bias.reshape(-1, len(weight))
     rows = None
@@ -56,52 +57,66 @@ class _FusedLoss(torch.autograd.Function):
         bias_rows: Tensor | None,
         samples: int,
     ) -> Tensor:
+        """`dtype` is that of the products, and `wanted` says which of the first three tensors need a gradient."""
         exact = torch.promote_types(dtype, torch.float32)
-        d_hidden, d_weight, d_bias = (
-            torch.zeros_like(tensor) if want else None
-            for tensor, want in zip((hidden, weight, bias), wanted, strict=True)
-        )
-        step = CPU_CHUNK if hidden.device.type == "cpu" else GPU_CHUNK
-        chances = chances_of(bias) if samples and step + samples < len(weight) else None
-        hidden, weight, bias = hidden.to(dtype), weight.to(dtype), bias.to(dtype)
+        d_hidden = torch.zeros_like(hidden) if wanted[0] else None
+        d_weight = torch.zeros_like(weight) if wanted[1] else None
+        d_bias = torch.zeros_like(bias) if wanted[2] else None
+        chunk_size = CPU_CHUNK if hidden.device.type == "cpu" else GPU_CHUNK
+        is_sampled = samples and chunk_size + samples < len(weight)
+        chances = chances_of(bias) if is_sampled else None
+        hidden = hidden.to(dtype)
+        weight = weight.to(dtype)
+        bias = bias.to(dtype)
+
+        # The subwords in the softmax, with their vectors and biases. Without sampling they are all.
+        pieces = None
+        table = weight
+        offsets = bias
+        smoothing_shares = torch.full_like(bias[0], 1 / len(weight), dtype=exact)
         loss = hidden.new_zeros((), dtype=exact)
-        pieces, table, offsets = None, weight, bias
-        spread = torch.full_like(bias[0], 1 / len(weight), dtype=exact)  # of the smoothing, over the pieces
-        for start in range(0, len(hidden), step):
-            chunk, gold = hidden[start : start + step], labels[start : start + step, None]
+        for start in range(0, len(hidden), chunk_size):
+            tokens = slice(start, start + chunk_size)
+            chunk = hidden[tokens]  # [tokens, d]
+            gold = labels[tokens, None]
             counted = (gold >= 0).to(exact)
             gold = gold.clamp(min=0)
             if chances is not None:
-                # A piece counts as often as its weight says, in the softmax's sum and in the smoothing.
-                pieces, counts, gold = sample_pieces(chances, gold, step + samples)
-                table, offsets = weight.index_select(0, pieces), bias.index_select(1, pieces) + counts.log().to(dtype)
-                spread = (counts / counts.sum()).to(exact)
-                loss += smoothing * (spread @ counts.log().to(exact)) * counted.sum()
-            rows = None if bias_rows is None else bias_rows[start : start + step]
-            logits = torch.addmm(offsets[0] if rows is None else offsets.index_select(0, rows), chunk, table.T).to(
-                exact
-            )
-            expected = (1 - smoothing) * logits.gather(1, gold) + smoothing * (logits @ spread)[:, None]
-            largest, p = logits.amax(1, True), torch.softmax(logits, 1, out=logits)
-            # The log of the softmax's denominator, from its largest term: quicker than a second exponential.
-            loss += ((largest - p.amax(1, True).log() - expected) * counted).sum()
+                # A subword counts as often as its weight says, in the softmax's sum and in the smoothing.
+                pieces, counts, gold = sample_pieces(chances, gold, chunk_size + samples)
+                table = weight.index_select(0, pieces)
+                offsets = bias.index_select(1, pieces) + counts.log().to(dtype)
+                smoothing_shares = (counts / counts.sum()).to(exact)
+                loss += smoothing * (smoothing_shares @ counts.log().to(exact)) * counted.sum()
+
+            rows = None if bias_rows is None else bias_rows[tokens]
+            chunk_bias = offsets[0] if rows is None else offsets.index_select(0, rows)
+            logits = torch.addmm(chunk_bias, chunk, table.T).to(exact)  # [tokens, subwords]
+            target_logit = (1 - smoothing) * logits.gather(1, gold) + smoothing * (logits @ smoothing_shares)[:, None]
+            largest_logit = logits.amax(1, True)
+            probabilities = torch.softmax(logits, 1, out=logits)
+            # Taking the softmax's denominator from its largest term is faster than a second exponential.
+            log_denominator = largest_logit - probabilities.amax(1, True).log()
+            loss += ((log_denominator - target_logit) * counted).sum()
             if not any(wanted):
                 continue
-            d_logits = p.sub_(smoothing * spread).mul_(counted)
+
+            d_logits = probabilities.sub_(smoothing * smoothing_shares).mul_(counted)
             d_logits.scatter_add_(1, gold, (smoothing - 1) * counted)
             if d_bias is not None:
                 _add_to_bias(d_bias, d_logits, rows, pieces)
             d_logits = d_logits.to(dtype)
             if d_hidden is not None:
-                d_hidden[start : start + step] = d_logits @ table
+                d_hidden[tokens] = d_logits @ table
             if d_weight is not None:
                 _add_to_weight(d_weight, d_logits, chunk, pieces)
-        ctx.gradients = d_hidden, d_weight, d_bias
+        ctx.gradients = (d_hidden, d_weight, d_bias)
         return loss
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-        return *(None if gradient is None else gradient * upstream for gradient in ctx.gradients), *[None] * 6
+        gradients = [None if gradient is None else gradient * upstream for gradient in ctx.gradients]
+        return *gradients, None, None, None, None, None, None  # the other arguments have none
 
 
 def _add_to_bias(d_bias: Tensor, d_logits: Tensor, rows: Tensor | None, pieces: Tensor | None) -> None:

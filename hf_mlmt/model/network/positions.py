@@ -15,7 +15,7 @@ def _angles(length: int, width: int, base: float) -> Tensor:
     return torch.arange(length, dtype=torch.float64, device="cpu")[:, None] * rates
 
 
-# The tables are no buffers, so that loading cannot leave them unset.
+# The tables are cached here and are not buffers of the model, which `from_pretrained` could leave unset.
 
 
 @lru_cache(maxsize=8)
@@ -35,12 +35,17 @@ def fairseq_sinusoids(length: int, width: int, pad_id: int, device: torch.device
 
 def relative_buckets(distances: Tensor, buckets: int, max_distance: int, both_ways: bool) -> Tensor:
     """Return T5's bucket for each key's position minus its query's: exact nearby, and logarithmic further off."""
-    if both_ways:
-        buckets //= 2
-    ahead, size = (buckets * (distances > 0), distances.abs()) if both_ways else (0, (-distances).clamp(min=0))
+    if not both_ways:
+        return _bucket_of((-distances).clamp(min=0), buckets, max_distance)
+    half = buckets // 2  # the upper half is for the keys that lie ahead
+    return half * (distances > 0) + _bucket_of(distances.abs(), half, max_distance)
+
+
+def _bucket_of(distances: Tensor, buckets: int, max_distance: int) -> Tensor:
     exact = buckets // 2
-    far = exact + (torch.log(size.float() / exact) / math.log(max_distance / exact) * (buckets - exact)).long()
-    return ahead + size.where(size < exact, far.clamp(max=buckets - 1))
+    share_of_range = torch.log(distances.float() / exact) / math.log(max_distance / exact)
+    far = exact + (share_of_range * (buckets - exact)).long()
+    return distances.where(distances < exact, far.clamp(max=buckets - 1))
 
 
 @lru_cache(maxsize=8)
