@@ -1,6 +1,7 @@
 """What earlier releases stored must still open. The archives are never regenerated."""
 
 import json
+import shutil
 import tarfile
 from pathlib import Path
 
@@ -37,6 +38,12 @@ def test_the_run_is_done_and_without_its_summary_resumes(mlmt):
 
 def test_the_export_translates(mlmt):
     assert mlmt("translate", "export", "--to", "ru", stdin="two six one").out == "два шесть один\n"
+
+
+def test_the_export_is_recognised_beside_its_checkpoint(mlmt):
+    shutil.copytree("export", "run/ctranslate2")
+    translated = mlmt("translate", "run", "--to", "ru", "--engine", "ctranslate2", stdin="two six one")
+    assert (translated.out, "Converting" in translated.err) == ("два шесть один\n", False)
 
 
 def test_the_study_reuses_its_runs(mlmt):
