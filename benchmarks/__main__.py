@@ -18,6 +18,7 @@ from benchmarks.quality import (
     helpers,
     noise,
     real_text,
+    source_parts,
     time_to_quality,
     trimming,
 )
@@ -44,6 +45,7 @@ BENCHMARKS: dict[str, Callable[[Options], Result]] = {
     "fine_tuning": fine_tuning.run,
     "large_model": large_model.run,
     "helpers": helpers.run,
+    "source_parts": source_parts.run,
 }
 CHOICES = ", ".join(BENCHMARKS)
 

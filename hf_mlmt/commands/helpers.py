@@ -25,7 +25,8 @@ from hf_mlmt.training.recipes import check_recipe
 
 log = logging.getLogger(__name__)
 
-RESULT, REPORT = "helpers.json", "report.md"
+RESULT = "helpers.json"
+REPORT = "report.md"
 
 
 def helpers(request: Recipe, focus: Pair, minutes: float | None, out: Path | None) -> HelperAdvice:
@@ -38,8 +39,9 @@ def helpers(request: Recipe, focus: Pair, minutes: float | None, out: Path | Non
     if request.training.focus not in (None, str(focus)):
         raise UserError(f"--for names {focus}, and training.focus names {request.training.focus}. Leave that out.")
     check_recipe(Mix(()).applied_to(request, focus))
-    if parent := request.training.init_from:
-        open_transformer(parent)  # a wrong name fails before any text is read
+    parent = request.training.init_from
+    if parent:
+        open_transformer(parent)  # A wrong name fails before any text is read.
         request = request.model_copy(update={"data": read_like(request.data, trained_with(parent))})
     candidates = request.data.pairs or f"{ALL}:{focus.tgt},{focus.src}:{ALL}"
     corpus = Corpus(request.updated(data={"pairs": f"{focus},{candidates}"}).data)
@@ -47,9 +49,10 @@ def helpers(request: Recipe, focus: Pair, minutes: float | None, out: Path | Non
     split = corpus.available(corpus.splits[0])
     if not len(split.of(focus)):
         raise UserError(f"The data has no {split.name} sentences of {focus}.")
-    if not (ranking := rank(split, focus)):
+    ranking = rank(split, focus)
+    if not ranking:
         raise UserError(f"The data has {split.name} sentences of no other pair among {candidates}.")
-    sizes = {pair: sum(one.weight * len(one.rows) for one in split.of(pair).bitexts) for pair in split.pairs}
+    sizes = {pair: sum(bitext.weight * len(bitext.rows) for bitext in split.of(pair).bitexts) for pair in split.pairs}
     with claim_for_all(out, RESULT) if out else nullcontext():
         _refuse_if_edited(out)
         tried = _trials(request, focus, ranking, minutes) if minutes else []
@@ -63,14 +66,14 @@ def as_json(advice: HelperAdvice) -> dict[str, Any]:
     """Return the result as `--json` prints it."""
     entries = [
         {
-            "pair": str(one.pair),
-            "score": round(advice.score(one), 3),
-            "sentences": one.sentences,
-            "source": one.source._asdict(),
-            "target": one.target._asdict(),
-            "evidence": evidence(one, advice),
+            "pair": str(helper.pair),
+            "score": round(advice.score(helper), 3),
+            "sentences": helper.sentences,
+            "source": helper.source._asdict(),
+            "target": helper.target._asdict(),
+            "evidence": evidence(helper, advice),
         }
-        for one in advice.helpers
+        for helper in advice.helpers
     ]
     return {
         "for": str(advice.focus),
@@ -82,33 +85,36 @@ def as_json(advice: HelperAdvice) -> dict[str, Any]:
 
 
 def _trials(request: Recipe, focus: Pair, ranking: list[Helper], minutes: float) -> list[trials.Trial]:
-    """Each is kept in the cache as it ends, so that the same request goes on with the next."""
-    candidates = tuple(one.pair for one in ranking[: trials.CANDIDATES])
-    request, parent = Mix(candidates).applied_to(request, focus), request.training.init_from
+    """Run the trials. Each is kept in the cache as it ends, so that the same request goes on with the next."""
+    candidates = tuple(helper.pair for helper in ranking[: trials.CANDIDATES])
+    request = Mix(candidates).applied_to(request, focus)
     with processes().main_process_first():
-        sentences = (corpus := Corpus(request.data)).fingerprint()
+        corpus = Corpus(request.data)
+        sentences = corpus.fingerprint()
     miniature = trials.Miniature(request, corpus, focus, cache_path("trials").parent)
-    # With the defaults filled in, because trials under other defaults say nothing about this run.
+    parent = request.training.init_from
+    parent_weights = fingerprint_of(parent, open_transformer(parent).model).current if parent else None
+    # The key has the defaults too, because trials under other defaults say nothing about this run.
     settings = decisive(miniature.real.flat())
-    weights = parent and fingerprint_of(parent, open_transformer(parent).model).current
-    file = cache_path(f"trials-{digest(settings, sentences, weights, minutes)}.json")
-    kept = read_json(file) if file.exists() else {}
+    file = cache_path(f"trials-{digest(settings, sentences, parent_weights, minutes)}.json")
+    cached = read_json(file) if file.exists() else {}
     processes().wait_for_everyone()
-    if kept:
-        log.info(f"{len(kept['trials'])} trials are done already.")
+    if cached:
+        log.info(f"{len(cached['trials'])} trials are done already.")
     else:
-        kept = {"steps": miniature.steps_within(minutes / trials.length_in_all(len(candidates))), "trials": {}}
+        cached = {"steps": miniature.steps_within(minutes / trials.length_in_all(len(candidates))), "trials": {}}
 
     def run(round_: int, mix: Mix) -> trials.Trial:
-        if (key := digest(round_, mix)) not in kept["trials"]:
-            steps = kept["steps"] * (trials.LATER_LENGTH if round_ > 1 else 1)
-            log.info(f"Trial {len(kept['trials']) + 1}: {', '.join(map(str, (focus, *mix.helpers)))}")
-            kept["trials"][key] = _stored(miniature.run(round_, mix, steps))
+        key = digest(round_, mix)
+        if key not in cached["trials"]:
+            steps = cached["steps"] * (trials.LATER_LENGTH if round_ > 1 else 1)
+            log.info(f"Trial {len(cached['trials']) + 1}: {', '.join(map(str, (focus, *mix.helpers)))}")
+            cached["trials"][key] = _stored(miniature.run(round_, mix, steps))
             if processes().is_main_process:
-                write_json(file, kept)
-        found = kept["trials"][key]
-        tried = Mix(tuple(map(parse_pair, found["helpers"])), found["focus_share"])
-        return trials.Trial(round_, tried, found["dev_loss"], found["seconds"])
+                write_json(file, cached)
+        stored = cached["trials"][key]
+        tried = Mix(tuple(map(parse_pair, stored["helpers"])), stored["focus_share"])
+        return trials.Trial(round_, tried, stored["dev_loss"], stored["seconds"])
 
     return trials.choose(candidates, mix_of(ranking), run)
 
@@ -119,18 +125,18 @@ def _stored(trial: trials.Trial) -> dict[str, Any]:
 
 
 def _refuse_if_edited(out: Path | None) -> None:
-    if (
-        out
-        and (out / RECIPE).exists()
-        and bytes_digest((out / RECIPE).read_bytes()) not in read_json(out / RESULT)["recipes"]
-    ):
+    if out is None or not (out / RECIPE).exists():
+        return
+    if bytes_digest((out / RECIPE).read_bytes()) not in read_json(out / RESULT)["recipes"]:
         raise UserError(f"{out / RECIPE} was edited, and would be overwritten. Use a new folder.")
 
 
 def _write(advice: HelperAdvice, request: Recipe, out: Path) -> None:
     recipe = dump_recipe(advice.mix.applied_to(request, advice.focus), only_chosen=True).encode()
-    # The old recipe's hash stays too, in case the command is killed before the new recipe is written.
-    old = [(out / RECIPE).read_bytes()] if (out / RECIPE).exists() else []
-    write_json(out / RESULT, as_json(advice) | {"recipes": sorted({bytes_digest(one) for one in (recipe, *old)})})
+    digests = {bytes_digest(recipe)}
+    if (out / RECIPE).exists():
+        # The old recipe's hash stays too, in case the command is killed before the new recipe is written.
+        digests.add(bytes_digest((out / RECIPE).read_bytes()))
+    write_json(out / RESULT, as_json(advice) | {"recipes": sorted(digests)})
     write_text(out / REPORT, as_markdown(advice))
     write_text(out / RECIPE, recipe)

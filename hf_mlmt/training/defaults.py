@@ -147,4 +147,4 @@ def _parent_facts(config: MlmtConfig) -> Parent:
 
 
 def _has_both_ways(pairs: Collection[Pair] | Mapping[Pair, int]) -> bool:
-    return any(Pair(pair.tgt, pair.src) in pairs for pair in pairs)
+    return any(pair.reversed() in pairs for pair in pairs)

@@ -134,12 +134,13 @@ def _reason_for_steps(recipe: Recipe, reasons: Mapping[str, str]) -> str:
 def _announcement(trainer: MlmtTrainer, schedule: Schedule) -> str:
     config = trainer.model.config
     args = trainer.args
+    steps = "1 step" if schedule.steps == 1 else f"{schedule.steps:,} steps"
     precision = "float32"
     if args.bf16 or args.fp16:
         precision = "bfloat16" if args.bf16 else "float16"
     return (
         f"Training {trainer.model.num_parameters():,} weights ({config.d_model} wide, "
         f"{config.encoder_layers}+{config.decoder_layers} layers, {config.vocab_size:,} subwords) on "
-        f"{trainer.setup.batch_plan().sentences:,} sentence pairs for {schedule.steps:,} steps, "
+        f"{trainer.setup.batch_plan().sentences:,} sentence pairs for {steps}, "
         f"in {precision} on {args.world_size} x {args.device.type}."
     )

@@ -6,7 +6,7 @@ import torch
 from safetensors.torch import load_file
 
 from hf_mlmt.settings.defaults.optimizer import SCALED_OPTIMIZERS
-from hf_mlmt.training.optim.scaled import NEW_PIECE_FACTOR, build_scaled_optimizer
+from hf_mlmt.training.optim.scaled import NEW_SUBWORD_FACTOR, build_scaled_optimizer
 from tests import families
 from tests.toy import random_batch, random_model
 
@@ -32,7 +32,7 @@ def test_a_step_is_the_rate_times_the_size_of_its_tensor(kind, scale):
 @pytest.mark.parametrize("kind", SCALED_OPTIMIZERS)
 def test_only_the_new_pieces_move_faster(kind):
     plain, faster = (first_moves(kind, rows)[1] for rows in (None, [30, 38]))
-    plain["encoder.embedding.0.weight"][30:38] *= NEW_PIECE_FACTOR
+    plain["encoder.embedding.0.weight"][30:38] *= NEW_SUBWORD_FACTOR
     torch.testing.assert_close(faster, plain, atol=1e-6, rtol=1e-3)
 
 

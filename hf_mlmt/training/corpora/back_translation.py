@@ -23,7 +23,7 @@ from hf_mlmt.storage.atomic import write_text
 from hf_mlmt.storage.run_folder import BACK_TRANSLATION, RunFolder
 from hf_mlmt.storage.run_record import RunRecord
 from hf_mlmt.storage.versions import read_json, write_json
-from hf_mlmt.training.corpora.reverse_model import REVERSE_SHARE, backwards, named_translator, reverse_recipe
+from hf_mlmt.training.corpora.reverse_model import REVERSE_SHARE, named_translator, reverse_recipe
 from hf_mlmt.training.run import Request, Run
 from hf_mlmt.translation.translator import Translator
 
@@ -144,7 +144,7 @@ class BackTranslation:
         file = self.folder / f"parts/{pair.src}_{pair.tgt}.{start}.json"
         if not file.exists():
             started = perf_counter()
-            rows = self._synthetic_rows(translator, backwards(pair), lines[start : start + SENTENCES_PER_PART])
+            rows = self._synthetic_rows(translator, pair.reversed(), lines[start : start + SENTENCES_PER_PART])
             write_json(file, {"rows": rows, "minutes": (perf_counter() - started) / 60})
         return read_json(file)
 

@@ -26,18 +26,14 @@ _ONLY_FORWARD_TRAINING = {*DESTINATIONS, "focus_share", "last_focus_share", "rep
 _ONLY_FORWARD_MODEL = {"sharing", "groups", "plan", "budget", "new_language", "like"}
 
 
-def backwards(pair: Pair) -> Pair:
-    """Return a pair in the other direction."""
-    return Pair(pair.tgt, pair.src)
-
-
 def named_translator(name: str, pairs: list[Pair]) -> Translator:
     """Open the model in `training.back_translator`, which must translate each of these pairs backwards."""
     translator = Translator.load(name, processes().device)
-    for pair in map(backwards, pairs):
+    backwards = [pair.reversed() for pair in pairs]
+    for pair in backwards:
         if _has_other_languages(translator.checkpoint.config, pair):
             raise UserError(f"training.back_translator: {name} does not translate {pair}.")
-    translator.prepare_for(list(map(backwards, pairs)))
+    translator.prepare_for(backwards)
     return translator
 
 
@@ -68,7 +64,7 @@ def _can_start_from(parent: str, corpus: Corpus, out: Path) -> bool:
     if record:
         return "training.init_from" in record.resolved
     checkpoint = open_transformer(parent)
-    lacks_a_direction = any(_has_other_languages(checkpoint.config, backwards(pair)) for pair in corpus.pairs)
+    lacks_a_direction = any(_has_other_languages(checkpoint.config, pair.reversed()) for pair in corpus.pairs)
     # A model that names no language at all is for a single direction.
     is_one_way = lacks_a_direction or not checkpoint.config.offered_targets()
     return not (has_model_per_side(checkpoint.tokenizer) and is_one_way)
@@ -82,4 +78,4 @@ def _has_other_languages(config: MlmtConfig, pair: Pair) -> bool:
 
 
 def _backwards_text(pairs: list[Pair]) -> str:
-    return ",".join(str(backwards(pair)) for pair in pairs)
+    return ",".join(str(pair.reversed()) for pair in pairs)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from torch import nn
+
 from hf_mlmt.model.base import MlmtPreTrainedModel
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.sharing.owned import Owned
@@ -43,46 +45,65 @@ class TrainedState:
 
 def untrained_targets(model: MlmtPreTrainedModel, train: Inputs) -> list[str] | None:
     """Return the targets that cannot be relied on afterwards: those left out while weights that they use were moved."""
-    config, plan = model.config, model.config.sharing_plan()
+    config = model.config
+    plan = config.sharing_plan()
     language_ids = {bitext.marks.language_id for bitext in train.bitexts}
     trained = {plan.targets[language_id % len(plan.targets)] for language_id in language_ids if plan.targets}
-    used = {plan.route_by_language_id[language_id] for language_id in language_ids}
-    moved = set(used)
+    trained_routes = {plan.route_by_language_id[language_id] for language_id in language_ids}
+    moved_groups = {plan.group_on(route) for route in _moved_routes(model, trained_routes)}
+    untrained = []
+    for language in config.target_languages():
+        is_unreliable = plan.group_of(language) in moved_groups or language in (config.untrained_targets or ())
+        if is_unreliable and language not in trained:
+            untrained.append(language)
+    return untrained or None
+
+
+def _moved_routes(model: MlmtPreTrainedModel, trained_routes: set[int]) -> set[int]:
+    """Return the routes that use any weight which training on some routes changes."""
+    routes = range(model.config.sharing_plan().route_count)
+    moved = set(trained_routes)
     for name, module in model.named_modules():
-        if isinstance(module, Routed) and ".added_" not in name:  # which are an added language's own
-            moving = {one for one in map(module.of, used) if any(weight.requires_grad for weight in one.parameters())}
-            moved |= {route for route in range(plan.route_count) if module.of(route) in moving}
-        elif isinstance(module, Owned) and any(weight.requires_grad for weight in module.parameters()):
+        belongs_to_added_language = ".added_" in name
+        if isinstance(module, Routed) and not belongs_to_added_language:
+            moved_copies = {copy for copy in map(module.of, trained_routes) if _is_trainable(copy)}
+            moved |= {route for route in routes if module.of(route) in moved_copies}
+        elif isinstance(module, Owned) and _is_trainable(module):
             moved |= {route for route, rows in enumerate(module.rows) if rows}
-    moved_groups = {plan.group_on(route) for route in moved}
-    return [
-        language
-        for language in config.target_languages()
-        if language not in trained
-        and (plan.group_of(language) in moved_groups or language in (config.untrained_targets or ()))
-    ] or None
+    return moved
+
+
+def _is_trainable(module: nn.Module) -> bool:
+    return any(weight.requires_grad for weight in module.parameters())
 
 
 def with_trained_pairs(config: MlmtConfig, train: Inputs) -> list[str] | None:
-    """Return the model's trained pairs with these. Ids do not say which source they are, so then none are known."""
-    return sorted({*(config.trained_pairs or ()), *_pairs_in_own_codes(config, train)}) if train.split else None
+    """Return the model's trained pairs with these. Ids do not tell their source language, so then none are known."""
+    if train.split is None:
+        return None
+    return sorted({*(config.trained_pairs or ()), *_pairs_in_own_codes(config, train)})
 
 
 def what_is_forgotten(model: MlmtPreTrainedModel, train: Inputs) -> str | None:
     """Return a warning that names what a trained model will lose, if the training leaves any of it out."""
     config = model.config
-    offered = config.offered_targets()
-    lost = [language for language in untrained_targets(model, train) or () if language in offered]
+    losses = []
+    lost_targets = [target for target in untrained_targets(model, train) or () if target in config.offered_targets()]
+    if lost_targets:
+        losses.append(f"will no longer translate into {_listed(lost_targets)}")
     trained = _pairs_in_own_codes(config, train)
-    targets = {pair.partition(":")[2] for pair in trained}
-    weakened = [
-        pair for pair in config.trained_pairs or () if pair not in trained and pair.partition(":")[2] in targets
-    ]
-    losses = [f"will no longer translate into {_listed(lost)}"] if lost else []
-    losses += [f"will get worse at {_listed(weakened)}"] if weakened and train.split else []
+    trained_targets = {_target_of(pair) for pair in trained}
+    left_out = [pair for pair in config.trained_pairs or () if pair not in trained]
+    weakened_pairs = [pair for pair in left_out if _target_of(pair) in trained_targets]
+    if weakened_pairs and train.split:
+        losses.append(f"will get worse at {_listed(weakened_pairs)}")
     if not losses:
         return None
     return f"The model {' and '.join(losses)}, which this training leaves out. To keep them, add their text and pairs."
+
+
+def _target_of(pair: str) -> str:
+    return pair.partition(":")[2]
 
 
 def _pairs_in_own_codes(config: MlmtConfig, train: Inputs) -> set[str]:
@@ -90,4 +111,5 @@ def _pairs_in_own_codes(config: MlmtConfig, train: Inputs) -> set[str]:
 
 
 def _listed(names: list[str]) -> str:
-    return ", ".join(names[:MOST_NAMED]) + (f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else "")
+    listed = ", ".join(names[:MOST_NAMED])
+    return f"{listed} and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else listed

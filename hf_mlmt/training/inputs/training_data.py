@@ -13,7 +13,8 @@ from hf_mlmt.settings.pairs import focused
 from hf_mlmt.storage.digests import digest
 from hf_mlmt.training.arguments import MlmtTrainingArguments
 from hf_mlmt.training.dev.scores import DevSet, dev_set
-from hf_mlmt.training.inputs.encoding import UNKNOWN_LANGUAGE, Inputs, length_ratio, prepare, without_unwritable
+from hf_mlmt.training.inputs.dataset_forms import UNKNOWN_LANGUAGE
+from hf_mlmt.training.inputs.encoding import Inputs, length_ratio, prepare, without_unwritable
 
 Data: TypeAlias = Split | Dataset
 

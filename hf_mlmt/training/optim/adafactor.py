@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 DECAY_POWER = -0.8
-SMALLEST_VARIANCE = 1e-30  # a loss per token has very small gradients
+SMALLEST_VARIANCE = 1e-30  # A loss per token has very small gradients.
 SMALLEST_SIZE = 1e-3  # so that a weight that starts at zero moves too
-VALUES_PER_CHUNK = 2**18  # which stay in a CPU's cache
+VALUES_PER_CHUNK = 2**18  # So many stay in a CPU's cache.
 
 
 def root_mean_square(values: Tensor) -> Tensor:
@@ -30,7 +30,8 @@ class Adafactor(torch.optim.Optimizer):
         for group in self.param_groups:
             for weight in (weight for weight in group["params"] if weight.grad is not None):
                 state = self.state[weight]
-                state["count"] = count = state.get("count", 0) + 1
+                count = state.get("count", 0) + 1
+                state["count"] = count
                 update = _normalised(weight.grad, state, count**DECAY_POWER)
                 least = group.get("least_size", SMALLEST_SIZE)
                 size = root_mean_square(weight).clamp(min=least) / root_mean_square(update).clamp(min=1)

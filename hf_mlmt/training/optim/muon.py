@@ -1,5 +1,6 @@
-"""Muon for the hidden matrices with AdamW for the rest; and the schedules."""
+"""Muon for the hidden matrices with AdamW for the other weights."""
 
+import math
 from collections import defaultdict
 from typing import Any
 
@@ -12,9 +13,10 @@ from hf_mlmt.model.sharing.routed import Routed
 MOMENTUM = 0.88
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 NEWTON_SCHULZ_STEPS = 4
-# The copies of a part are updated in rotation, so that Muon's cost does not grow with their number: about so many
-# per step, but none waits longer than its momentum remembers.
-COPIES_PER_STEP, LONGEST_WAIT = 3, 8
+# The copies of a part are updated in rotation, so that Muon's cost does not grow with their number.
+COPIES_PER_STEP = 3
+LONGEST_WAIT = 8  # in steps, which is about as long as the momentum remembers
+EVERY_STEP = (1, 0)  # the period and the turn of a matrix that is not in a rotation
 NEGLIGIBLE = 1e-9  # of a matrix's norm
 
 
@@ -53,7 +55,7 @@ class MuonAdamW(torch.optim.AdamW):
                     momentum, count = self._remember(parameter)
                     if count % group["period"] == group["turn"]:
                         due[parameter.shape].append((parameter, parameter.grad.lerp(momentum, MOMENTUM), group))
-                    parameter.grad = None  # AdamW then passes it over
+                    parameter.grad = None  # AdamW then passes it over.
         for shape, moving in due.items():
             updates = orthogonalize(torch.stack([nesterov for _, nesterov, _ in moving]), self.muon_dtype)
             for (parameter, _, group), update in zip(moving, updates, strict=True):
@@ -76,27 +78,28 @@ def build_optimizer(
     model: nn.Module, kind: str, bfloat16: bool, weight_decay: float, copy_rate: float | None = None, **adamw: Any
 ) -> torch.optim.Optimizer:
     """Build `muon` or `adamw`. `copy_rate` replaces `lr` for the parts that have several copies."""
-    muon = kind == "muon"
+    uses_muon = kind == "muon"
     layers = [module for module in model.modules() if isinstance(module, nn.Linear | nn.LSTM)]
     hidden = {weight for layer in layers for weight in layer.parameters() if weight.dim() == 2 and len(weight) > 1}
     masks = {module.factors for module in model.modules() if isinstance(module, LearnedMask)}
     trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    slots, matrices = _update_slots(model) if muon else {}, defaultdict(list)
+    slots = _update_slots(model) if uses_muon else {}
+    matrices_by_slot = defaultdict(list)
+    embeddings = []
+    vectors = []
     for parameter in trained:
         if parameter in hidden:
-            matrices[slots.get(parameter, (1, 0))].append(parameter)
+            matrices_by_slot[slots.get(parameter, EVERY_STEP)].append(parameter)
+        elif parameter.dim() == 1 or parameter in masks:
+            vectors.append(parameter)
+        else:
+            embeddings.append(parameter)
     groups: list[dict[str, Any]] = [
-        {"params": parameters, "muon": muon, "weight_decay": weight_decay, "period": period, "turn": turn}
-        for (period, turn), parameters in matrices.items()
+        {"params": parameters, "muon": uses_muon, "weight_decay": weight_decay, "period": period, "turn": turn}
+        for (period, turn), parameters in matrices_by_slot.items()
     ]
-    groups += [
-        {
-            "params": [p for p in trained if p not in hidden and p not in masks and p.dim() > 1],
-            "muon": False,
-            "weight_decay": weight_decay,
-        },
-        {"params": [p for p in trained if p.dim() == 1 or p in masks], "muon": False, "weight_decay": 0.0},
-    ]
+    groups.append({"params": embeddings, "muon": False, "weight_decay": weight_decay})
+    groups.append({"params": vectors, "muon": False, "weight_decay": 0.0})
     if copy_rate is not None:
         groups = _with_copies_apart(groups, model, copy_rate)
     return MuonAdamW(groups, torch.bfloat16 if bfloat16 else torch.float32, fused=True, **adamw)
@@ -104,24 +107,30 @@ def build_optimizer(
 
 def per_group_weights(model: nn.Module) -> set[Tensor]:
     """Return the weights that not all languages share."""
-    modules = (one for one in model.modules() if isinstance(one, Owned) or (isinstance(one, Routed) and len(one) > 1))
-    return {weight for module in modules for weight in module.parameters()}
+    weights: set[Tensor] = set()
+    for module in model.modules():
+        has_several_copies = isinstance(module, Routed) and len(module) > 1
+        if has_several_copies or isinstance(module, Owned):
+            weights.update(module.parameters())
+    return weights
 
 
 def _with_copies_apart(groups: list[dict[str, Any]], model: nn.Module, rate: float) -> list[dict[str, Any]]:
     """The shared weights come first, since the first group's rate is the one that is logged."""
     copies = per_group_weights(model)
-    shared = [group | {"params": [p for p in group["params"] if p not in copies]} for group in groups]
-    own = [group | {"params": [p for p in group["params"] if p in copies], "lr": rate} for group in groups]
+    shared = [group | {"params": [weight for weight in group["params"] if weight not in copies]} for group in groups]
+    own = [
+        group | {"params": [weight for weight in group["params"] if weight in copies], "lr": rate} for group in groups
+    ]
     return [group for group in shared + own if group["params"]]
 
 
 def _update_slots(model: nn.Module) -> dict[Tensor, tuple[int, int]]:
-    """Return the period of each trained copy's weights, and their place in it."""
+    """Return the period of each trained copy's weights, and their turn in it."""
     slots: dict[Tensor, tuple[int, int]] = {}
     for routed in (module for module in model.modules() if isinstance(module, Routed)):
         copies = [copy for copy in routed if any(weight.requires_grad for weight in copy.parameters())]
-        period = min(LONGEST_WAIT, -(-len(copies) // COPIES_PER_STEP))
+        period = min(LONGEST_WAIT, math.ceil(len(copies) / COPIES_PER_STEP))
         for number, copy in enumerate(copies):
             slots |= dict.fromkeys(copy.parameters(), (period, number % period))
     return slots

@@ -14,32 +14,34 @@ from hf_mlmt.model.transformer import TransformerBase
 from hf_mlmt.training.optim.adafactor import SMALLEST_SIZE, Adafactor, root_mean_square
 from hf_mlmt.training.optim.muon import per_group_weights
 
-NEW_PIECE_FACTOR = 20  # the vector of a piece that was just added has all to learn
+NEW_SUBWORD_FACTOR = 20  # The vector of a subword that was just added has everything to learn.
 
 
 def build_scaled_optimizer(
-    model: nn.Module, kind: str, new_pieces: list[int] | None, copy_rate: float | None, lr: float, **adamw: Any
+    model: nn.Module, kind: str, new_subwords: list[int] | None, copy_rate: float | None, lr: float, **adamw: Any
 ) -> torch.optim.Optimizer:
     """Build `scaled_adamw`, or `adafactor`, which needs half the memory.
 
     Args:
-        new_pieces: The start and the end of the ids whose vectors move faster.
+        new_subwords: The start and the end of the ids whose vectors move faster.
         copy_rate: Replaces `lr` for the parts that have several copies.
     """
     tables = {module.weight for module in model.modules() if isinstance(module, PieceTable)}
-    copies, sizes = per_group_weights(model), _sizes_of_differences(model)
+    copies = per_group_weights(model)
+    sizes = _sizes_of_differences(model)
     # An empty first group has the rate itself, which is the one that Transformers logs.
     groups: list[dict[str, Any]] = [{"params": []}]
     for weight in (weight for weight in model.parameters() if weight.requires_grad):
         rate = copy_rate if copy_rate is not None and weight in copies else lr
         least = sizes.get(weight, SMALLEST_SIZE)
+        # Adafactor measures the size itself, at every step.
         size = 1.0 if kind == "adafactor" else max(least, float(root_mean_square(weight.detach())))
         # The rows are kept in the group, so that they are saved with the optimizer's state.
         groups.append(
             {
                 "params": [weight],
                 "lr": rate * size,
-                "new_rows": new_pieces if weight in tables else None,
+                "new_rows": new_subwords if weight in tables else None,
                 "least_size": least,
             }
         )
@@ -57,22 +59,27 @@ def _sizes_of_differences(model: nn.Module) -> dict[Tensor, float]:
     sizes: dict[Tensor, float] = {}
     for network in (module for module in model.modules() if isinstance(module, TransformerBase)):
         for difference, matrix in network.differences():
-            rank, size = max(map(len, difference.rows)), float(root_mean_square(matrix.weight.detach().float()))
+            rank = max(map(len, difference.rows))
+            size = float(root_mean_square(matrix.weight.detach().float()))
             sizes[difference.up] = size * (matrix.in_features / rank) ** 0.5
     return sizes
 
 
 def _move_new_rows_faster(optimizer: torch.optim.Optimizer) -> None:
-    before: list[tuple[Tensor, Tensor]] = []
+    """Have the optimizer multiply each step of the new subwords' rows."""
+    remembered: list[tuple[Tensor, Tensor]] = []  # views of the new rows, with their values before the step
 
     def remember(*_: object) -> None:
-        groups = (group for group in optimizer.param_groups if group.get("new_rows"))
-        rows = (group["params"][0].detach()[slice(*group["new_rows"])] for group in groups)
-        before[:] = [(live, live.clone()) for live in rows]
+        remembered.clear()
+        for group in optimizer.param_groups:
+            if group.get("new_rows"):
+                start, end = group["new_rows"]
+                rows = group["params"][0].detach()[start:end]
+                remembered.append((rows, rows.clone()))
 
     def lengthen(*_: object) -> None:
-        for live, old in before:
-            live.add_(live - old, alpha=NEW_PIECE_FACTOR - 1)
+        for rows, before in remembered:
+            rows.add_(rows - before, alpha=NEW_SUBWORD_FACTOR - 1)
 
     optimizer.register_step_pre_hook(remember)
     optimizer.register_step_post_hook(lengthen)
