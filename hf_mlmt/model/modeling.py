@@ -195,7 +195,8 @@ class MlmtForConditionalGeneration(TransformerBase, MlmtGenerationMixin):
             bias = torch.stack(biases)[:, :size] if biases else None
             sizes = [len(part.states) for part in parts]
             end = start + len(states)
-            losses.append(summed_loss(states, weight, bias, gold[start:end], smoothing, sizes, samples))
+            new_subwords = (table.new_vectors, table.new_ids.start)
+            losses.append(summed_loss(states, weight, bias, gold[start:end], smoothing, sizes, samples, *new_subwords))
             start = end
         return torch.stack(losses).sum()
 

@@ -129,7 +129,13 @@ class TrainingSettings(Section):
     freeze: Side | Literal["none", "embeddings", "old"] = setting(
         "What of that model is not trained. `old` is all but a new language.", "none"
     )
-    frozen_precision: Literal["float32", "bfloat16"] | None = setting("`bfloat16` halves the frozen matrices' memory.")
+    frozen_precision: Literal["float32", "bfloat16"] | None = setting(
+        "`bfloat16` halves the frozen matrices' memory. It is the default with `lora_rank`."
+    )
+    lora_rank: int | None = setting(
+        "Freeze that model's matrices, and train differences of this rank, which are merged when it is saved.",
+        range=Range(1, 1024),
+    )
     save_steps: int | None = argument(
         "Steps between two checkpoints. By default a tenth of the run, from 50 to 1,000.",
         range=INTERVAL,
@@ -161,7 +167,11 @@ class TrainingSettings(Section):
             raise ValueError("training.focus_share needs the pairs in training.focus")
         if self.last_focus_share and self.focus is None:  # 0 is how plain batches are asked for
             raise ValueError("training.last_focus_share needs the pairs in training.focus")
-        if self.frozen_precision == "bfloat16" and self.freeze == "none":
+        if self.lora_rank and self.init_from is None:
+            raise ValueError("training.lora_rank fine-tunes a checkpoint, and needs one in training.init_from")
+        if self.lora_rank and (self.load, self.freeze) != ("both", "none"):
+            raise ValueError("training.lora_rank loads and freezes both sides, so it cannot go with load or freeze")
+        if self.frozen_precision == "bfloat16" and self.freeze == "none" and not self.lora_rank:
             raise ValueError("training.frozen_precision is for what training.freeze names, which is nothing")
         for rate in ("learning_rate", "copy_learning_rate"):
             if self.noam_factor and getattr(self, rate):

@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 CHECKPOINTS = "checkpoints"
 MANIFEST = "manifest.json"  # in each checkpoint: the digests of its files, and how far the run is
 AVERAGE = "average.safetensors"
+LOW_RANK = "low_rank.safetensors"  # the trained weights of a low-rank fine-tuning, before they are merged
 
 
 def staging_folder(run: Path) -> Path:

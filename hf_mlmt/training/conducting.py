@@ -9,6 +9,7 @@ from transformers import TrainerCallback, TrainerState
 from transformers.trainer import TRAINER_STATE_NAME
 from transformers.trainer_utils import TrainOutput
 
+from hf_mlmt.checkpoints.low_rank import LowRank
 from hf_mlmt.data.filters.noise import listed
 from hf_mlmt.model.decoding.tuned_search import TUNED_SEARCH
 from hf_mlmt.storage import resume_points
@@ -88,6 +89,9 @@ def conduct(run: Run, trainer: Trainer, schedule: Schedule, parent: str | None, 
 
     trainer.accelerator.wait_for_everyone()
     result.load_result(setup.model, run.path)
+    low_rank = LowRank.of(setup.model)
+    if low_rank:
+        low_rank.remove()
     setup.before.write_to(setup.checkpoint.model, result.result_step(trainer.state), setup.data.train)
     setup.model.eval()
     output.metrics.update(asdict(tally), resumed_from_step=first_step)

@@ -7,6 +7,7 @@ from typing import Any
 from accelerate.utils import broadcast_object_list
 
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
+from hf_mlmt.checkpoints.low_rank import LowRank, unmerge
 from hf_mlmt.checkpoints.opening import fingerprint_of, open_model
 from hf_mlmt.checkpoints.specialize import refuse_if_nothing_is_split
 from hf_mlmt.data.corpus import Corpus
@@ -18,6 +19,7 @@ from hf_mlmt.settings.resolving import Resolved
 from hf_mlmt.settings.training import BUDGETS
 from hf_mlmt.storage.atomic import write_text
 from hf_mlmt.storage.digests import digest, file_digest
+from hf_mlmt.storage.resume_points import LOW_RANK
 from hf_mlmt.storage.run_folder import SUMMARY, RunFolder
 from hf_mlmt.storage.run_record import MONOLINGUAL, PARENT, SENTENCES
 from hf_mlmt.storage.versions import read_json
@@ -83,6 +85,9 @@ def build_trainer(run: Run, recipe: Recipe, corpus: Corpus, parent: Checkpoint |
     if run.origin.resume_point:
         # A resumed run keeps its own model and vocabulary, whatever would be made of its recipe today.
         checkpoint = open_model(run.origin.resume_point)
+        if recipe.training.lora_rank:
+            start = starting_model(recipe, corpus, parent)
+            unmerge(checkpoint.model, start.model, run.origin.resume_point / LOW_RANK)
     else:
         checkpoint = starting_model(recipe, corpus, parent)
     return trainer_for(recipe, checkpoint, corpus["train"], corpus["dev"], run.path)
@@ -103,7 +108,7 @@ def train_by_recipe(run: Run, trainer: MlmtTrainer, recipe: Recipe, reasons: Map
         _record(run, trainer, recipe, reasons, schedule)
         if processes().is_main_process:
             scores = result.dev_scores_at(trainer, result.result_step(trainer.state))
-            result.write_card(trainer, run.path, run.path, scores)
+            result.write_card(trainer, trainer.setup.checkpoint.model, run.path, run.path, scores)
     if trainer.state.best_global_step == 0 and processes().is_main_process:
         log.warning(
             "Fine-tuning never improved the dev score, so the model is saved with the weights that it started with. "
@@ -138,8 +143,11 @@ def _announcement(trainer: MlmtTrainer, schedule: Schedule) -> str:
     precision = "float32"
     if args.bf16 or args.fp16:
         precision = "bfloat16" if args.bf16 else "float16"
+    weights = f"{trainer.model.num_parameters():,}"
+    if LowRank.of(trainer.model):
+        weights = f"{trainer.model.num_parameters(only_trainable=True):,} of {weights}"
     return (
-        f"Training {trainer.model.num_parameters():,} weights ({config.d_model} wide, "
+        f"Training {weights} weights ({config.d_model} wide, "
         f"{config.encoder_layers}+{config.decoder_layers} layers, {config.vocab_size:,} subwords) on "
         f"{trainer.setup.batch_plan().sentences:,} sentence pairs for {steps}, "
         f"in {precision} on {args.world_size} x {args.device.type}."

@@ -35,6 +35,8 @@ def check_recipe(recipe: Recipe) -> None:
     shared_parts(model.sharing)
     if (model.new_language is None) != (model.like is None) or (model.like and not training.init_from):
         raise UserError("model.new_language, model.like and training.init_from go together; see mlmt add-language.")
+    if training.lora_rank and model.new_language:
+        raise UserError("A new language's own modules are trained whole. Leave training.lora_rank out.")
     if training.freeze == "old" and not model.new_language:
         raise UserError("training.freeze=old trains only a new language, and needs model.new_language.")
     if model.architecture == "gnmt" and (model.sharing not in ("none", "full") or model.plan):

@@ -10,13 +10,16 @@ from safetensors.torch import load_file
 from transformers import TrainerState
 from transformers.trainer import TRAINER_STATE_NAME
 
+from hf_mlmt.checkpoints.checkpoint import Checkpoint
 from hf_mlmt.checkpoints.files import CARD, WEIGHTS
+from hf_mlmt.checkpoints.low_rank import LowRank
 from hf_mlmt.checkpoints.opening import is_whole
 from hf_mlmt.checkpoints.saving import write_model
 from hf_mlmt.errors import UserError
+from hf_mlmt.model.modeling import MlmtForConditionalGeneration
 from hf_mlmt.storage import resume_points
 from hf_mlmt.storage.atomic import atomic_files
-from hf_mlmt.storage.resume_points import AVERAGE, CHECKPOINTS, MANIFEST
+from hf_mlmt.storage.resume_points import AVERAGE, CHECKPOINTS, LOW_RANK, MANIFEST
 from hf_mlmt.training.adapter import has_adapter, save_adapter
 from hf_mlmt.training.dev.scores import DevScores, scores_in
 from hf_mlmt.training.dev.search_tuning import Search, store_search
@@ -39,10 +42,12 @@ def dev_scores_at(trainer: Trainer, step: int) -> DevScores:
     return scores_in(logged, trainer.setup.data.dev_set)
 
 
-def write_card(trainer: Trainer, staging: Path, out: Path, scores: DevScores) -> None:
-    """Write the card that goes from `staging` to `out` with the trainer's model."""
+def write_card(
+    trainer: Trainer, model: MlmtForConditionalGeneration, staging: Path, out: Path, scores: DevScores
+) -> None:
+    """Write the card that goes from `staging` to `out` with the model."""
     losses = {str(pair): pair_scores["loss"] for pair, pair_scores in scores.items()}
-    trainer.publisher.write_card(staging, out, trainer.setup.checkpoint.model, losses)
+    trainer.publisher.write_card(staging, out, model, losses)
 
 
 def save(trainer: Trainer, out: Path, step: int, scores: DevScores) -> None:
@@ -56,15 +61,20 @@ def save(trainer: Trainer, out: Path, step: int, scores: DevScores) -> None:
             save_adapter(setup.model, setup.adapter_tables, staging)
             setup.checkpoint.tokenizer.save_pretrained(staging)
         else:
-            write_model(setup.checkpoint, staging)
-            write_card(trainer, staging, out, scores)
+            low_rank = LowRank.of(setup.model)
+            model = low_rank.merged() if low_rank else setup.checkpoint.model
+            write_model(Checkpoint(model, setup.checkpoint.tokenizer), staging)
+            write_card(trainer, model, staging, out, scores)
 
 
 def load_result(model: Any, out: Path) -> None:
     """Give the model, or its adapter if it has one, the weights of the result."""
+    low_rank = LowRank.of(model)
     try:
         if has_adapter(model):
             model.load_adapter(out, model.active_adapter, is_trainable=True)
+        elif low_rank:
+            low_rank.load_merged(load_file(out / WEIGHTS))
         else:
             # safetensors' `load_model` would refuse an LSTM whose weights cuDNN has joined into one buffer.
             model.load_state_dict(load_file(out / WEIGHTS))
@@ -92,7 +102,7 @@ def restore_result(out: Path, step: int, search: Search | None = None) -> None:
     log.warning(f"The model in {out} was damaged or missing, and is restored from {checkpoint}.")
     with atomic_files(out, last="config.json") as staging:
         for file in checkpoint.iterdir():
-            is_only_for_resuming = file.suffix in (".pt", ".pth") or file.name in (MANIFEST, TRAINER_STATE_NAME)
+            is_only_for_resuming = file.suffix in (".pt", ".pth") or file.name in (MANIFEST, TRAINER_STATE_NAME, LOW_RANK)
             would_replace_card = file.name == CARD and (out / CARD).exists()
             if not is_only_for_resuming and not would_replace_card:
                 shutil.copyfile(file, staging / file.name)

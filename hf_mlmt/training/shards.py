@@ -108,7 +108,7 @@ def _lookups_added_in_place(model: MlmtPreTrainedModel) -> Iterator[None]:
 
     def detach(table: PieceTable, inputs: tuple[Tensor, ...], rows: Tensor) -> Tensor | None:
         is_lookup = not inputs[0].is_floating_point()  # The table also serves as the output projection.
-        if not is_lookup or not rows.requires_grad:
+        if not is_lookup or not rows.requires_grad or not table.weight.requires_grad:
             return None
         rows = rows.detach().requires_grad_()
         lookups.append((table.weight, inputs[0], rows))

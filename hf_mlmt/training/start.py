@@ -9,6 +9,7 @@ from transformers import PreTrainedTokenizerBase, set_seed
 
 from hf_mlmt.checkpoints.building import new_model
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
+from hf_mlmt.checkpoints.low_rank import add_low_rank
 from hf_mlmt.checkpoints.specialize import specialize
 from hf_mlmt.checkpoints.transfer import SIDES, freeze_part, from_parent
 from hf_mlmt.data.batching.batches import BatchPlan
@@ -17,6 +18,8 @@ from hf_mlmt.data.split import Split
 from hf_mlmt.hardware import processes
 from hf_mlmt.model.modeling import MlmtForConditionalGeneration
 from hf_mlmt.settings.recipe import Recipe
+from hf_mlmt.settings.training import TrainingSettings
+from hf_mlmt.training.arguments import MlmtTrainingArguments
 from hf_mlmt.training.recipes import training_arguments
 from hf_mlmt.training.trainer import MlmtTrainer
 
@@ -58,11 +61,29 @@ def trainer_for(recipe: Recipe, checkpoint: Checkpoint, train: Split, dev: Split
     settings = recipe.training
     model, tokenizer = checkpoint
     args = training_arguments(recipe, out)
-    freeze_part(model, settings.freeze, settings.frozen_precision or "float32")
+    freeze(model, settings, args)
     trainer = MlmtTrainer(model, args, train_dataset=train, eval_dataset=dev, processing_class=tokenizer)
     if settings.init_from is None or "decoder" not in SIDES[settings.load]:
         start_from_frequencies(model, trainer.setup.batch_plan())
     return trainer
+
+
+def freeze(model: MlmtForConditionalGeneration, settings: TrainingSettings, args: MlmtTrainingArguments) -> None:
+    """Freeze and round what the settings ask for. That is done on the host, so the device gets only the result."""
+    if not settings.lora_rank:
+        freeze_part(model, settings.freeze, settings.frozen_precision or "float32")
+        return
+    # A weight in another type than that of the products would be copied for each step. T5 never computes in float16.
+    computed = torch.bfloat16 if args.bf16 else torch.float32
+    if args.fp16 and model.config.scale_attention:
+        computed = torch.float16
+    if settings.frozen_precision == "float32":
+        add_low_rank(model, settings.lora_rank, torch.float32, torch.float32)
+    elif computed == torch.float32:
+        # The matrices are converted one at a time, but the loss would need a second copy of a whole table.
+        add_low_rank(model, settings.lora_rank, torch.bfloat16, torch.float32)
+    else:
+        add_low_rank(model, settings.lora_rank, computed, computed)
 
 
 @torch.no_grad()

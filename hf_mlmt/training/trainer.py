@@ -14,10 +14,11 @@ from transformers import EvalPrediction, PreTrainedTokenizerBase, PrinterCallbac
 from transformers.trainer import DEFAULT_PROGRESS_CALLBACK
 from transformers.trainer_utils import PredictionOutput, TrainOutput
 
+from hf_mlmt.checkpoints.low_rank import LowRank
 from hf_mlmt.data.batching.encoded import Batch, Example, collate
 from hf_mlmt.errors import UserError, unknown
 from hf_mlmt.model.decoding.batches import length_limit
-from hf_mlmt.storage.resume_points import staging_folder
+from hf_mlmt.storage.resume_points import LOW_RANK, staging_folder
 from hf_mlmt.training import python_run, result, shards
 from hf_mlmt.training.adapter import clear_old_rows_gradients
 from hf_mlmt.training.arguments import MlmtTrainingArguments
@@ -319,6 +320,13 @@ class MlmtTrainer(Seq2SeqTrainer):
         if resume_points:
             with resume_points.saving(self.control):
                 super()._save_checkpoint(model, trial)
+
+    def _load_from_checkpoint(self, resume_from_checkpoint: str, model: Any = None) -> None:
+        low_rank = LowRank.of(self.model)
+        if low_rank:
+            low_rank.load_trained(Path(resume_from_checkpoint, LOW_RANK))  # The checkpoint's model is merged.
+        else:
+            super()._load_from_checkpoint(resume_from_checkpoint, model)
 
     def _callback(self, kind: type[Callback]) -> Callback | None:
         return next((callback for callback in self.callback_handler.callbacks if isinstance(callback, kind)), None)

@@ -66,10 +66,31 @@ class PieceTable(nn.Embedding):
     """A vector for each subword, which embeds ids and turns hidden states into logits.
 
     Both go through `forward`, because offloaded weights are only there while their module runs.
+
+    A frozen table can still learn its new subwords. Their rows, `new_ids`, are then zero, and `new_vectors` has them.
     """
 
+    def __init__(self, vocab_size: int, width: int) -> None:
+        super().__init__(vocab_size, width)
+        self.new_ids = slice(0, 0)
+        self.new_vectors: nn.Parameter | None = None
+
     def forward(self, x: Tensor, bias: Tensor | None = None) -> Tensor:
-        return _linear(x, self.weight, bias) if x.is_floating_point() else super().forward(x)
+        return self._logits(x, bias) if x.is_floating_point() else self._vectors(x)
+
+    def _logits(self, hidden: Tensor, bias: Tensor | None) -> Tensor:
+        logits = _linear(hidden, self.weight, bias)
+        if self.new_vectors is not None:
+            logits[..., self.new_ids] += F.linear(hidden, self.new_vectors)
+        return logits
+
+    def _vectors(self, ids: Tensor) -> Tensor:
+        vectors = super().forward(ids)
+        if self.new_vectors is None:
+            return vectors
+        rows = ids - self.new_ids.start
+        nearest_rows = rows.clamp(0, len(self.new_vectors) - 1)
+        return F.embedding(nearest_rows, self.new_vectors).where((rows == nearest_rows)[..., None], vectors)
 
 
 class OutputBias(nn.Module):

@@ -15,10 +15,16 @@ FINE_TUNING_SHARE = 0.125
 NEW_LANGUAGE_SHARE = 0.5
 SHARED_WEIGHTS_SHARE = 0.0375  # after a split
 OWN_WEIGHTS_SHARE = 0.3
+LOW_RANK_FACTOR = 5  # A difference moves its matrix in only a few directions, so it needs longer steps.
 
 
 def optimizer(facts: Facts) -> Choice:
-    """`muon`. A pretrained model gets `scaled_adamw`, or above 150 million weights in its layers `adafactor`."""
+    """`muon`. A pretrained model gets `scaled_adamw`, or above 150 million weights in its layers `adafactor`.
+
+    With `lora_rank`, it is always `scaled_adamw`.
+    """
+    if facts["training.lora_rank"]:
+        return Choice("scaled_adamw", "Low-rank differences need a rate that follows the size of their matrices.")
     if not facts.is_pretrained:
         return Choice("muon", "Muon is the optimizer for models that are not pretrained.")
     if Shape.of(facts).weights(subwords=0) > MOST_LAYER_WEIGHTS_FOR_ADAMW:
@@ -51,7 +57,13 @@ def learning_rate(facts: Facts) -> Choice | None:
 
 
 def copy_learning_rate(facts: Facts) -> Choice | None:
-    """After a split with no `learning_rate` given, 0.3 times that of a new model. Otherwise `learning_rate`."""
+    """After a split with no `learning_rate` given, 0.3 times that of a new model. Otherwise `learning_rate`.
+
+    The differences of `lora_rank` get 5 times `learning_rate`.
+    """
+    if facts["training.lora_rank"] and facts["training.learning_rate"]:
+        rate = LOW_RANK_FACTOR * facts["training.learning_rate"]
+        return Choice(_two_digits(rate), "Low-rank differences need longer steps than whole matrices.")
     is_split = facts.parent is not None and facts.parent.is_loaded_whole and facts.parent.is_split_now
     has_rate = "training.learning_rate" in facts.given or facts["training.noam_factor"]
     if not is_split or has_rate or facts["training.optimizer"] in SCALED_OPTIMIZERS:

@@ -7,6 +7,7 @@ from dataclasses import asdict
 from transformers import TrainerCallback, TrainerControl
 from transformers.trainer import TRAINER_STATE_NAME
 
+from hf_mlmt.checkpoints.low_rank import LowRank
 from hf_mlmt.storage import resume_points
 from hf_mlmt.training.callbacks.average import WeightAverage
 from hf_mlmt.training.callbacks.progress import Tally
@@ -42,6 +43,9 @@ class ResumePoints(TrainerCallback):
         state.save_to_json(str(staged / TRAINER_STATE_NAME))
         if self.average:
             self.average.save(staged)
+        low_rank = LowRank.of(setup.model)
+        if low_rank:
+            low_rank.save_trained(staged / resume_points.LOW_RANK)
         self.schedule.clock.read()
         progress = {
             "step": state.global_step,

@@ -26,7 +26,9 @@ def build_scaled_optimizer(
         new_subwords: The start and the end of the ids whose vectors move faster.
         copy_rate: Replaces `lr` for the parts that have several copies.
     """
-    tables = {module.weight for module in model.modules() if isinstance(module, PieceTable)}
+    tables = [module for module in model.modules() if isinstance(module, PieceTable)]
+    new_rows = {table.weight: new_subwords for table in tables}
+    new_rows |= {table.new_vectors: [0, len(table.new_vectors)] for table in tables if table.new_vectors is not None}
     copies = per_group_weights(model)
     sizes = _sizes_of_differences(model)
     # An empty first group has the rate itself, which is the one that Transformers logs.
@@ -41,7 +43,7 @@ def build_scaled_optimizer(
             {
                 "params": [weight],
                 "lr": rate * size,
-                "new_rows": new_subwords if weight in tables else None,
+                "new_rows": new_rows.get(weight),
                 "least_size": least,
             }
         )
