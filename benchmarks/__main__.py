@@ -16,13 +16,25 @@ from benchmarks.quality import (
     defaults,
     fine_tuning,
     helpers,
+    low_rank,
     noise,
     real_text,
     source_parts,
     time_to_quality,
     trimming,
 )
-from benchmarks.speed import decoding, files, importance, large_model, markup, memory, routing, scale, training
+from benchmarks.speed import (
+    decoding,
+    files,
+    importance,
+    large_model,
+    markup,
+    memory,
+    routing,
+    scale,
+    step_memory,
+    training,
+)
 from hf_mlmt.allocator import keep_freed_memory
 from hf_mlmt.model.text.faults import TranslationWarning
 from hf_mlmt.storage.versions import write_json
@@ -44,6 +56,8 @@ BENCHMARKS: dict[str, Callable[[Options], Result]] = {
     "scale": scale.run,
     "fine_tuning": fine_tuning.run,
     "large_model": large_model.run,
+    "low_rank": low_rank.run,
+    "step_memory": step_memory.run,
     "helpers": helpers.run,
     "source_parts": source_parts.run,
 }

@@ -24,7 +24,7 @@ from hf_mlmt.data.batching.batches import BatchPlan
 from hf_mlmt.data.batching.encoded import collate, encode_split
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.settings.loading import data_settings
-from hf_mlmt.training.memory import needed_bytes
+from hf_mlmt.training.memory.estimate import needed_bytes
 
 PAIRS = "en:de,en:fr"
 LANGUAGE_TOKENS = {"en": "eng_Latn", "de": "deu_Latn", "fr": "fra_Latn"}

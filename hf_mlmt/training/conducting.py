@@ -48,7 +48,7 @@ def schedule_of(run: Run, trainer: Trainer) -> Schedule:
     checkpoint = run.origin.resume_point
     if checkpoint is None:
         return planning.new_schedule(trainer)
-    schedule = planning.stored_schedule(checkpoint, trainer.setup)
+    schedule = planning.stored_schedule(checkpoint, trainer)
     step = resume_points.step_of(checkpoint)
     if run.status is Status.EXTEND and step < schedule.steps:
         raise different_run(run.path, "it had another budget, and stopped early, so more time would not help it")

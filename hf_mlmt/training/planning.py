@@ -1,5 +1,6 @@
 """Turning a run's budget into its schedule: for a new run, a resumed one, and one that is given a larger budget."""
 
+import logging
 import math
 from collections.abc import Iterator
 from dataclasses import replace
@@ -16,11 +17,13 @@ from hf_mlmt.storage.versions import read_json
 from hf_mlmt.training.arguments import MlmtTrainingArguments
 from hf_mlmt.training.dev.scores import DevSet, dev_scores
 from hf_mlmt.training.inputs.stream import Feed, batch_stream
-from hf_mlmt.training.memory import check_memory
+from hf_mlmt.training.memory.check import fitting_parts
 from hf_mlmt.training.optim.choosing import new_optimizer
 from hf_mlmt.training.protocol import Trainer
 from hf_mlmt.training.schedule import Clock, Schedule, in_steps, steps_for_tuning
 from hf_mlmt.training.setup import Setup
+
+log = logging.getLogger(__name__)
 
 FEWEST_STEPS_BETWEEN = 50  # two evaluations or two checkpoints
 MOST_STEPS_BETWEEN_CHECKPOINTS = 1000
@@ -37,7 +40,7 @@ def new_schedule(trainer: Trainer) -> Schedule:
     """Return the schedule of a run that starts. If its budget is in minutes, some steps are timed first."""
     setup = trainer.setup
     args = setup.args
-    check_memory(setup.checkpoint.model, args)
+    _fit_into_memory(trainer)
     limits = _step_limits(setup)
     clock = Clock(args.minutes, min(limits, default=None))
     if args.minutes:
@@ -47,12 +50,12 @@ def new_schedule(trainer: Trainer) -> Schedule:
     return Schedule(steps, eval_steps, save_steps, list(args.replanned or []), clock)
 
 
-def stored_schedule(checkpoint: Path, setup: Setup) -> Schedule:
+def stored_schedule(checkpoint: Path, trainer: Trainer) -> Schedule:
     """Return the schedule that was saved with a checkpoint. Timing the run again would give another."""
-    check_memory(setup.checkpoint.model, setup.args)
+    _fit_into_memory(trainer)
     manifest = read_json(checkpoint / MANIFEST)
     state = TrainerState.load_from_json(str(checkpoint / TRAINER_STATE_NAME))
-    save_steps = in_steps(setup.args.save_steps or state.save_steps, state.max_steps)
+    save_steps = in_steps(trainer.setup.args.save_steps or state.save_steps, state.max_steps)
     return Schedule(state.max_steps, state.eval_steps, save_steps, manifest["replanned"], Clock(**manifest["clock"]))
 
 
@@ -81,6 +84,13 @@ def intervals(args: MlmtTrainingArguments, steps: int, dev: DevSet) -> tuple[int
     eval_steps = args.eval_steps or max(FEWEST_STEPS_BETWEEN, math.ceil(steps / evaluations))
     save_steps = args.save_steps or min(tenth, MOST_STEPS_BETWEEN_CHECKPOINTS)
     return in_steps(eval_steps, steps), in_steps(save_steps, steps)
+
+
+def _fit_into_memory(trainer: Trainer) -> None:
+    parts = fitting_parts(trainer.setup.checkpoint.model, trainer.setup.args)
+    trainer.recovery.parts = parts
+    if parts > 1:
+        log.info(f"To fit into memory, each batch is split into {parts} parts.")
 
 
 def _step_limits(setup: Setup) -> list[int]:

@@ -12,6 +12,7 @@ from transformers import TrainerCallback, TrainerState
 from transformers.trainer_utils import TrainOutput
 
 from hf_mlmt.training.hooks import Publisher
+from hf_mlmt.training.memory.recovery import Recovery
 from hf_mlmt.training.schedule import Schedule
 from hf_mlmt.training.setup import Setup
 
@@ -28,6 +29,7 @@ class Trainer(Protocol):
     setup: Setup
     publisher: Publisher
     step_sums: StepSums
+    recovery: Recovery
     accelerator: Accelerator
     state: TrainerState
 

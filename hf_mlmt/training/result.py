@@ -102,7 +102,11 @@ def restore_result(out: Path, step: int, search: Search | None = None) -> None:
     log.warning(f"The model in {out} was damaged or missing, and is restored from {checkpoint}.")
     with atomic_files(out, last="config.json") as staging:
         for file in checkpoint.iterdir():
-            is_only_for_resuming = file.suffix in (".pt", ".pth") or file.name in (MANIFEST, TRAINER_STATE_NAME, LOW_RANK)
+            is_only_for_resuming = file.suffix in (".pt", ".pth") or file.name in (
+                MANIFEST,
+                TRAINER_STATE_NAME,
+                LOW_RANK,
+            )
             would_replace_card = file.name == CARD and (out / CARD).exists()
             if not is_only_for_resuming and not would_replace_card:
                 shutil.copyfile(file, staging / file.name)

@@ -20,6 +20,7 @@ from hf_mlmt.model.modeling import MlmtForConditionalGeneration
 from hf_mlmt.settings.recipe import Recipe
 from hf_mlmt.settings.training import TrainingSettings
 from hf_mlmt.training.arguments import MlmtTrainingArguments
+from hf_mlmt.training.memory.check import fitting_parts
 from hf_mlmt.training.recipes import training_arguments
 from hf_mlmt.training.trainer import MlmtTrainer
 
@@ -62,6 +63,7 @@ def trainer_for(recipe: Recipe, checkpoint: Checkpoint, train: Split, dev: Split
     model, tokenizer = checkpoint
     args = training_arguments(recipe, out)
     freeze(model, settings, args)
+    fitting_parts(model, args)  # This refuses a model that the trainer could not even move to the device.
     trainer = MlmtTrainer(model, args, train_dataset=train, eval_dataset=dev, processing_class=tokenizer)
     if settings.init_from is None or "decoder" not in SIDES[settings.load]:
         start_from_frequencies(model, trainer.setup.batch_plan())

@@ -31,6 +31,7 @@ from hf_mlmt.training.hooks import HOOKS
 from hf_mlmt.training.inputs.encoding import prepare
 from hf_mlmt.training.inputs.stream import Feed, batch_stream
 from hf_mlmt.training.inputs.training_data import Data
+from hf_mlmt.training.memory.recovery import Recovery
 from hf_mlmt.training.optim.choosing import new_optimizer, new_scheduler
 from hf_mlmt.training.protocol import StepSums
 from hf_mlmt.training.schedule import Schedule
@@ -82,6 +83,7 @@ class MlmtTrainer(Seq2SeqTrainer):
         config = self.setup.checkpoint.config
         self.publisher = HOOKS.publisher_for(config.name_or_path or None)
         self.step_sums = StepSums()
+        self.recovery = Recovery(self._prepared)
         self._result_step: int | None = None  # the step whose weights the model has, once it has those of a result
         others |= {"train_dataset": train_dataset, "eval_dataset": eval_dataset, "compute_metrics": compute_metrics}
         collator = partial(collate, pad_id=config.pad_token_id)
@@ -162,13 +164,20 @@ class MlmtTrainer(Seq2SeqTrainer):
     def get_batch_samples(
         self, epoch_iterator: Iterator[Any], num_batches: int, device: torch.device
     ) -> tuple[list[Any], Any]:
-        if not shards.are_used(self.args):
-            epoch_iterator = map(partial(_model_inputs, self.setup), epoch_iterator)
-        batches, tokens = super().get_batch_samples(epoch_iterator, num_batches, device)
+        batches, tokens = super().get_batch_samples(self.recovery.new_step(epoch_iterator), num_batches, device)
         self.step_sums.target_tokens = self.step_sums.target_tokens + torch.as_tensor(tokens).long()
         return batches, tokens
 
+    def _prepared(self, batch: Batch) -> Any:
+        return batch if shards.are_used(self.args) else _model_inputs(self.setup, batch)
+
     def training_step(self, model: Any, inputs: Any, num_items_in_batch: Any = None) -> Tensor:
+        loss = self.recovery.backward(model, inputs, partial(self._backward, num_items_in_batch=num_items_in_batch))
+        clear_old_rows_gradients(self.setup.adapter_tables)
+        self.step_sums.loss = self.step_sums.loss + loss
+        return loss
+
+    def _backward(self, model: Any, inputs: Any, num_items_in_batch: Any) -> Tensor:
         def loss_of(shard: Batch) -> Tensor:
             with self.compute_loss_context_manager():
                 shard_inputs = _model_inputs(self.setup, shard)
@@ -177,12 +186,8 @@ class MlmtTrainer(Seq2SeqTrainer):
         if shards.are_used(self.args):
             # Threads would share any state that a user's own loss keeps, such as an adapter that it switches off.
             has_own_loss = getattr(self.compute_loss, "__func__", None) is not Seq2SeqTrainer.compute_loss
-            loss = shards.backward(model.train(), inputs, loss_of, may_use_threads=not has_own_loss)
-        else:
-            loss = super().training_step(model, inputs, num_items_in_batch)
-        clear_old_rows_gradients(self.setup.adapter_tables)
-        self.step_sums.loss = self.step_sums.loss + loss
-        return loss
+            return shards.backward(model.train(), inputs, loss_of, may_use_threads=not has_own_loss)
+        return super().training_step(model, inputs, num_items_in_batch)
 
     def compute_loss_context_manager(self) -> AbstractContextManager[Any]:  # type: ignore[override]
         # Accelerate would only cast within the model that it has prepared, and so not in a teacher or in timed steps.

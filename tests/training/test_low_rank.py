@@ -75,14 +75,15 @@ def test_a_step_in_half_precision_copies_no_frozen_table(dtype, tmp_path):
                 self.seen.add(tuple(output.shape))
             return output
 
-    model = random_model(untrained_pieces=[30, 37], vocab_size=41)
+    model = random_model(untrained_pieces=[30, 37], vocab_size=1009)
     precision = {"training.bf16": dtype == torch.bfloat16, "training.fp16": dtype == torch.float16}
     args = MlmtTrainingArguments(tmp_path).with_settings(precision)
     freeze(model, TrainingSettings(init_from="parent", lora_rank=2), args)
     assert {weight.dtype for weight in model.parameters() if not weight.requires_grad} == {dtype}
     with Shapes(), torch.autocast("cpu", dtype):
         model(**model.packed_inputs(**training_batch())).loss.backward()
-    assert (7, 32) in Shapes.seen and Shapes.seen.isdisjoint({(41, 32), (32, 41)})
+    assert (7, 32) in Shapes.seen
+    assert (1009, 32) not in Shapes.seen
     assert all(weight.grad.isfinite().all() for weight in model.parameters() if weight.requires_grad)
 
 

@@ -191,7 +191,7 @@ def test_frozen_embeddings_in_bfloat16_with_checkpointing_train_and_are_saved_in
 
 
 def test_a_run_that_would_not_fit_is_refused_before_it_starts(mlmt, corpus, tmp_path, monkeypatch):
-    monkeypatch.setattr("hf_mlmt.training.memory.free_memory", lambda device: 10_000)
+    monkeypatch.setattr("hf_mlmt.training.memory.check.free_memory", lambda device: 10_000)
     command = ["train", "--data", corpus, "--pairs", "en:de", "--out", tmp_path, *toy.SETTINGS]
     err = mlmt(*command, code=2).err
     assert "training.activation_checkpointing=true" in err and "training.optimizer=adafactor" in err
