@@ -1,6 +1,5 @@
 """What the machine can do, and which processes share the work."""
 
-import os
 from contextlib import AbstractContextManager, nullcontext
 from datetime import timedelta
 from pathlib import Path
@@ -9,6 +8,7 @@ import psutil
 import torch
 from accelerate import PartialState
 
+from hf_mlmt.launcher import is_set, refuse_sharding
 from hf_mlmt.settings.inherited import WAITING_SECONDS
 from hf_mlmt.storage.locks import claim
 
@@ -17,11 +17,12 @@ _CONTAINER_MEMORY_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 def has_accelerator() -> bool:
     """Return whether there is a GPU or another accelerator that this process may use."""
-    return torch.accelerator.is_available() and os.environ.get("ACCELERATE_USE_CPU", "").lower() not in ("1", "true")
+    return torch.accelerator.is_available() and not is_set("ACCELERATE_USE_CPU")
 
 
 def processes(cpu: bool = False, timeout: int = WAITING_SECONDS) -> PartialState:
     """Return this process and its peers. The first call joins them into a group, and so settles the timeout."""
+    refuse_sharding()
     # Without `cpu=True`, Accelerate would not join CPU processes.
     return PartialState(cpu=cpu or not has_accelerator(), timeout=timedelta(seconds=timeout))
 

@@ -9,6 +9,7 @@ from hf_mlmt.allocator import keep_freed_memory
 from hf_mlmt.cli.commands import app
 from hf_mlmt.cli.printing import is_first_process
 from hf_mlmt.errors import UserError
+from hf_mlmt.launcher import refuse_sharding
 
 log = logging.getLogger("hf_mlmt")
 
@@ -32,6 +33,7 @@ def run(arguments: list[str]) -> int:
     log.addHandler(handler)
     log.setLevel(logging.INFO if is_first_process() else logging.ERROR)
     try:
+        refuse_sharding()
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
             app(arguments, prog_name="mlmt")

@@ -14,6 +14,7 @@ from transformers.trainer_utils import HubStrategy
 from hf_mlmt.checkpoints.files import check_upload
 from hf_mlmt.errors import UserError, unknown
 from hf_mlmt.hardware import has_accelerator, processes, quickest_precision
+from hf_mlmt.launcher import agreed_precision, launched_precision
 from hf_mlmt.settings.inherited import NOT_USED
 from hf_mlmt.settings.ranges import check_range
 from hf_mlmt.settings.recipe import DECLARATIONS, SECTIONS, Settings
@@ -134,16 +135,16 @@ class MlmtTrainingArguments(_DeclaredArguments):
     def _choose_device_and_precision(self) -> None:
         self.use_cpu = self.use_cpu or not has_accelerator()
         self.dataloader_pin_memory = self.dataloader_pin_memory and not self.use_cpu
+        precision = self.precision
+        if precision == "auto" and (self.bf16 or self.fp16):
+            precision = "bfloat16" if self.bf16 else "float16"
+        precision = agreed_precision(precision)
         device = processes(self.use_cpu, self.ddp_timeout).device
-        if self.precision != "auto":
-            precision = self.precision
-        elif self.bf16:
-            precision = "bfloat16"
-        elif self.fp16:
-            precision = "float16"
-        else:
+        if precision == "auto":
             precision = quickest_precision(device)
         if precision == "float16" and device.type == "cpu":
+            if launched_precision():
+                raise UserError("float16 needs a GPU. On a CPU, leave mixed_precision out of the Accelerate config.")
             raise UserError("float16 needs a GPU. On a CPU, set training.precision to bfloat16 or float32.")
         self.bf16 = precision == "bfloat16"
         self.fp16 = precision == "float16"

@@ -10,6 +10,7 @@ from transformers import Seq2SeqTrainingArguments
 
 from hf_mlmt.errors import UserError
 from hf_mlmt.hardware import processes
+from hf_mlmt.launcher import agreed_precision
 from hf_mlmt.model.sharing.strategies import shared_parts
 from hf_mlmt.settings.inherited import NOT_IN_RECIPES, WAITING_SECONDS
 from hf_mlmt.settings.loading import explain, unknown_setting
@@ -44,6 +45,7 @@ def check_recipe(recipe: Recipe) -> None:
     if training.back_translator and not recipe.data.monolingual:
         raise UserError("training.back_translator translates the text in data.monolingual, and none was given.")
     check_split(model)
+    agreed_precision(training.precision)
     if model.budget and (not training.init_from or training.load != "both"):
         raise UserError("model.budget needs a whole trained model to measure, in training.init_from.")
     passed_through(recipe)

@@ -11,6 +11,7 @@ from hf_mlmt.checkpoints.checkpoint import Checkpoint
 from hf_mlmt.data.batching.batches import BatchPlan
 from hf_mlmt.errors import UserError
 from hf_mlmt.hardware import has_fast_bfloat16
+from hf_mlmt.launcher import launched_precision
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.decoding.batches import DEFAULT_BEAMS
 from hf_mlmt.model.tokenizer_check import check_tokenizer
@@ -99,6 +100,8 @@ def _suited_to(args: MlmtTrainingArguments, config: MlmtConfig, has_dev: bool) -
     changes: dict[str, object] = {}
     if args.fp16 and args.precision == "auto" and not config.scale_attention:
         # Such a model's activations overflow in float16.
+        if launched_precision():
+            raise UserError("This model overflows in float16. Leave mixed_precision out of the Accelerate config.")
         changes |= {"training.fp16": False, "training.mixed_precision": "no"}
     if not has_dev or args.eval_strategy == "no":
         changes |= {"training.eval_strategy": "no", "training.eval_on_start": False}
