@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,13 @@ CHECKPOINTS = "checkpoints"
 MANIFEST = "manifest.json"  # in each checkpoint: the digests of its files, and how far the run is
 AVERAGE = "average.safetensors"
 LOW_RANK = "low_rank.safetensors"  # the trained weights of a low-rank fine-tuning, before they are merged
+
+
+class Unfinished(StrEnum):
+    """What a signal has cut short at a checkpoint's step, and the resumed run does first."""
+
+    EVALUATION = "evaluation"
+    LAST_EVALUATION = "last evaluation"  # The run ends after it.
 
 
 def staging_folder(run: Path) -> Path:
@@ -71,6 +79,12 @@ def latest(run: Path, warns: bool = False) -> Path | None:
 def is_final(checkpoint: Path) -> bool:
     """Return whether a run ended with this checkpoint."""
     return read_json(checkpoint / MANIFEST)["finished"]
+
+
+def unfinished_at(checkpoint: Path) -> Unfinished | None:
+    """Return what is left to do of a checkpoint's step. The manifest has this entry only if there is something."""
+    unfinished = read_json(checkpoint / MANIFEST).get("unfinished")
+    return Unfinished(unfinished) if unfinished else None
 
 
 def damaged_file(checkpoint: Path) -> str | None:

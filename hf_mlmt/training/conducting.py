@@ -103,18 +103,20 @@ def _fit(trainer: Trainer, schedule: Schedule, tally: Tally, checkpoint: Path | 
     average = WeightAverage(setup.model, setup.args.ema_decay) if setup.args.ema_decay else None
     if average and checkpoint:
         average.load(checkpoint)
-    signals = SaveOnSignal(trainer.accelerator)
     progress = Progress(tally, trainer.step_sums)
+    divergence = StopOnDivergence(trainer)
+    unfinished = resume_points.unfinished_at(checkpoint) if checkpoint else None
+    signals = SaveOnSignal(trainer, progress, divergence, unfinished)
     # Each callback may rely on what those before it have done at the same step.
     callbacks: list[TrainerCallback | None] = [
         average,
-        signals,
         progress,
         Pace(schedule, tally, trainer.accelerator),
-        StopOnDivergence(trainer),
+        divergence,
         BestModel(trainer, schedule, average),
         EvaluationTimer(schedule.clock, progress),
-        ResumePoints(trainer, schedule, tally, average),
+        signals,
+        ResumePoints(trainer, schedule, tally, average, signals),
     ]
     try:
         with signals.listening():

@@ -39,6 +39,8 @@ class Trainer(Protocol):
 
     def training_step(self, model: Any, inputs: Any, num_items_in_batch: Any = None) -> Tensor: ...
 
+    def evaluate_step(self) -> None: ...
+
     def fit(
         self,
         schedule: Schedule,

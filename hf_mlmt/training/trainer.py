@@ -18,11 +18,13 @@ from hf_mlmt.checkpoints.low_rank import LowRank
 from hf_mlmt.data.batching.encoded import Batch, Example, collate
 from hf_mlmt.errors import UserError, unknown
 from hf_mlmt.model.decoding.batches import length_limit
+from hf_mlmt.signals import StopNow
 from hf_mlmt.storage.resume_points import LOW_RANK, staging_folder
 from hf_mlmt.training import python_run, result, shards
 from hf_mlmt.training.adapter import clear_old_rows_gradients
 from hf_mlmt.training.arguments import MlmtTrainingArguments
 from hf_mlmt.training.callbacks.average import WeightAverage
+from hf_mlmt.training.callbacks.interruption import SaveOnSignal
 from hf_mlmt.training.callbacks.progress import show_dev_loss
 from hf_mlmt.training.callbacks.resume_points import ResumePoints
 from hf_mlmt.training.conducting import conduct, schedule_of
@@ -138,6 +140,8 @@ class MlmtTrainer(Seq2SeqTrainer):
             self.add_callback(callback)
         try:
             return super().train(str(resume_point) if resume_point else None, **options)
+        except StopNow:
+            return self._end_between_steps()
         finally:
             self.args = self.setup.args
             self.is_in_train = False
@@ -314,6 +318,21 @@ class MlmtTrainer(Seq2SeqTrainer):
         if not (self.setup.out / "config.json").exists():
             self.save_model(_internal_call=True)
         return self.publisher.push(self.args, commit_message, **options) if self.args.should_save else None
+
+    # Transformers can only stop after a step and its evaluation, and only resume with a step.
+
+    def evaluate_step(self) -> None:
+        """Evaluate as the training loop does after a step."""
+        self._evaluate(None, None)
+
+    def _end_between_steps(self) -> TrainOutput:
+        self.model.zero_grad()
+        cast(SaveOnSignal, self._callback(SaveOnSignal)).rewind(self.state, self.control)
+        if self.control.should_save:
+            self._save_checkpoint(self.model_wrapped, None)
+            self.control = self.callback_handler.on_save(self.args, self.state, self.control)
+        self.control = self.callback_handler.on_train_end(self.args, self.state, self.control)
+        return TrainOutput(self.state.global_step, 0.0, {})
 
     # Transformers has no public hook for where a checkpoint is written, nor for the moment when it is whole.
 

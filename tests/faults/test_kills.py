@@ -73,10 +73,10 @@ def test_one_run_killed_again_and_again(corpus, whole, tmp_path):
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
-def test_a_signal_during_a_save_saves_the_next_step_too(number, corpus, whole, tmp_path):
+def test_a_signal_during_a_save_stops_after_it(number, corpus, whole, tmp_path):
     at = next(position for position, moment in enumerate(whole.moments) if "checkpoint-10" in moment)
     stopped = child.mlmt(*training(corpus, tmp_path / "run"), kill_at=at, number=number)
-    assert (stopped.code, last_checkpoint(tmp_path / "run")) == (128 + number, 11)
+    assert (stopped.code, last_checkpoint(tmp_path / "run")) == (128 + number, 10)
     assert_goes_on(corpus, tmp_path / "run", whole)
 
 

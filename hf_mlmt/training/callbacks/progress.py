@@ -74,7 +74,7 @@ class Progress(TrainerCallback):
 
     def on_step_end(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: object) -> None:
         if waits_for_device(control):
-            self._count_tokens()
+            self.count_tokens()
         self.tally.train_seconds += perf_counter() - self._step_started
         if waits_for_device(control):
             self._shown["speed"] = f"{self.tally.target_tokens / self.tally.train_seconds:,.0f} tokens/s"
@@ -101,6 +101,7 @@ class Progress(TrainerCallback):
         """Take the bar down."""
         self._bar.close()
 
-    def _count_tokens(self) -> None:
+    def count_tokens(self) -> None:
+        """Move the tokens that the device has counted into the tally. This waits for a GPU."""
         self.tally.target_tokens += int(self.step_sums.target_tokens)
         self.step_sums.target_tokens = 0

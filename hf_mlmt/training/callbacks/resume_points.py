@@ -10,6 +10,7 @@ from transformers.trainer import TRAINER_STATE_NAME
 from hf_mlmt.checkpoints.low_rank import LowRank
 from hf_mlmt.storage import resume_points
 from hf_mlmt.training.callbacks.average import WeightAverage
+from hf_mlmt.training.callbacks.interruption import SaveOnSignal
 from hf_mlmt.training.callbacks.progress import Tally
 from hf_mlmt.training.protocol import Trainer
 from hf_mlmt.training.schedule import Schedule
@@ -18,11 +19,14 @@ from hf_mlmt.training.schedule import Schedule
 class ResumePoints(TrainerCallback):
     """Transformers has no event around the writing of a checkpoint, so the trainer calls `saving` itself."""
 
-    def __init__(self, trainer: Trainer, schedule: Schedule, tally: Tally, average: WeightAverage | None) -> None:
+    def __init__(
+        self, trainer: Trainer, schedule: Schedule, tally: Tally, average: WeightAverage | None, signals: SaveOnSignal
+    ) -> None:
         self.trainer = trainer
         self.schedule = schedule
         self.tally = tally
         self.average = average
+        self.signals = signals
 
     @contextmanager
     def saving(self, control: TrainerControl) -> Iterator[None]:
@@ -54,4 +58,6 @@ class ResumePoints(TrainerCallback):
             "clock": asdict(self.schedule.clock),
             "replanned": self.schedule.changes,
         }
+        if self.signals.unfinished:
+            progress["unfinished"] = self.signals.unfinished
         resume_points.publish(staged, setup.out, setup.args.save_total_limit, progress)

@@ -19,6 +19,7 @@ from hf_mlmt.model.modeling import MlmtForConditionalGeneration
 from hf_mlmt.model.text.ids import decode_texts
 from hf_mlmt.settings.defaults.evaluation import DEV_SENTENCES
 from hf_mlmt.settings.pairs import Pair
+from hf_mlmt.signals import abandonable
 from hf_mlmt.training.arguments import MlmtTrainingArguments
 
 DevSet = dict[Pair, list[Example]]
@@ -70,12 +71,16 @@ def dev_losses(
         for pair_index, examples in enumerate(dev.values())
         for rows in by_length(examples, args.batch_tokens)
     ]
-    sums = torch.zeros(len(dev), device=model.device)
-    for pair_index, examples in batches[accelerator.process_index :: accelerator.num_processes]:
-        inputs = model.packed_inputs(**collate(examples, model.config.pad_token_id))
-        with accelerator.autocast():
-            sums[pair_index] += model(**inputs, label_smoothing=args.label_smoothing, num_items_in_batch=1).loss
-    totals = accelerator.reduce(sums, "sum").tolist()
+
+    def own_sums() -> torch.Tensor:
+        sums = torch.zeros(len(dev), device=model.device)
+        for pair_index, examples in batches[accelerator.process_index :: accelerator.num_processes]:
+            inputs = model.packed_inputs(**collate(examples, model.config.pad_token_id))
+            with accelerator.autocast():
+                sums[pair_index] += model(**inputs, label_smoothing=args.label_smoothing, num_items_in_batch=1).loss
+        return sums
+
+    totals = accelerator.reduce(abandonable(own_sums), "sum").tolist()
     return {
         pair: total / sum(len(example.target) for example in dev[pair]) for pair, total in zip(dev, totals, strict=True)
     }
@@ -83,14 +88,17 @@ def dev_losses(
 
 def dev_translation_scores(checkpoint: Checkpoint, dev: DevSet, accelerator: Accelerator, **generate: Any) -> DevScores:
     """Return each pair's BLEU and chrF. The processes share the pairs."""
-    own_scores = []
-    for pair in list(dev)[accelerator.process_index :: accelerator.num_processes]:
+    own_pairs = list(dev)[accelerator.process_index :: accelerator.num_processes]
+
+    def scores_of(pair: Pair) -> dict[str, float]:
         sources = [Source(example.source, example.language_id) for example in dev[pair]]
         best_ids = [hypotheses[0].ids for hypotheses in decode(checkpoint.model, sources, **generate)]
         translations = decode_texts(checkpoint.tokenizer, checkpoint.config, best_ids)
         references = decode_texts(checkpoint.tokenizer, checkpoint.config, [example.target for example in dev[pair]])
         scores = score(translations, references, pair.tgt, none_if_tokenized(pair.tgt, references))
-        own_scores.append((pair, {name: scores[name] for name in ("bleu", "chrf")}))
+        return {name: scores[name] for name in ("bleu", "chrf")}
+
+    own_scores = abandonable(lambda: [(pair, scores_of(pair)) for pair in own_pairs])
     return dict(gather_object(own_scores))
 
 
