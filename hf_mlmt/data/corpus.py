@@ -203,6 +203,8 @@ class Corpus:
             dropped = describe_dropped(split.of(pair).dropped())
             return UserError(f"No {split.name} sentence of {pair} has text on both sides ({dropped}).")
         other_splits = [name for name in SPLITS if self.inventory.sources_with(name, pair)]
+        if other_splits == ["train"] and split.name != "dev":
+            other_splits.append("dev (held out of train)")
         message = f"The data has no {split.name} split for {pair}. It has: {', '.join(other_splits)}."
         return UserError(f"{message} {self.inventory.describe_unread()}".rstrip())
 

@@ -14,6 +14,7 @@ from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.storage.versions import is_ours, read_json
 
 SCORES = "scores.json"
+_TRANSLATION_FILES = "*_*.translation.txt"
 
 
 def file_name(pair: Pair, part: str) -> str:
@@ -27,7 +28,7 @@ def are_translations(name: str) -> bool:
     if path.is_file():
         return True
     is_model = (path / "config.json").exists()
-    return not is_model and any(path.glob("*_*.translation.txt"))
+    return not is_model and any(path.glob(_TRANSLATION_FILES))
 
 
 def left_out_of(name: str) -> np.ndarray:
@@ -46,6 +47,12 @@ def given_translations(name: str, split: Split, pair: Pair, positions: np.ndarra
     file = Path(name)
     if file.is_dir():
         file /= file_name(pair, "translation")
+        if not file.is_file():
+            present = ", ".join(sorted(other.name for other in Path(name).glob(_TRANSLATION_FILES)))
+            raise UserError(
+                f"{name} has no translations of {pair}, which would be in {file.name}. It has: {present}. Name the "
+                "pairs to score with --pairs."
+            )
     elif len(split.pairs) > 1:
         raise UserError(f"{file} holds the translations of one pair. Name it with --pairs, as in --pairs {pair}.")
     with file.open("rb") as stream:
