@@ -5,6 +5,7 @@ import random
 import torch
 
 from hf_mlmt import MlmtConfig, MlmtForConditionalGeneration
+from hf_mlmt.model.decoding.batches import Source
 
 WORDS = {
     "en": ["one", "two", "three", "four", "five", "six", "seven", "eight"],
@@ -17,6 +18,7 @@ SHAPE |= {"encoder_attention_heads": 4, "decoder_attention_heads": 4}
 SETTINGS = [f"model.{name}={value}" for name, value in SHAPE.items()]
 SETTINGS += ["model.vocab_size=420", "training.batch_tokens=192", "training.precision=float32"]
 TAGS = {"nl": 4, "de": 5, "tr": 6}
+SOURCE_TAGS = (6, 4, 5, 4, 6, 4, 4, 5, 4, 4, 4, 4)
 PLAN = {
     "encoder.1.self_attention.v": {"tr": 2, "de": 3},
     "decoder.1.cross_attention.k": {"de": 1},
@@ -60,6 +62,14 @@ def random_model(sharing="full", seed=0, **changes):
     return model.eval()
 
 
+def ending_model(**changes):
+    """Its sentences end after different numbers of steps."""
+    model = random_model(**changes)
+    for bias in model.output_biases():
+        bias.data[3] += 1
+    return model
+
+
 def random_batch(tags=(6, 4, 5, 4, 6), seed=0):
     rng = random.Random(seed)
     sources = [[tag, *rng.choices(range(7, 40), k=rng.randint(1, 7)), 3] for tag in tags]
@@ -69,6 +79,11 @@ def random_batch(tags=(6, 4, 5, 4, 6), seed=0):
         return torch.nn.utils.rnn.pad_sequence([torch.tensor(row) for row in rows], True, value)
 
     return {"input_ids": pad(sources, 0), "attention_mask": (pad(sources, 0) != 0).long(), "labels": pad(targets, -100)}
+
+
+def random_sources(tags=SOURCE_TAGS):
+    """The rows of `random_batch`, as the search takes them."""
+    return [Source(row[row != 0].tolist(), int(row[0]) - 4) for row in random_batch(tags)["input_ids"]]
 
 
 def training_batch(tags=(6, 4, 5, 4, 6)):

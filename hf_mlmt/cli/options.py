@@ -20,6 +20,11 @@ _PREFIX_HELP = (
     "Text to put before each source, in place of a pretrained model's own tag or prefix, as in "
     "'translate English to {language}: '."
 )
+_PRECISION_HELP = (
+    "The type in which the model runs: float32, bfloat16 or float16. `auto` is half precision on a GPU where that is "
+    "safe, and otherwise float32."
+)
+_BATCH_SIZE_HELP = "The sentences in a batch. By default it follows their length, and a GPU's free memory."
 
 
 def in_range(parameter: CallbackParam, value: float | None) -> float | None:
@@ -35,6 +40,8 @@ DataConfig = Annotated[str | None, Option("--config", metavar="FILE", help="A re
 Out = Annotated[Path, Option("--out", help="The folder to write.")]
 Split = Annotated[str, Option("--split", help="The split to use: train, dev or test.")]
 Beams = Annotated[int, Option("--beams", callback=in_range, help="The beam size. 1 is greedy decoding.")]
+Precision = Annotated[str, Option("--precision", metavar="TYPE", help=_PRECISION_HELP)]
+BatchSize = Annotated[int | None, Option("--batch-size", metavar="N", callback=in_range, help=_BATCH_SIZE_HELP)]
 Prefix = Annotated[str | None, Option("--prefix", help=_PREFIX_HELP)]
 Settings = Annotated[
     list[str] | None,

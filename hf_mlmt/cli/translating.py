@@ -42,13 +42,17 @@ def translate(
     quantization: Annotated[
         str | None, Option(help="The type of the weights for --engine ctranslate2: float32 or int8.")
     ] = None,
+    precision: options.Precision = "auto",
+    batch_size: options.BatchSize = None,
 ) -> None:
     """Translate text line by line, or subtitles cue by cue."""
     from hf_mlmt.commands.translate import Translating, check_output, translate, translate_file
     from hf_mlmt.translation.output_file import write_lines
 
     check_output(file, out)
-    translating = Translating(to, source, beams, split_sentences, engine, quantization, nbest, protect, encoding)
+    translating = Translating(
+        to, source, beams, split_sentences, engine, quantization, nbest, protect, encoding, precision, batch_size
+    )
     if file:
         lines = translate_file(model, file, translating)
     else:
@@ -73,6 +77,8 @@ def evaluate(
         str | None, Option(help="sacrebleu's tokenizer for BLEU. By default, it is chosen to suit the text.")
     ] = None,
     prefix: options.Prefix = None,
+    precision: options.Precision = "auto",
+    batch_size: options.BatchSize = None,
     include_trained: Annotated[
         bool, Option("--include-trained", help="Also score the lines that the model was trained on.")
     ] = False,
@@ -114,7 +120,16 @@ def evaluate(
     from hf_mlmt.commands.evaluate import Masking, add_to_card, evaluate, masking_curve
     from hf_mlmt.evaluation.scored_set import Scoring
 
-    scoring = Scoring(split, beams, sentences, tokenize, prefix, includes_trained=include_trained)
+    scoring = Scoring(
+        split,
+        beams,
+        sentences,
+        tokenize,
+        prefix,
+        includes_trained=include_trained,
+        precision=precision,
+        batch_size=batch_size,
+    )
     if analysis and mask_curve:
         curve = masking_curve(model, data_settings, scoring, analysis)
         if as_json:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from accelerate.utils import gather_object
 from tqdm.auto import tqdm
 
@@ -185,7 +186,10 @@ def _importance_of_heads(model: str, system: System, analysis: Path) -> dict[Pai
     folder = AnalysisFolder(analysis)
     importance = folder.importance()
     recorded = folder.weights()
-    if fingerprint_of(model, system.translator.checkpoint.model).as_recorded(recorded) != recorded:
+    network = system.translator.checkpoint.model
+    if network.dtype != torch.float32:  # An analysis knows its model by the exact weights.
+        network = open_model(model).model
+    if fingerprint_of(model, network).as_recorded(recorded) != recorded:
         raise UserError(f"{analysis} holds the analysis of another model, {folder.scope().model}.")
     for pair in system.scored_set.pairs:
         if pair not in importance:

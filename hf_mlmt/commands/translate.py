@@ -11,6 +11,7 @@ from tqdm.auto import tqdm
 
 from hf_mlmt.data.lines import read_line_batches, read_lines
 from hf_mlmt.errors import UserError, unknown
+from hf_mlmt.hardware import has_accelerator
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.decoding.batches import DEFAULT_BEAMS
 from hf_mlmt.model.pipeline import TranslationPipeline
@@ -22,13 +23,14 @@ from hf_mlmt.translation import cues
 from hf_mlmt.translation.ctranslate2_engine import Exported
 from hf_mlmt.translation.ctranslate2_format import MARKER
 from hf_mlmt.translation.output_file import refuse_own_source
+from hf_mlmt.translation.precision import asked_dtype
 from hf_mlmt.translation.structured_files import refuse_by_content, refuse_by_suffix
 from hf_mlmt.translation.subtitles import read_subtitles
 from hf_mlmt.translation.torch_engine import pipeline
 
 ENGINES = ("torch", "ctranslate2")
 SUBTITLE_SUFFIXES = (".srt", ".vtt")
-# A file is translated in windows of this many segments, so that its progress bar moves.
+# On a CPU a file is translated in windows of this many segments, so that its progress bar moves.
 WINDOW_WITH_PROGRESS_BAR = 512
 
 
@@ -45,6 +47,8 @@ class Translating:
     nbest: int | None = None
     protect: bool = True
     encoding: str | None = None
+    precision: str = "auto"
+    batch_size: int | None = None
 
 
 @dataclass(frozen=True)
@@ -78,7 +82,7 @@ def translate_file(model: str, file: Path, options: Translating) -> Iterator[str
         if text.seekable():
             line_count = sum(1 for _ in read_lines(text, str(file), options.encoding, "--encoding "))
             text.seek(0)
-        translator = _open_translator(model, options, WINDOW_WITH_PROGRESS_BAR)
+        translator = _open_translator(model, options, shows_progress=True)
         lines = _translate_lines(translator, text, options, name=str(file), unit=f"{file}, line")
         yield from tqdm(lines, "Translating", line_count, leave=False, unit=" lines", disable=None)
 
@@ -122,7 +126,7 @@ def _translate_subtitles(model: str, file: Path, options: Translating) -> Iterat
     if options.nbest:
         raise UserError("A cue holds one translation, so --nbest is only for text.")
     subtitles = read_subtitles(file, options.encoding)
-    translator = _open_translator(model, options, WINDOW_WITH_PROGRESS_BAR)
+    translator = _open_translator(model, options, shows_progress=True)
     passages = cues.passages(subtitles.cues, base_language(translator.source))
     texts = []
     for passage in passages:
@@ -133,7 +137,7 @@ def _translate_subtitles(model: str, file: Path, options: Translating) -> Iterat
     return subtitles.with_lines(cues.cue_lines(subtitles.cues, passages, best_texts))
 
 
-def _open_translator(model: str, options: Translating, window: int | None = None) -> _PairTranslator:
+def _open_translator(model: str, options: Translating, shows_progress: bool = False) -> _PairTranslator:
     opened = _open_for_engine(model, options)
     config = opened.config
     targets = config.offered_targets()
@@ -145,9 +149,12 @@ def _open_translator(model: str, options: Translating, window: int | None = None
     alternatives = options.nbest or 1
     beams = max(options.beams, alternatives)
     if isinstance(opened, Exported):
-        engine = opened.engine(target, beams, alternatives)
+        engine = opened.engine(target, beams, alternatives, options.precision, options.batch_size)
     else:
-        engine = opened.engine(num_beams=beams, num_return_sequences=alternatives)
+        engine = opened.engine(num_beams=beams, num_return_sequences=alternatives, batch_size=options.batch_size)
+    # No batch is larger than its window, so a GPU and a given batch size keep the usual one.
+    has_small_window = shows_progress and not has_accelerator() and options.batch_size is None
+    window = WINDOW_WITH_PROGRESS_BAR if has_small_window else None
     translate_segments: Translate = replace(engine, protects=options.protect, window=window).translate
     if options.split_sentences:
         translate_segments = by_sentence(translate_segments)
@@ -159,6 +166,7 @@ def _open_for_engine(model: str, options: Translating) -> Exported | Translation
     engine = options.engine or ("ctranslate2" if is_export else "torch")
     if engine not in ENGINES:
         raise unknown("engine", engine, ENGINES)
+    dtype = asked_dtype(options.precision)  # A wrong name fails before a model is converted for CTranslate2.
     if engine == "ctranslate2":
         from hf_mlmt.translation.ctranslate2_export import find_export
 
@@ -167,7 +175,7 @@ def _open_for_engine(model: str, options: Translating) -> Exported | Translation
         raise UserError(f"{model} is for --engine ctranslate2.")
     if options.quantization:
         raise UserError("--quantization is for --engine ctranslate2.")
-    return pipeline(model=model, src_lang=options.source, tgt_lang=options.to)
+    return pipeline(model=model, dtype=dtype, src_lang=options.source, tgt_lang=options.to)
 
 
 def _as_code(spelling: str | None, config: MlmtConfig) -> str | None:

@@ -17,11 +17,12 @@ from hf_mlmt.evaluation.checks import LanguageGuesser, check
 from hf_mlmt.evaluation.given import are_translations, given_translations
 from hf_mlmt.evaluation.metric import bleu_for, none_if_tokenized, score
 from hf_mlmt.hardware import processes
-from hf_mlmt.model.decoding.batches import DEFAULT_BEAMS
+from hf_mlmt.model.decoding.batches import DEFAULT_BEAMS, check_batch_size
 from hf_mlmt.settings.data import DataSettings
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.translation.ctranslate2_engine import Exported
 from hf_mlmt.translation.ctranslate2_export import find_export
+from hf_mlmt.translation.precision import asked_dtype
 from hf_mlmt.translation.translator import Gates, Translator, segments_of
 
 log = logging.getLogger(__name__)
@@ -41,6 +42,8 @@ class Scoring:
         prefix: A template for text that replaces the model's own tag or prefix.
         engine: "torch" or "ctranslate2". CTranslate2 cannot mask heads.
         includes_trained: Whether the lines that a model was trained on are scored too.
+        precision: The type in which a model runs. `auto` is half precision on a GPU, where that is safe.
+        batch_size: The sentences in a batch. By default a batch is filled up to a number of tokens.
     """
 
     split: str = "test"
@@ -50,6 +53,13 @@ class Scoring:
     prefix: str | None = None
     engine: str = "torch"
     includes_trained: bool = False
+    precision: str = "auto"
+    batch_size: int | None = None
+
+    def __post_init__(self) -> None:
+        # A wrong value fails before any data is read.
+        asked_dtype(self.precision)
+        check_batch_size(self.batch_size)
 
 
 def default_tokenizer(data: DataSettings, language: str, references: list[str]) -> str | None:
@@ -122,7 +132,7 @@ class ScoredSet:
                 given[pair] = given_translations(name, self.split, pair, self.positions[pair], self.encoding)
             return System(self, given=given)
         with processes().main_process_first():
-            translator = Translator.load(name, processes().device, prefix)
+            translator = Translator.load(name, processes().device, prefix, self.scoring.precision)
             translator.prepare_for(self.pairs)
             exported = find_export(name, "float32") if self.scoring.engine == "ctranslate2" else None
         return System(self, translator, exported)
@@ -168,10 +178,10 @@ class System:
     def translate(self, pair: Pair, gates: Gates | None = None) -> list[str]:
         """Return the translations of a pair's sentences."""
         sources = self.scored_set.sources(pair)
-        beams = self.scored_set.scoring.beams
+        scoring = self.scored_set.scoring
         if self.exported:
-            engine = self.exported.engine(pair.tgt, beams)
+            engine = self.exported.engine(pair.tgt, scoring.beams, 1, scoring.precision, scoring.batch_size)
             return [translations[0].text for translations in engine.translate(segments_of(pair, sources))]
         if self.translator:
-            return self.translator.translate(pair, sources, beams, gates)
+            return self.translator.translate(pair, sources, scoring.beams, gates, scoring.batch_size)
         return self.given[pair]

@@ -11,6 +11,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from .config import MlmtConfig
 from .decoding.batches import Source, check_length, cross_attention
+from .decoding.memory import SentenceDoesNotFit
 from .decoding.search import Hypothesis
 from .errors import UserError
 from .text.alignment import words_to_tokens
@@ -28,6 +29,14 @@ WINDOW = 2048
 
 # Given sources and their labels, such a function returns the attention `[labels, source tokens]` of each.
 Attend = Callable[[list[Source], list[list[int]]], list[Tensor]]
+
+
+class _Untranslatable(Exception):
+    """The attempt at `index` cannot be translated, for the reason in `error`."""
+
+    def __init__(self, index: int, error: UserError) -> None:
+        self.index = index
+        self.error = error
 
 
 @dataclass(frozen=True)
@@ -107,17 +116,15 @@ class Engine:
         sources = self.with_marks(segments, [rows[attempt.number] for attempt in waiting])
         failure = None
         while waiting:
-            for index, attempt in enumerate(waiting):
-                try:
-                    check_length(self.config, sources[index].ids, str(attempt.original.place))
-                except UserError as error:
-                    # The window ends before a segment that is too long.
-                    failure = error
-                    del results[attempt.number :]
-                    del waiting[index:]
-                    del sources[index:]
-                    break
-            translated, waiting = self._translate_once(waiting, sources)
+            try:
+                translated, waiting = self._translate_if_possible(waiting, sources)
+            except _Untranslatable as refusal:
+                # The window ends before a segment that is too long for the model or for the memory.
+                failure = refusal.error
+                del results[waiting[refusal.index].number :]
+                del waiting[refusal.index :]
+                del sources[refusal.index :]
+                continue
             for number, translations in translated.items():
                 results[number] = translations
             sources = self.sources([attempt.segment for attempt in waiting])
@@ -151,12 +158,27 @@ class Engine:
                 [rows[number]] = self.encode([attempts[number].masked.text])
         return attempts, rows
 
+    def _translate_if_possible(
+        self, attempts: list[Attempt], sources: list[Source]
+    ) -> tuple[dict[int, list[Translation]], list[Attempt]]:
+        """Return what `_translate_once` does, or raise `_Untranslatable` for an attempt that is too long."""
+        for index, (attempt, source) in enumerate(zip(attempts, sources, strict=True)):
+            try:
+                check_length(self.config, source.ids, str(attempt.original.place))
+            except UserError as error:
+                raise _Untranslatable(index, error) from None
+        try:
+            return self._translate_once(attempts, sources)
+        except SentenceDoesNotFit as error:
+            for index, (attempt, source) in enumerate(zip(attempts, sources, strict=True)):
+                if source.ids == error.ids:
+                    raise _Untranslatable(index, SentenceDoesNotFit(error.ids, str(attempt.original.place))) from None
+            raise
+
     def _translate_once(
         self, attempts: list[Attempt], sources: list[Source]
     ) -> tuple[dict[int, list[Translation]], list[Attempt]]:
         """Return the finished translations by their segments' numbers, and the next attempts at the other segments."""
-        if not attempts:
-            return {}, []
         succeeded = []
         next_attempts = []
         for attempt, hypotheses in zip(attempts, self.search(sources), strict=True):

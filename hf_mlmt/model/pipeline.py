@@ -1,5 +1,6 @@
 """The translation pipeline."""
 
+import copy
 from collections.abc import Iterable, Mapping, Sized
 from functools import partial
 from itertools import count, repeat
@@ -9,6 +10,7 @@ from transformers import Pipeline
 
 from .config import MlmtConfig
 from .decoding.batches import Source, decode
+from .decoding.overflow import refuse_overflow
 from .decoding.search import Hypothesis
 from .engine import Engine, attention_of
 from .errors import UserError
@@ -34,14 +36,27 @@ class TranslationPipeline(Pipeline):
     _load_tokenizer: Any = True
     _load_processor = _load_image_processor = _load_video_processor = _load_feature_extractor = False  # type: ignore[assignment]
     tokenizer: Any  # Transformers declares only the slow kind
+    exact_model: Any = None  # if `model` is a copy of it that was rounded for a GPU without being asked for
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         check_tokenizer(self.model, self.tokenizer)
+        refuse_overflow(self.config, self.model.dtype)
+
+    def save_pretrained(self, *args: Any, **kwargs: Any) -> None:
+        """Save the model and the tokenizer, with the arguments of Transformers' method."""
+        Pipeline.save_pretrained(self._with_exact_model(), *args, **kwargs)
 
     def push_to_hub(self, repo_id: str, **options: Any) -> Any:
         """Upload the model and the tokenizer, with the arguments and the result of the model's own method."""
-        return self.model.push_to_hub(repo_id, tokenizer=self.tokenizer, **options)
+        return self._with_exact_model().model.push_to_hub(repo_id, tokenizer=self.tokenizer, **options)
+
+    def _with_exact_model(self) -> "TranslationPipeline":
+        if self.exact_model is None:
+            return self
+        exact = copy.copy(self)
+        exact.model = self.exact_model
+        return exact
 
     def _sanitize_parameters(self, **parameters: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
         parameters.pop("local_files_only", None)  # `transformers.pipeline` uses it for loading, and passes it on too
@@ -55,7 +70,8 @@ class TranslationPipeline(Pipeline):
 
         Args:
             inputs: A string or a row, or a list or any other iterable of them.
-            batch_size: The sentences in a batch. By default a batch is filled up to a number of tokens.
+            batch_size: The sentences in a batch. By default a batch is filled up to a number of tokens, which on a
+                GPU follows its free memory. A batch that runs out of memory is halved.
             parameters: `tgt_lang`, `src_lang`, `split_sentences`, `protect`, `output_scores`, and the arguments of
                 `generate`.
 

@@ -10,7 +10,7 @@ OPTION_RANGES = {
     "--k": DECLARATIONS["study.k"].range,
     "--trials": DECLARATIONS["study.trials"].range,
     "--budget": Range(0, 10),
-    **dict.fromkeys(["--sentences", "--top"], COUNT),
+    **dict.fromkeys(["--sentences", "--top", "--batch-size"], COUNT),
     **dict.fromkeys(["--beams", "--nbest"], Range(1, 1000)),
     **dict.fromkeys(["--mask-heads", "--reliability", "--label-smoothing"], SHARE),
     **dict.fromkeys(["--related-threshold", "--closest-threshold"], Range(-1, 1)),

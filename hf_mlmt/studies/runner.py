@@ -197,7 +197,8 @@ class StudyRunner(Study):
         if not pairs:
             return {}
         # Conditions are trained on different text, and are compared on the same lines, as in the papers.
-        scoring = Scoring(self.settings.split, engine=self.settings.engine, includes_trained=True)
+        # Their differences are small, and their translations are stored, so they are not rounded on a GPU.
+        scoring = Scoring(self.settings.split, engine=self.settings.engine, includes_trained=True, precision="float32")
         return store.translated(model, self._data(",".join(str(pair) for pair in pairs)), scoring)
 
     def _findings(self, run: StudyRun, pairs: str, k: int | None = None) -> Findings:

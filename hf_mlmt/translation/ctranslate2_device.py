@@ -1,13 +1,15 @@
-"""Where CTranslate2 runs."""
+"""Where CTranslate2 runs, and in which precision."""
 
 import ctypes
 import logging
 import sys
 from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, files
+from typing import Any
 
 import torch
 
+from hf_mlmt.errors import UserError
 from hf_mlmt.hardware import has_accelerator
 
 log = logging.getLogger(__name__)
@@ -16,7 +18,19 @@ CUBLAS = "cublas64_12.dll" if sys.platform == "win32" else "libcublas.so.12"
 CUBLAS_PACKAGE = "nvidia-cublas-cu12"
 
 
-def device_options() -> dict[str, str | int]:
+def compute_type(dtype: torch.dtype, quantization: str, device: str, device_index: int) -> str:
+    """Return CTranslate2's name for running an export in a precision. Weights in int8 stay in int8."""
+    import ctranslate2
+
+    precision = str(dtype).removeprefix("torch.")
+    name = f"int8_{precision}" if quantization == "int8" else precision
+    if name not in ctranslate2.get_supported_compute_types(device, device_index):
+        processor = "CPU" if device == "cpu" else "GPU"
+        raise UserError(f"CTranslate2 cannot run in {name} on this {processor}. Leave out --precision.")
+    return name
+
+
+def device_options() -> dict[str, Any]:
     """Return the arguments of `ctranslate2.Translator` for this process's own GPU, or else for the CPU."""
     if has_accelerator() and torch.cuda.is_available():
         if _load_cublas():

@@ -1,6 +1,7 @@
 """The CTranslate2 engine: translating with an exported model."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
@@ -14,15 +15,18 @@ from hf_mlmt.model.decoding.batches import (
     CPU_BATCH_TOKENS,
     GPU_BATCH_TOKENS,
     Source,
+    check_batch_size,
     length_batches,
     length_limit,
 )
+from hf_mlmt.model.decoding.memory import Halving
+from hf_mlmt.model.decoding.overflow import refuse_overflow
 from hf_mlmt.model.decoding.search import Hypothesis
 from hf_mlmt.model.decoding.tuned_search import tuned_settings, without_loops
 from hf_mlmt.model.engine import Engine
 from hf_mlmt.storage.old_configs import search_changes
 from hf_mlmt.storage.versions import read_json
-from hf_mlmt.translation.ctranslate2_device import device_options
+from hf_mlmt.translation.ctranslate2_device import compute_type, device_options
 from hf_mlmt.translation.ctranslate2_format import MARKER, model_name, subword_lists
 from hf_mlmt.translation.ctranslate2_stopping import (
     PATIENCES,
@@ -31,6 +35,7 @@ from hf_mlmt.translation.ctranslate2_stopping import (
     doubtful,
     may_have_stopped_early,
 )
+from hf_mlmt.translation.precision import asked_dtype
 
 if TYPE_CHECKING:
     from ctranslate2 import AsyncTranslationResult, Translator
@@ -47,6 +52,7 @@ class _Search(NamedTuple):
     beams: int
     alternatives: int
     ban: int  # the size of the n-grams that must not be repeated, or 0
+    batch_size: int | None  # in sentences; by default a batch is filled up to a number of tokens
 
 
 class Exported:
@@ -63,7 +69,7 @@ class Exported:
         self.facts |= search_changes(self.facts, self.config.family is not None)
         self._source_subwords, self._target_subwords = subword_lists(self.config, self.tokenizer)
         self._target_ids = {subword: number for number, subword in enumerate(self._target_subwords)}
-        self._translators: dict[int, Translator] = {}
+        self._translators: dict[tuple[int, torch.dtype | None], Translator] = {}
 
     def directions(self) -> dict[Path, list[str]]:
         """Return each model's folder with the targets that it offers, or its pairs if it is for some sources only."""
@@ -79,35 +85,48 @@ class Exported:
             by_folder[self.folder / name] = targets
         return by_folder
 
-    def engine(self, language: str | None, beams: int, alternatives: int = 1) -> Engine:
-        """Return what translates segments that are all for `language`. They may mix source languages."""
+    def engine(
+        self,
+        language: str | None,
+        beams: int,
+        alternatives: int = 1,
+        precision: str = "auto",
+        batch_size: int | None = None,
+    ) -> Engine:
+        """Return what translates segments that are all for `language`. They may mix source languages.
+
+        The precision `auto` is the export's own on any device, since CTranslate2's search has the model's precision.
+        """
         config = self.config
+        dtype = asked_dtype(precision)
+        refuse_overflow(config, dtype)
+        check_batch_size(batch_size)
         language = config.resolve_target(language, must_be_trained=False)
         group = config.sharing_plan().group_of(language)
         if not config.sharing_plan().routes_by_source:
-            self._translator(group)  # so that a damaged export fails before any text is read
+            self._translator(group, dtype)  # so that a damaged export fails before any text is read
         first_token = self.facts.get("forced_bos_token_id")
         if config.names_target_in_decoder:
             first_token = (config.language_tags or {})[str(language)]
         prompt = [] if first_token is None else [self._target_subwords[first_token]]
-        search = _Search(prompt, beams, alternatives, self.facts.get("no_repeat_ngram_size") or 0)
+        search = _Search(prompt, beams, alternatives, self.facts.get("no_repeat_ngram_size") or 0, batch_size)
 
         def decode(sources: list[Source]) -> list[list[Hypothesis]]:
             def decode_some(translator: "Translator", rows: list[int]) -> list[list[Hypothesis]]:
                 return self._decode(translator, search, [sources[row] for row in rows])
 
-            return self._by_route(sources, decode_some)
+            return self._by_route(sources, dtype, decode_some)
 
         def attend(sources: list[Source], labels: list[list[int]]) -> list[torch.Tensor]:
             def attend_some(translator: "Translator", rows: list[int]) -> list[torch.Tensor]:
                 return self._attention(translator, [sources[row] for row in rows], [labels[row] for row in rows])
 
-            return self._by_route(sources, attend_some)
+            return self._by_route(sources, dtype, attend_some)
 
         return Engine(config, self.tokenizer, decode, attend)
 
     def _by_route(
-        self, sources: list[Source], run: Callable[["Translator", list[int]], list[_Result]]
+        self, sources: list[Source], dtype: torch.dtype | None, run: Callable[["Translator", list[int]], list[_Result]]
     ) -> list[_Result]:
         """Call `run` with each model and the positions of its sources, and return the results in the sources' order."""
         routes = self.config.sharing_plan().route_by_language_id
@@ -115,8 +134,10 @@ class Exported:
         for row, source in enumerate(sources):
             rows_by_route.setdefault(routes[source.language_id], []).append(row)
         results: dict[int, _Result] = {}
+        halving = Halving([source.ids for source in sources])
         for route, rows in rows_by_route.items():
-            results.update(zip(rows, run(self._translator(route), rows), strict=True))
+            run_on_route = partial(run, self._translator(route, dtype))
+            results.update(zip(rows, halving.run(run_on_route, rows), strict=True))
         return [results[row] for row in range(len(sources))]
 
     def _decode(self, translator: "Translator", search: _Search, sources: list[Source]) -> list[list[Hypothesis]]:
@@ -207,7 +228,7 @@ class Exported:
         shortest = max(0, (self.facts.get("min_length") or 0) - 1)  # Transformers counts the decoder's first token
         banned = [[self._target_subwords[token] for token in ids] for ids in self.facts["bad_words_ids"] or []]
         pending: dict[int, AsyncTranslationResult] = {}
-        for batch in length_batches([len(text) for text in texts], budget):
+        for batch in length_batches([len(text) for text in texts], budget, search.batch_size):
             batch_limits = [limits[row] for row in batch]
             results = translator.translate_batch(
                 [texts[row] for row in batch],
@@ -238,21 +259,27 @@ class Exported:
     def _as_subwords(self, source: Source) -> list[str]:
         return [self._source_subwords[token] for token in source.ids]
 
-    def _translator(self, route: int) -> "Translator":
+    def _translator(self, route: int, dtype: torch.dtype | None) -> "Translator":
         import ctranslate2
 
-        if route in self._translators:
-            return self._translators[route]
+        key = (route, dtype)
+        if key in self._translators:
+            return self._translators[key]
         name = model_name(route)
         if name not in self.facts["models"]:
             sources = ", ".join(self.config.known_sources())
             raise UserError(f"This export has no model for that source language. It translates from: {sources}.")
         threads = torch.get_num_threads()
         options = device_options()
+        if dtype is not None:
+            quantization = self.facts["quantization"]
+            options["compute_type"] = compute_type(
+                dtype, quantization, options["device"], options.get("device_index", 0)
+            )
         try:
-            self._translators[route] = ctranslate2.Translator(str(self.folder / name), **options)
+            self._translators[key] = ctranslate2.Translator(str(self.folder / name), **options)
         except (RuntimeError, ValueError) as error:
             raise UserError(f"CTranslate2 cannot load {self.folder / name}: {error}") from None
         finally:
             torch.set_num_threads(threads)  # loading sets OpenMP's count, which is torch's too
-        return self._translators[route]
+        return self._translators[key]

@@ -15,12 +15,14 @@ from hf_mlmt.checkpoints.prefixes import prefix_text
 from hf_mlmt.data.batching.encoded import Example
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.decoding.batches import Source, decode
+from hf_mlmt.model.decoding.overflow import refuse_overflow
 from hf_mlmt.model.engine import Engine, attention_of
 from hf_mlmt.model.modeling import HEAD_MASKS
 from hf_mlmt.model.text.faults import Place
 from hf_mlmt.model.text.ids import encode_texts
 from hf_mlmt.model.text.segments import Segment
 from hf_mlmt.settings.pairs import Pair
+from hf_mlmt.translation.precision import asked_dtype, automatic_dtype, moving_weights
 
 # These are the kinds of attention.
 KINDS = ("encoder", "decoder_self", "cross")
@@ -77,10 +79,14 @@ class Translator:
             raise UserError("A prefix is for pretrained models: one that hf_mlmt made is told its language by a tag.")
 
     @staticmethod
-    def load(name: str, device: torch.device, prefix: str | None = None) -> "Translator":
-        """Open a folder or a Hub id on a device."""
+    def load(name: str, device: torch.device, prefix: str | None = None, precision: str = "float32") -> "Translator":
+        """Open a folder or a Hub id on a device. The precision `auto` is that of `automatic_dtype`."""
+        dtype = asked_dtype(precision)
         checkpoint = open_model(name)
-        checkpoint.model.to(device)
+        refuse_overflow(checkpoint.config, dtype)
+        dtype = dtype or automatic_dtype(checkpoint.config, device)
+        with moving_weights(dtype):
+            checkpoint.model.to(device, dtype)
         return Translator(checkpoint, prefix)
 
     def head_shapes(self) -> dict[str, tuple[int, int]]:
@@ -120,7 +126,9 @@ class Translator:
             examples.append(Example(source.ids, marks.target(target_ids), source.language_id))
         return examples
 
-    def translate(self, pair: Pair, texts: Sequence[str], beams: int, gates: Gates | None = None) -> list[str]:
+    def translate(
+        self, pair: Pair, texts: Sequence[str], beams: int, gates: Gates | None = None, batch_size: int | None = None
+    ) -> list[str]:
         """Translate each text as one segment."""
-        engine = self.engine(num_beams=beams, **head_masks(gates))
+        engine = self.engine(num_beams=beams, batch_size=batch_size, **head_masks(gates))
         return [translations[0].text for translations in engine.translate(segments_of(pair, texts))]

@@ -95,6 +95,7 @@ def test_masking_the_least_important_heads_hurts_least(analysis, trained, corpus
     least, most = (sum(chrf for (order, _), chrf in curve.items() if order == name) for name in ("least", "most"))
     assert least > most
     assert json.loads(mlmt(*command, "--mask-heads", 0.3).out)["pairs"]["en:de"]["chrf"] == curve["least", 0.3]
+    assert "chrf" in mlmt(*command, "--mask-heads", 0.3, "--precision", "bfloat16").out  # and it is the same model
     assert 'id="masking"' in (folder / "report.html").read_text()
     command[command.index("en:de")] = "nl:de"
     assert "Unknown pair 'nl:de' in the analysis" in mlmt(*command, "--mask-heads", 0.3, code=2).err

@@ -7,27 +7,13 @@ from hypothesis import strategies as st
 
 from hf_mlmt.checkpoints.opening import open_model
 from hf_mlmt.model.decoding import search
-from hf_mlmt.model.decoding.batches import Source, decode
+from hf_mlmt.model.decoding.batches import decode
 from hf_mlmt.model.decoding.stepping import DecoderSteps
 from hf_mlmt.model.network.modules import Projection
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.translation.translator import Translator
 from tests import families
-from tests.toy import PLAN, random_batch, random_model
-
-TAGS = (6, 4, 5, 4, 6, 4, 4, 5, 4, 4, 4, 4)
-
-
-def ending_model(**changes):
-    """Its sentences end after different numbers of steps."""
-    model = random_model(**changes)
-    for bias in model.output_biases():
-        bias.data[3] += 1
-    return model
-
-
-def sources(tags=TAGS):
-    return [Source(row[row != 0].tolist(), int(row[0]) - 4) for row in random_batch(tags)["input_ids"]]
+from tests.toy import PLAN, SOURCE_TAGS, ending_model, random_batch, random_sources
 
 
 @pytest.mark.parametrize(
@@ -43,14 +29,18 @@ def sources(tags=TAGS):
         ({"plan": PLAN, "positions": "relative"}, {}),
     ],
 )
-def test_the_outputs_and_scores_are_those_of_generate(changes, settings, monkeypatch):
+@pytest.mark.parametrize("steps_per_check", [search.CPU_STEPS_PER_CHECK, search.GPU_STEPS_PER_CHECK])
+def test_the_outputs_and_scores_are_those_of_generate(changes, settings, steps_per_check, monkeypatch):
+    monkeypatch.setattr(search, "CPU_STEPS_PER_CHECK", steps_per_check)
     monkeypatch.setattr(search, "FEWEST_ROWS_PER_CHUNK", 7)
     monkeypatch.setattr(search, "CPU_LOGITS_PER_CHUNK", 1)
     model, settings = ending_model(**changes), {"num_beams": 4, "num_return_sequences": 3, "max_length": 14} | settings
     assert search.can_search(model, settings)
-    inputs = {name: tensor for name, tensor in random_batch(TAGS).items() if name != "labels"}
+    inputs = {name: tensor for name, tensor in random_batch(SOURCE_TAGS).items() if name != "labels"}
     expected = model.generate(**inputs, **settings, return_dict_in_generate=True, output_scores=True)
-    found = [one for hypotheses in decode(model, sources(), **settings) for one in hypotheses if not one.is_spare]
+    found = [
+        one for hypotheses in decode(model, random_sources(), **settings) for one in hypotheses if not one.is_spare
+    ]
     assert [one.ids for one in found] == [row[: [*row, 3].index(3)] for row in expected.sequences.tolist()]
     if settings["num_beams"] > 1:
         assert [one.score for one in found] == pytest.approx(expected.sequences_scores.tolist(), abs=1e-4)
@@ -70,12 +60,12 @@ def test_each_family_is_searched_as_by_generate(family, tmp_path):
 def test_a_finished_sentence_is_no_longer_computed(monkeypatch):
     rows, advance = [], DecoderSteps.advance
     monkeypatch.setattr(DecoderSteps, "advance", lambda self, *step: rows.append(len(step[0])) or advance(self, *step))
-    found = decode(ending_model(), sources(), batch_size=len(TAGS), num_beams=1)
-    assert sum(rows) == sum(len(one[0].ids) for one in found) < len(TAGS) * len(rows)
+    found = decode(ending_model(), random_sources(), batch_size=len(SOURCE_TAGS), num_beams=1)
+    assert sum(rows) == sum(len(one[0].ids) for one in found) < len(SOURCE_TAGS) * len(rows)
 
 
 def test_threads_give_the_same_outputs_and_leave_torch_its_own():
-    model, many = ending_model(), sources(TAGS * 9)
+    model, many = ending_model(), random_sources(SOURCE_TAGS * 9)
     alone = decode(model, many, num_beams=2, max_length=8)
     torch.set_num_threads(2)
     try:

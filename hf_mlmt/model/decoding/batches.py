@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from math import inf
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import torch
@@ -14,7 +16,8 @@ from ..config import MlmtConfig
 from ..errors import UserError
 from ..sharing.packing import IGNORE
 from ..threads import MOST_THREADS, WIDEST_PARALLEL_MODEL, worker_pool
-from .search import BeamSearch, Hypothesis, can_search, only_ending
+from .memory import BatchBudget, Halving, budget_within, free_gpu_memory
+from .search import BeamSearch, Hypothesis, before_end, can_search, only_ending
 from .tuned_search import TUNED_SEARCH, tuned_settings, without_loops
 
 DEFAULT_BEAMS = 5
@@ -22,7 +25,7 @@ USUAL_LENGTH_RATIO = 3  # a translation may have so many tokens for each token o
 SPARE_TOKENS = 20  # and so many more
 # The size of a batch is its source tokens times its beams.
 CPU_BATCH_TOKENS = 8000
-GPU_BATCH_TOKENS = 40000
+GPU_BATCH_TOKENS = 40000  # where the free memory is not known
 CPU_CACHE_VALUES = 12_000_000  # a batch's size times the decoder's width and depth
 ATTENTION_BATCH_TOKENS = 1000
 FEWEST_SENTENCES_PER_THREAD = 50
@@ -49,6 +52,12 @@ def check_length(config: MlmtConfig, ids: Sequence[int], place: str) -> None:
         raise UserError(f"{place} has {len(ids)} tokens, and the model takes {limit}. Split it into shorter sentences.")
 
 
+def check_batch_size(batch_size: object) -> None:
+    """Refuse a batch size that is no number of sentences. None leaves the size to the device."""
+    if batch_size is not None and not (isinstance(batch_size, Integral) and int(batch_size) > 0):
+        raise UserError(f"batch_size must be a whole number of at least 1; got {batch_size!r}.")
+
+
 class _EndAt(LogitsProcessor):
     """Ends each row at its own limit, so that a translation does not depend on the rest of its batch."""
 
@@ -72,7 +81,15 @@ class _Batch(NamedTuple):
 def decode(
     model: Any, sources: Sequence[Source], batch_size: int | None = None, **generate: Any
 ) -> list[list[Hypothesis]]:
-    """Return each source's `num_return_sequences` outputs, and any spare ones that cost nothing."""
+    """Return each source's `num_return_sequences` outputs, and any spare ones that cost nothing.
+
+    The model runs as it is, on its own device and in its own precision. A batch that runs out of memory is halved.
+    """
+    check_batch_size(batch_size)
+    # A head mask is used in every step, and to copy it to a GPU makes the host wait.
+    generate = {
+        name: value.to(model.device) if isinstance(value, Tensor) else value for name, value in generate.items()
+    }
     if "generation_config" in generate:
         return _decode_once(model, sources, batch_size, generate)
     generate.setdefault("num_beams", model.generation_config.num_beams or DEFAULT_BEAMS)
@@ -98,14 +115,18 @@ def _decode_once(
     if "max_new_tokens" in generate:
         generate.setdefault("max_length", None)  # or `generate` warns that the model has one too
     workers = _workers(model, len(sources)) if can_search(model, generate) else 1
-    tokens = tokens_per_batch(model.config, model.device.type) // generate.get("num_beams", DEFAULT_BEAMS)
+    budget = batch_budget(model, generate.get("num_beams", DEFAULT_BEAMS))
     if workers > 1:  # each worker should get a batch
-        tokens = min(tokens, sum(len(source.ids) + PADDING for source in sources) // workers)
-    batches = list(_batches_by_group(model.config, sources, tokens, batch_size))
+        tokens_per_worker = sum(len(source.ids) + PADDING for source in sources) // workers
+        budget = budget._replace(tokens=min(budget.tokens, tokens_per_worker))
+    batches = list(_batches_by_group(model.config, sources, budget, batch_size))
+    halving = Halving([source.ids for source in sources])
+
+    def search(group: int, positions: list[int]) -> list[list[Hypothesis]]:
+        return _decode_batch(model, [sources[position] for position in positions], group, is_limited, generate)
 
     def run(batch: _Batch) -> list[list[Hypothesis]]:
-        rows = [sources[position] for position in batch.positions]
-        return _decode_batch(model, rows, batch.group, is_limited, generate)
+        return halving.run(partial(search, batch.group), batch.positions)
 
     results = worker_pool(workers, torch.get_num_threads()).map(run, batches) if workers > 1 else map(run, batches)
     outputs: list[list[Hypothesis]] = [[] for _ in sources]
@@ -116,6 +137,13 @@ def _decode_once(
                 hypothesis._replace(was_stopped=len(hypothesis.ids) >= limit) for hypothesis in hypotheses
             ]
     return outputs
+
+
+def batch_budget(model: Any, beams: int) -> BatchBudget:
+    """Return how large a batch may be: on a GPU as its free memory allows, and on a CPU as is fastest."""
+    if model.device.type == "cuda":
+        return budget_within(free_gpu_memory(model.device), model.config, model.dtype, beams)
+    return BatchBudget(tokens_per_batch(model.config, model.device.type) // beams, PADDING)
 
 
 def tokens_per_batch(config: MlmtConfig, device: str) -> int:
@@ -132,7 +160,9 @@ def _workers(model: Any, sentences: int) -> int:
     return max(1, min(torch.get_num_threads(), MOST_THREADS // 2, sentences // FEWEST_SENTENCES_PER_THREAD))
 
 
-def _batches_by_group(config: MlmtConfig, sources: Sequence[Source], tokens: int, size: int | None) -> Iterator[_Batch]:
+def _batches_by_group(
+    config: MlmtConfig, sources: Sequence[Source], budget: BatchBudget, size: int | None
+) -> Iterator[_Batch]:
     """Yield batches that are each for one group of targets. They may mix source languages."""
     plan = config.sharing_plan()
     by_group: dict[int, list[int]] = {}
@@ -141,7 +171,7 @@ def _batches_by_group(config: MlmtConfig, sources: Sequence[Source], tokens: int
         by_group.setdefault(plan.group_on(route), []).append(position)
     for group, positions in sorted(by_group.items()):
         lengths = [len(sources[position].ids) for position in positions]
-        for batch in length_batches(lengths, tokens, size):
+        for batch in length_batches(lengths, budget.tokens, size, budget.row_overhead):
             yield _Batch(group, [positions[index] for index in batch])
 
 
@@ -153,20 +183,15 @@ def _decode_batch(
     options = _encoder_inputs(model, sources) | generate
     limits = None
     if is_limited:
-        limits = torch.tensor([length_limit(config, len(source.ids)) for source in sources], device=model.device)
-        options["max_length"] = int(limits.max()) + 1
+        limits = [length_limit(config, len(source.ids)) for source in sources]
+        options["max_length"] = max(limits) + 1
     if can_search(model, generate):
         return model.generate(**options, custom_generate=BeamSearch(group, limits))
     if limits is not None:
-        ending = _EndAt(limits, config.eos_token_id)
+        ending = _EndAt(torch.tensor(limits, device=model.device), config.eos_token_id)
         options["logits_processor"] = LogitsProcessorList([*generate.get("logits_processor", ()), ending])
     by_source = model.generate(**options).unflatten(0, (len(sources), -1)).tolist()
-    return [[Hypothesis(_before_end(row, config.eos_token_id)) for row in rows] for rows in by_source]
-
-
-def _before_end(ids: list[int], eos: int) -> list[int]:
-    """Cut off the end and the padding. Some decoders also start from the end's id."""
-    return ids[: ids.index(eos, 1)] if eos in ids[1:] else ids
+    return [[Hypothesis(before_end(row, config.eos_token_id)) for row in rows] for rows in by_source]
 
 
 @torch.inference_mode()
@@ -175,14 +200,19 @@ def cross_attention(model: Any, sources: Sequence[Source], labels: Sequence[Sequ
 
     It is the last layer's, which says best which word is being translated.
     """
-    lengths = [len(source.ids) + len(ids) for source, ids in zip(sources, labels, strict=True)]
-    attentions = {}
-    for batch in length_batches(lengths, ATTENTION_BATCH_TOKENS):
+
+    def attend(batch: list[int]) -> list[Tensor]:
         rows = [torch.tensor(labels[index]) for index in batch]
         targets = pad_sequence(rows, batch_first=True, padding_value=IGNORE).to(model.device)
         inputs = _encoder_inputs(model, [sources[index] for index in batch])
         layers = model(**inputs, labels=targets, loss_only=True, output_attentions=True).cross_attentions
-        for index, weights in zip(batch, layers[-1].mean(1).float().cpu(), strict=True):
+        return list(layers[-1].mean(1).float().cpu())
+
+    lengths = [len(source.ids) + len(ids) for source, ids in zip(sources, labels, strict=True)]
+    halving = Halving([source.ids for source in sources])
+    attentions = {}
+    for batch in length_batches(lengths, ATTENTION_BATCH_TOKENS):
+        for index, weights in zip(batch, halving.run(attend, batch), strict=True):
             attentions[index] = weights[: len(labels[index]), : len(sources[index].ids)]
     return [attentions[index] for index in range(len(sources))]
 
@@ -197,12 +227,14 @@ def _encoder_inputs(model: Any, sources: Sequence[Source]) -> dict[str, Any]:
     }
 
 
-def length_batches(lengths: list[int], budget: int, size: int | None = None) -> Iterator[list[int]]:
+def length_batches(
+    lengths: list[int], budget: int, size: int | None = None, row_overhead: int = PADDING
+) -> Iterator[list[int]]:
     """Yield batches of positions, longest first, of `size` rows or else within a budget of tokens."""
     order = sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True)
     while order:
         longest = lengths[order[0]]
-        count = size or max(1, budget // (longest + PADDING))
+        count = size or max(1, budget // (longest + row_overhead))
         if size is None:  # much shorter ones would be mostly padding
             count = sum(2 * lengths[index] + 8 >= longest for index in order[:count])
         yield order[:count]

@@ -1,12 +1,17 @@
-"""Beam search that gives what `generate` does, but computes a sentence only until it is finished."""
+"""Beam search that gives what `generate` does, but computes a sentence only until it is finished.
+
+A step reads nothing back from the device. The host does that in a check, which collects the hypotheses that have ended
+and drops the finished sentences. On a GPU a check makes the host wait, so it comes only every few steps.
+"""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 from transformers import GenerationConfig, LogitsProcessorList
 
 from .stepping import DecoderSteps
@@ -23,6 +28,8 @@ SEARCH_SETTINGS = frozenset(
 CPU_LOGITS_PER_CHUNK = 1_000_000
 FEWEST_ROWS_PER_CHUNK = 200
 PIECES_PER_BLOCK = 32
+CPU_STEPS_PER_CHECK = 1
+GPU_STEPS_PER_CHECK = 4
 
 
 class Hypothesis(NamedTuple):
@@ -46,6 +53,11 @@ def only_ending(scores: Tensor, is_due: Tensor, eos: int) -> Tensor:
     ended = torch.full_like(scores, -torch.inf)
     ended[:, eos] = scores[:, eos].clamp(min=-1e4)  # a minimum length may have ruled it out
     return ended.where(is_due[:, None], scores)
+
+
+def before_end(ids: list[int], eos: int) -> list[int]:
+    """Cut off the end and the padding. Some decoders also start from the end's id."""
+    return ids[: ids.index(eos, 1)] if eos in ids[1:] else ids
 
 
 def top_pieces(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -74,12 +86,19 @@ class _Beams(NamedTuple):
     best_finished: Tensor  # [rows, beams], the scores of the best hypotheses that have ended, or -inf
 
 
+class _Endings(NamedTuple):
+    """The best candidates of one step, which are hypotheses if they end there."""
+
+    ids: Tensor  # [rows, candidates, length]
+    scores: Tensor  # [rows, candidates], -inf for those that go on
+
+
 @dataclass(frozen=True)
 class BeamSearch:
     """The decoding loop for `generate(custom_generate=...)`, which runs the encoder and settles the settings."""
 
     group: int  # the group of targets that all rows are for
-    limits: Tensor | None  # the length at which each sentence must end
+    limits: Sequence[int] | None  # the length at which each sentence must end
 
     def __call__(
         self,
@@ -104,58 +123,79 @@ class BeamSearch:
             totals=torch.zeros(len(mask), 1, device=mask.device),
             best_finished=torch.full((len(mask), settings.num_beams), -torch.inf, device=mask.device),
         )
+        limits = None if self.limits is None else mask.new_tensor(self.limits)
+        shortest_limit = min(self.limits or (), default=0)
+        steps_per_check = CPU_STEPS_PER_CHECK if mask.is_cpu else GPU_STEPS_PER_CHECK
+        last_length = min(settings.max_length - 1, model.config.max_position_embeddings)
+        unread: list[_Endings] = []
         while len(beams.sentences):
             length = beams.ids.shape[2]
-            beams = self._step(beams, steps, logits_processor, settings, finished)
-            goes_on = _may_improve(beams.totals[:, 0], beams.best_finished[:, -1], length, settings)
+            is_due = None
+            if limits is not None and length >= shortest_limit:
+                is_due = limits[beams.sentences] <= length
+                if steps_per_check == 1 and not is_due.any():  # to look costs less than to mask every score
+                    is_due = None
+            beams, endings, goes_on = _search_step(beams, steps, logits_processor, settings, is_due)
+            unread.append(endings)
+            if len(unread) < steps_per_check and length < last_length:
+                # A finished sentence is computed until the next check, and must get no further hypothesis.
+                beams = beams._replace(totals=beams.totals.where(goes_on[:, None], -torch.inf))
+                continue
+
+            for sentence, hypothesis in _read_hypotheses(unread, beams.sentences, model.config.eos_token_id):
+                finished[sentence].append(hypothesis)
+            unread = []
             if not goes_on.all():
                 kept = steps.keep(goes_on)
                 beams = _Beams(*(state[kept] for state in beams))
         return [_ranked(hypotheses, settings.num_beams, settings.num_return_sequences) for hypotheses in finished]
 
-    def _step(
-        self,
-        beams: _Beams,
-        steps: DecoderSteps,
-        processors: LogitsProcessorList,
-        settings: Any,
-        finished: list[list[Hypothesis]],
-    ) -> _Beams:
-        """Return the beams with one more token. The hypotheses that end here are added to `finished`."""
-        width = settings.num_beams
-        eos = steps.model.config.eos_token_id
-        length = beams.ids.shape[2]
-        hidden = steps.advance(beams.ids[:, :, -1], beams.parents)
-        is_due = None
-        if self.limits is not None:
-            is_due = (self.limits[beams.sentences] <= length)[:, None].expand_as(beams.totals)
-        scores, pieces = _candidates(steps, hidden, beams.ids.flatten(0, 1), processors, is_due, width)
 
-        # Each beam has one way to end, so twice as many candidates as beams leave enough that go on.
-        extended = (scores.view(*beams.totals.shape, -1) + beams.totals[:, :, None]).flatten(1)
-        totals, picks = extended.topk(min(2 * width, extended.shape[1]))
-        parents = picks // scores.shape[1]
-        pieces = pieces.view(len(picks), -1).gather(1, picks)
-        ends = (pieces == eos) | (length + 1 >= settings.max_length)
+def _search_step(
+    beams: _Beams, steps: DecoderSteps, processors: LogitsProcessorList, settings: Any, is_due: Tensor | None
+) -> tuple[_Beams, _Endings, Tensor]:
+    """Return the beams with one more token, what ends here, and which sentences go on. Those in `is_due` must end."""
+    width = settings.num_beams
+    length = beams.ids.shape[2]
+    hidden = steps.advance(beams.ids[:, :, -1], beams.parents)
+    if is_due is not None:
+        is_due = is_due[:, None].expand_as(beams.totals)
+    scores, pieces = _candidates(steps, hidden, beams.ids.flatten(0, 1), processors, is_due, width)
 
-        final_scores = (totals / length**settings.length_penalty).where(ends, -torch.inf)[:, :width]
-        rows, ranks = final_scores.isfinite().nonzero(as_tuple=True)
-        ended = zip(
-            beams.sentences[rows].tolist(),
-            beams.ids[rows, parents[rows, ranks]].tolist(),
-            pieces[rows, ranks].tolist(),
-            final_scores[rows, ranks].tolist(),
-            strict=True,
-        )
-        for sentence, before, last, score in ended:
-            finished[sentence].append(Hypothesis(before if last == eos else [*before, last], score))
-        best_finished = torch.cat([beams.best_finished, final_scores], dim=1).topk(width).values
+    # Each beam has one way to end, so twice as many candidates as beams leave enough that go on.
+    extended = (scores.view(*beams.totals.shape, -1) + beams.totals[:, :, None]).flatten(1)
+    totals, picks = extended.topk(min(2 * width, extended.shape[1]))
+    parents = picks // scores.shape[1]
+    pieces = pieces.view(len(picks), -1).gather(1, picks)
+    ends = (pieces == steps.model.config.eos_token_id) | (length + 1 >= settings.max_length)
 
-        totals, picks = totals.masked_fill(ends, -torch.inf).topk(min(width, totals.shape[1]))
-        parents = parents.gather(1, picks)
-        inherited = beams.ids.gather(1, parents[:, :, None].expand(-1, -1, length))
-        ids = torch.cat([inherited, pieces.gather(1, picks)[:, :, None]], dim=2)
-        return _Beams(beams.sentences, ids, parents, totals, best_finished)
+    final_scores = (totals / length**settings.length_penalty).where(ends, -torch.inf)[:, :width]
+    endings = _Endings(_with_pieces(beams.ids, parents[:, :width], pieces[:, :width]), final_scores)
+    best_finished = torch.cat([beams.best_finished, final_scores], dim=1).topk(width).values
+
+    totals, picks = totals.masked_fill(ends, -torch.inf).topk(min(width, totals.shape[1]))
+    parents = parents.gather(1, picks)
+    ids = _with_pieces(beams.ids, parents, pieces.gather(1, picks))
+    goes_on = _may_improve(totals[:, 0], best_finished[:, -1], length, settings)
+    return _Beams(beams.sentences, ids, parents, totals, best_finished), endings, goes_on
+
+
+def _with_pieces(ids: Tensor, parents: Tensor, pieces: Tensor) -> Tensor:
+    """Return each candidate's ids, which are those of its parent beam and then its own subword."""
+    inherited = ids.gather(1, parents[:, :, None].expand(-1, -1, ids.shape[2]))
+    return torch.cat([inherited, pieces[:, :, None]], dim=2)
+
+
+def _read_hypotheses(unread: list[_Endings], sentences: Tensor, eos: int) -> list[tuple[int, Hypothesis]]:
+    """Fetch the hypotheses that ended in these steps, each with its sentence's position in the batch."""
+    scores = torch.cat([endings.scores for endings in unread], dim=1)
+    rows, columns = scores.isfinite().nonzero(as_tuple=True)
+    if not len(rows):
+        return []
+    longest = unread[-1].ids.shape[2]
+    ids = torch.cat([F.pad(endings.ids, (0, longest - endings.ids.shape[2]), value=eos) for endings in unread], dim=1)
+    ended = zip(sentences[rows].tolist(), ids[rows, columns].tolist(), scores[rows, columns].tolist(), strict=True)
+    return [(sentence, Hypothesis(before_end(padded, eos), score)) for sentence, padded, score in ended]
 
 
 def _ranked(hypotheses: list[Hypothesis], beams: int, asked: int) -> list[Hypothesis]:
@@ -178,7 +218,7 @@ def _candidates(
         chunks = 1
     else:
         chunks = math.ceil(len(ids) / max(FEWEST_ROWS_PER_CHUNK, CPU_LOGITS_PER_CHUNK // steps.vocab_size))
-    due_by_chunk = is_due.flatten().chunk(chunks) if is_due is not None and is_due.any() else ()
+    due_by_chunk = is_due.flatten().chunk(chunks) if is_due is not None else ()
     process: Any = processors  # which is declared for LongTensor and FloatTensor only
     all_scores = []
     all_pieces = []
