@@ -9,6 +9,7 @@ import torch
 from accelerate import PartialState
 
 from hf_mlmt.launcher import is_set, refuse_sharding
+from hf_mlmt.model.decoding.memory import free_gpu_memory
 from hf_mlmt.settings.inherited import WAITING_SECONDS
 from hf_mlmt.storage.locks import claim
 
@@ -52,9 +53,7 @@ def quickest_precision(device: torch.device) -> str:
 def free_memory(device: torch.device) -> int:
     """Return the bytes that this process can still take on a device, within the limit of its container."""
     if device.type == "cuda":
-        unreserved, _ = torch.cuda.mem_get_info(device)
-        reserved_but_unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-        return unreserved + reserved_but_unused
+        return free_gpu_memory(device)
     free = psutil.virtual_memory().available
     limit = _CONTAINER_MEMORY_LIMIT.read_text().strip() if _CONTAINER_MEMORY_LIMIT.exists() else ""
     if limit.isdigit():

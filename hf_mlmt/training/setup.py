@@ -14,6 +14,7 @@ from hf_mlmt.hardware import has_fast_bfloat16
 from hf_mlmt.launcher import launched_precision
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.decoding.batches import DEFAULT_BEAMS
+from hf_mlmt.model.decoding.overflow import overflows_in_float16
 from hf_mlmt.model.tokenizer_check import check_tokenizer
 from hf_mlmt.settings.pairs import focused
 from hf_mlmt.training.adapter import has_adapter, train_new_subwords
@@ -98,8 +99,7 @@ def _check_model(network: Any, args: MlmtTrainingArguments) -> None:
 def _suited_to(args: MlmtTrainingArguments, config: MlmtConfig, has_dev: bool) -> MlmtTrainingArguments:
     """Return a copy of the arguments with the values that follow from the model and the data."""
     changes: dict[str, object] = {}
-    if args.fp16 and args.precision == "auto" and not config.scale_attention:
-        # Such a model's activations overflow in float16.
+    if args.fp16 and args.precision == "auto" and overflows_in_float16(config):
         if launched_precision():
             raise UserError("This model overflows in float16. Leave mixed_precision out of the Accelerate config.")
         changes |= {"training.fp16": False, "training.mixed_precision": "no"}
