@@ -9,13 +9,15 @@ from hypothesis import strategies as st
 from hf_mlmt import MlmtConfig
 from hf_mlmt.data.batching.batches import BatchPlan, cut
 from hf_mlmt.data.batching.encoded import EncodedBitext
+from hf_mlmt.data.batching.flat import as_run
+from hf_mlmt.model.languages import Marks
 from hf_mlmt.settings.pairs import parse_pair
 from hf_mlmt.training.inputs.stream import Feed, batch_stream
 
 
 def bitext(pair, size, weight=1.0):
     lengths = np.random.RandomState(size).randint(2, 40, size).astype(np.uint16)
-    return EncodedBitext(parse_pair(pair), weight, [4], None, None, np.arange(size), lengths, lengths)
+    return EncodedBitext(parse_pair(pair), weight, Marks(), None, None, np.arange(size), lengths, lengths)
 
 
 def batches(bitexts, count, tokens=200, temperature=1.0, balanced=False, seed=0):
@@ -66,7 +68,7 @@ def test_a_long_run_is_estimated_closely(monkeypatch):
 
 @pytest.mark.parametrize("ranks", [2, 3])
 def test_the_processes_share_the_batches_and_resume_where_they_stopped(ranks, monkeypatch):
-    monkeypatch.setattr(EncodedBitext, "example", lambda self, position: ([position], [3], 0))
+    monkeypatch.setattr(EncodedBitext, "sides", lambda self, position: (as_run([position]), as_run([3])))
     plan = BatchPlan(texts([300]), 200, 1.0, False, 0)
 
     def stream(rank, done):

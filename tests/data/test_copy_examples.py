@@ -23,8 +23,8 @@ def test_a_stand_in_replaces_a_word_and_its_translation(prepared):
     plan, tokenizer = prepared
     copying, changed, total = CopyExamples(plan, tokenizer, 0.3, 256), 0, 0
     for number, batch in enumerate(islice(plan, 10)):
-        for example in copying.examples(batch, number):
-            source, target = (tokenizer.decode(ids, skip_special_tokens=True).split() for ids in example[:2])
+        texts = [tokenizer.decode(list(ids), skip_special_tokens=True).split() for ids in copying.sides(batch, number)]
+        for source, target in zip(texts[::2], texts[1::2], strict=True):
             assert [word if re.fullmatch(r"X\d", word) else word[::-1] for word in reversed(target)] == source
             changed, total = changed + any("X" in word for word in source), total + 1
     assert changed / total == pytest.approx(0.3, abs=0.06)

@@ -132,6 +132,13 @@ class BatchPlan:
         """Return the token ids of a batch's sentence pairs."""
         return [self.bitexts[index].example(position) for index, position in batch.tolist()]
 
+    def sides(self, batch: np.ndarray) -> list[memoryview]:
+        """Return the source and then the target of each of a batch's sentence pairs, without their marks."""
+        sides: list[memoryview] = []
+        for index, position in zip(*batch.T.tolist(), strict=True):
+            sides += self.bitexts[index].sides(position)
+        return sides
+
     def _strata(self) -> list[_Stratum]:
         """Return a stratum for each target language if the batches are balanced, and else one of all bitexts."""
         groups: dict[str | None, list[int]] = {}

@@ -13,6 +13,7 @@ from transformers import PreTrainedTokenizerBase
 
 from hf_mlmt.data.batching.batches import STAND_IN_STREAM, BatchPlan
 from hf_mlmt.data.batching.encoded import EncodedBitext, Example
+from hf_mlmt.data.batching.flat import as_run
 from hf_mlmt.data.sampling import spread
 from hf_mlmt.model.text.masking import STAND_IN
 
@@ -25,12 +26,7 @@ STAND_IN_NUMBERS = range(1, 10)
 MAX_STAND_INS = 4  # A sentence has at most so many.
 CHANCE_OF_NO_MORE = 0.6  # After each stand-in, a sentence has this chance of getting no further one.
 
-
-class _Span(NamedTuple):
-    """The tokens of a word, from `start` up to but not including `stop`."""
-
-    start: int
-    stop: int
+_Span = tuple[int, int]  # the position of a word's first token, and the position after its last
 
 
 class _StandIn(NamedTuple):
@@ -50,47 +46,53 @@ class CopyExamples:
         self.plan = plan
         self.share = share
         self.max_length = max_length
-        self._subwords = dict(enumerate(tokenizer.convert_ids_to_tokens(list(range(len(tokenizer))))))
+        subwords = dict(enumerate(tokenizer.convert_ids_to_tokens(list(range(len(tokenizer))))))
+        self._word_starts = {token for token, subword in subwords.items() if subword and subword.startswith("▁")}
+        self._text = {token for token, subword in subwords.items() if subword and _is_text(subword)}
+        self._continuations = self._text - self._word_starts
         self._stand_ins = {number: _encode_stand_in(tokenizer, number) for number in STAND_IN_NUMBERS}
         self._links: dict[int, dict[int, int]] = {}  # The links of each bitext are found when they are first needed.
+        self._rng = np.random.RandomState(0)  # It is seeded for each batch, which is faster than making a new one.
 
-    def examples(self, batch: np.ndarray, number: int) -> list[Example]:
-        """Return the sentence pairs of the plan's batch with this number, some of them with stand-ins."""
-        examples = self.plan.examples(batch)
-        rng = np.random.RandomState([self.plan.seed, STAND_IN_STREAM, number])
-        for row in np.flatnonzero(rng.random_sample(len(examples)) < self.share):
-            bitext_index = int(batch[row, 0])
+    def sides(self, batch: np.ndarray, number: int) -> list[memoryview]:
+        """Return `BatchPlan.sides` of the plan's batch with this number, some of them with stand-ins."""
+        sides = self.plan.sides(batch)
+        self._rng.seed([self.plan.seed, STAND_IN_STREAM, number])
+        for row in np.flatnonzero(self._rng.random_sample(len(batch)) < self.share).tolist():
+            bitext_index = batch.item(row, 0)
+            bitext = self.plan.bitexts[bitext_index]
             if bitext_index not in self._links:
-                self._links[bitext_index] = self._find_links(self.plan.bitexts[bitext_index])
-            changed = self._with_stand_ins(examples[row], self._links[bitext_index], rng)
-            if changed.length <= self.max_length:
-                examples[row] = changed
-        return examples
+                self._links[bitext_index] = self._find_links(bitext)
+            source = sides[2 * row].tolist()
+            target = sides[2 * row + 1].tolist()
+            self._put_stand_ins(source, target, self._links[bitext_index])
+            if max(len(bitext.marks.source(source)), len(bitext.marks.target(target))) <= self.max_length:
+                sides[2 * row] = as_run(source)
+                sides[2 * row + 1] = as_run(target)
+        return sides
 
     def _find_links(self, bitext: EncodedBitext) -> dict[int, int]:
         positions = spread(len(bitext), min(len(bitext), SAMPLE_PAIRS))
         links = _linked_subwords([bitext.example(position) for position in positions])
-        return {source: target for source, target in links.items() if self._is_text(source) and self._is_text(target)}
+        return {source: target for source, target in links.items() if source in self._text and target in self._text}
 
-    def _with_stand_ins(self, example: Example, links: dict[int, int], rng: np.random.RandomState) -> Example:
-        source = list(example.source)
-        target = list(example.target)
+    def _put_stand_ins(self, source: list[int], target: list[int], links: dict[int, int]) -> None:
         word_pairs = self._linked_words(source, target, links)
-        count = min(len(word_pairs), rng.geometric(CHANCE_OF_NO_MORE), MAX_STAND_INS)
-        chosen = [word_pairs[index] for index in rng.permutation(len(word_pairs))[:count]]
+        count = min(len(word_pairs), self._rng.geometric(CHANCE_OF_NO_MORE), MAX_STAND_INS)
+        self._rng.shuffle(word_pairs)
         # The numbers are in no order, or the model would learn to count the stand-ins instead of copying them.
-        numbers = rng.permutation(STAND_IN_NUMBERS)[:count].tolist()
-        self._replace_words(source, [source_word for source_word, _ in chosen], numbers)
-        self._replace_words(target, [target_word for _, target_word in chosen], numbers)
-        return example._replace(source=source, target=target)
+        numbers = list(STAND_IN_NUMBERS)
+        self._rng.shuffle(numbers)
+        self._replace_words(source, [source_word for source_word, _ in word_pairs[:count]], numbers[:count])
+        self._replace_words(target, [target_word for _, target_word in word_pairs[:count]], numbers[:count])
 
     def _linked_words(self, source: list[int], target: list[int], links: dict[int, int]) -> list[tuple[_Span, _Span]]:
         """Return the words that translate each other, going by linked subwords that occur once on their side."""
         translations: dict[_Span, _Span] = {}
-        for position, token in enumerate(source):
-            if token not in links or source.count(token) != 1 or target.count(links[token]) != 1:
+        for token in filter(links.__contains__, source):
+            if target.count(links[token]) != 1 or source.count(token) != 1:
                 continue
-            source_word = self._word_around(source, position)
+            source_word = self._word_around(source, source.index(token))
             target_word = self._word_around(target, target.index(links[token]))
             if source_word not in translations and target_word not in translations.values():
                 translations[source_word] = target_word
@@ -98,29 +100,25 @@ class CopyExamples:
 
     def _replace_words(self, ids: list[int], words: list[_Span], numbers: list[int]) -> None:
         # Going from the end keeps the positions of the remaining words valid.
-        for word, number in sorted(zip(words, numbers, strict=True), reverse=True):
+        for (start, stop), number in sorted(zip(words, numbers, strict=True), reverse=True):
             stand_in = self._stand_ins[number]
-            has_space = self._starts_word(ids[word.start])
-            ids[word.start : word.stop] = stand_in.after_space if has_space else stand_in.attached
+            ids[start:stop] = stand_in.after_space if ids[start] in self._word_starts else stand_in.attached
 
     def _word_around(self, ids: list[int], position: int) -> _Span:
         start = position
-        while start > 0 and not self._starts_word(ids[start]) and self._is_text(ids[start - 1]):
+        while start > 0 and ids[start] not in self._word_starts and ids[start - 1] in self._text:
             start -= 1
         stop = position + 1
-        while stop < len(ids) and not self._starts_word(ids[stop]) and self._is_text(ids[stop]):
+        while stop < len(ids) and ids[stop] in self._continuations:
             stop += 1
         if stop - start > MAX_WORD_SUBWORDS:
-            return _Span(position, position + 1)
-        return _Span(start, stop)
+            return position, position + 1
+        return start, stop
 
-    def _starts_word(self, token: int) -> bool:
-        return self._subwords.get(token, "").startswith("▁")
 
-    def _is_text(self, token: int) -> bool:
-        """Return whether a token has letters, unlike punctuation, a language tag, a byte or the end of a sentence."""
-        subword = self._subwords.get(token, "")
-        return any(map(str.isalpha, subword)) and not subword.endswith((">", "<"))
+def _is_text(subword: str) -> bool:
+    """Return whether a subword has letters, unlike punctuation, a language tag, a byte or the end of a sentence."""
+    return any(map(str.isalpha, subword)) and not subword.endswith((">", "<"))
 
 
 def _encode_stand_in(tokenizer: PreTrainedTokenizerBase, number: int) -> _StandIn:

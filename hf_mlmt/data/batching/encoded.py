@@ -2,10 +2,12 @@
 
 import json
 import logging
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 import numpy as np
@@ -47,6 +49,23 @@ class Example(NamedTuple):
         return max(len(self.source), len(self.target))
 
 
+class _Column:
+    """Reads the rows of a column of ids in place, several times faster than Arrow's own indexing does."""
+
+    def __init__(self, column: pa.ChunkedArray) -> None:
+        chunks = [chunk for chunk in column.chunks if len(chunk)]
+        self._ends = list(accumulate(map(len, chunks)))
+        self._chunks = [
+            (end - len(chunk), chunk.offsets.to_numpy().data, chunk.values.to_numpy().data)
+            for end, chunk in zip(self._ends, chunks, strict=True)
+        ]
+
+    def ids(self, row: int) -> memoryview:
+        first_row, offsets, values = self._chunks[bisect_right(self._ends, row)]
+        row -= first_row
+        return values[offsets[row] : offsets[row + 1]]
+
+
 @dataclass(frozen=True, eq=False)
 class EncodedBitext:
     """A bitext as token ids. As in `Bitext`, a position counts its own rows, and a row those of the table.
@@ -76,10 +95,18 @@ class EncodedBitext:
 
     def example(self, position: int) -> Example:
         """Return the sentence pair at a position."""
-        row = int(self.rows[position])
-        source = self.source[row].values.to_numpy().tolist()
-        target = self.target[row].values.to_numpy().tolist()
+        source, target = self.sides(position)
         return Example(self.marks.source(source), self.marks.target(target), self.marks.language_id)
+
+    def sides(self, position: int) -> tuple[memoryview, memoryview]:
+        """Return the 32-bit ids of the source and of the target at a position, without the marks."""
+        row = self.rows.item(position)
+        source, target = self._columns
+        return source.ids(row), target.ids(row)
+
+    @cached_property
+    def _columns(self) -> tuple[_Column, _Column]:
+        return _Column(self.source), _Column(self.target)
 
     def counts_in_targets(self, token: int | None) -> np.ndarray:
         """Return how often the target at each position has a token. All counts are 0 if the token is None."""
@@ -177,14 +204,23 @@ def report_dropped(split: str, encoded: list[EncodedBitext], dropped: dict[Pair,
 def collate(examples: Sequence[Example], pad_id: int) -> Batch:
     """Pad examples into a batch. `language_ids` is `[rows]`, and the other tensors are `[rows, longest]`."""
     sources, targets, language_ids = zip(*examples, strict=True)
-    # A source may hold the pad id itself, so the padding is first marked with an id that no token has.
-    input_ids = _pad(sources, -1)
-    is_padding = input_ids < 0
+    source_ids = np.fromiter(chain.from_iterable(sources), np.int64)
+    target_ids = np.fromiter(chain.from_iterable(targets), np.int64)
+    lengths = np.array([(len(example.source), len(example.target)) for example in examples])
+    return padded_batch(source_ids, target_ids, lengths, np.array(language_ids), pad_id)
+
+
+def padded_batch(
+    sources: np.ndarray, targets: np.ndarray, lengths: np.ndarray, language_ids: np.ndarray, pad_id: int
+) -> Batch:
+    """Pad the ids of all sources and of all targets, whose rows have the `[rows, 2]` lengths, as `collate` does."""
+    input_ids, is_source = _pad(sources, lengths[:, 0], pad_id)
+    labels, _ = _pad(targets, lengths[:, 1], IGNORED_LABEL)
     return {
-        "input_ids": input_ids.masked_fill(is_padding, pad_id),
-        "attention_mask": (~is_padding).long(),
-        "labels": _pad(targets, IGNORED_LABEL),
-        "language_ids": torch.tensor(language_ids),
+        "input_ids": torch.from_numpy(input_ids),
+        "attention_mask": torch.from_numpy(is_source.astype(np.int64)),
+        "labels": torch.from_numpy(labels),
+        "language_ids": torch.from_numpy(language_ids.astype(np.int64)),
     }
 
 
@@ -223,9 +259,9 @@ def _lengths(ids: pa.ChunkedArray, rows: np.ndarray) -> np.ndarray:
     return pc.list_value_length(ids).to_numpy()[rows]
 
 
-def _pad(sequences: Sequence[Sequence[int]], value: int) -> torch.Tensor:
-    longest = max(map(len, sequences))
-    padded = np.full((len(sequences), longest), value, dtype=np.int64)
-    for row, ids in zip(padded, sequences, strict=True):
-        row[: len(ids)] = ids
-    return torch.from_numpy(padded)
+def _pad(ids: np.ndarray, lengths: np.ndarray, value: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return `[rows, longest]` ids, and which of them are no padding."""
+    is_token = np.arange(lengths.max()) < lengths[:, None]
+    padded = np.full(is_token.shape, value, dtype=np.int64)
+    padded[is_token] = ids
+    return padded, is_token

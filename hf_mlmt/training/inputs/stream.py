@@ -1,10 +1,9 @@
 """The training batches as the model gets them, and one process's share of them."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
-from random import Random
 
 import numpy as np
 import torch
@@ -13,8 +12,9 @@ from torch.utils.data import DataLoader, IterableDataset
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
 from hf_mlmt.data.batching.batches import BatchPlan
 from hf_mlmt.data.batching.copy_examples import CopyExamples
-from hf_mlmt.data.batching.encoded import Batch, Example, collate
-from hf_mlmt.data.batching.subword_sampling import SubwordSampler
+from hf_mlmt.data.batching.encoded import Batch
+from hf_mlmt.data.batching.flat import Spans, collate_spans, spans_of_marks
+from hf_mlmt.data.batching.subword_sampling import Sampling, SubwordSampler
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.languages import Marks
 from hf_mlmt.settings.defaults.regularization import FIRST_PHASE_END, LAST_PHASE_START
@@ -76,11 +76,27 @@ class Feed:
             drawn[bitext.pair] += count
         return drawn
 
-    def batches(self, first: int, stride: int) -> Iterator[list[Example]]:
+    def batches(self, first: int, stride: int) -> Iterator[Batch]:
         """Yield every `stride`-th batch, from the one with the number `first`."""
+        own_marks = [bitext.marks for bitext in self.plan.bitexts]
+        language_ids = np.array([marks.language_id for marks in own_marks])
+        # No real source begins with this token, so the other direction needs no tag of its own.
+        marks = spans_of_marks([*own_marks, Marks([self.config.decoder_start_token_id])])
+        rng = np.random.RandomState(0)  # It is seeded for each batch, which is faster than making a new one.
         for number, progress, batch in self._drawn(first, stride):
-            examples = self.copying.examples(batch, number) if self.copying else self.plan.examples(batch)
-            yield self._varied(examples, batch, number, progress) if self.sampler or self.reversed_share else examples
+            sides = self.copying.sides(batch, number) if self.copying else self.plan.sides(batch)
+            sentences = Spans.joined(sides, (-1, 2))
+            kinds = batch[:, 0]  # each row's index among the marks
+            if self.sampler or self.reversed_share:
+                # This is the stream of Python's `Random(number << 32 | seed)`, which neither library will change.
+                rng.seed([self.plan.seed, number] if number else [self.plan.seed])
+                varied, is_reversed = self._varied(sentences, progress, rng)
+                varied_kinds = np.where(is_reversed, len(own_marks), kinds)
+                lengths = varied.lengths + marks.lengths[varied_kinds].sum(axis=2)
+                fits = lengths.max(axis=1) <= self.config.max_position_embeddings
+                sentences = sentences.with_rows_of(varied, fits)
+                kinds = np.where(fits, varied_kinds, kinds)
+            yield collate_spans(sentences, marks.of_rows(kinds), language_ids[batch[:, 0]], self.config.pad_token_id)
 
     def _drawn(self, first: int, stride: int) -> Iterator[tuple[int, float, np.ndarray]]:
         """Yield each batch of its phase's plan, after its number and the share of the run that comes before it."""
@@ -91,27 +107,26 @@ class Feed:
             progress = self.progress(number)
             yield number, progress, by_plan[-1 if progress >= LAST_PHASE_START else 0]
 
-    def _varied(self, examples: list[Example], batch: np.ndarray, number: int, progress: float) -> list[Example]:
-        rng = Random(number << 32 | self.plan.seed)
-        varied = []
-        for example, index in zip(examples, batch[:, 0].tolist(), strict=True):
-            marks = self.plan.bitexts[index].marks
-            source = _between(example.source, marks.before_source, marks.after_source)
-            target = _between(example.target, marks.before_target, marks.after_target)
-            if progress < FIRST_PHASE_END and rng.random() < self.reversed_share:
-                # No real source begins with this token, so the other direction needs no tag of its own.
-                marks = Marks([self.config.decoder_start_token_id])
-                source, target = target, source
-            if self.sampler:
-                source = self.sampler.sample(source, rng)
-                target = self.sampler.sample(target, rng) if progress < LAST_PHASE_START else target
-            changed = Example(marks.source(source), marks.target(target), example.language_id)
-            varied.append(changed if changed.length <= self.config.max_position_embeddings else example)
-        return varied
-
-
-def _between(ids: Sequence[int], before: Sequence[int], after: Sequence[int]) -> Sequence[int]:
-    return ids[len(before) : len(ids) - len(after)]
+    def _varied(self, sentences: Spans, progress: float, rng: np.random.RandomState) -> tuple[Spans, np.ndarray]:
+        """Return the `[rows, sides]` sentences after reversing and subword sampling, and which rows are reversed."""
+        may_reverse = progress < FIRST_PHASE_END
+        is_reversed = np.zeros(len(sentences.starts), bool)
+        if self.sampler is None:
+            if may_reverse:
+                is_reversed = rng.random_sample(len(is_reversed)) < self.reversed_share
+            return sentences.swapped(is_reversed), is_reversed
+        sampling = Sampling(self.sampler, sentences, rng)
+        source_starts, target_starts = sentences.starts.T.tolist()
+        # A target directly follows its source, so one call can sample both.
+        stops = (sentences.starts + sentences.lengths)[:, 1 if progress < LAST_PHASE_START else 0].tolist()
+        for row, stop in enumerate(stops):
+            if may_reverse and sampling.draw() < self.reversed_share:
+                is_reversed[row] = True
+                sampling.split(target_starts[row], stop)
+                sampling.split(source_starts[row], target_starts[row])
+            else:
+                sampling.split(source_starts[row], stop)
+        return sampling.result().swapped(is_reversed), is_reversed
 
 
 class _ProcessBatches(IterableDataset[Batch]):
@@ -121,8 +136,7 @@ class _ProcessBatches(IterableDataset[Batch]):
         self.stride = stride
 
     def __iter__(self) -> Iterator[Batch]:
-        pad_id = self.feed.config.pad_token_id
-        return (collate(examples, pad_id) for examples in self.feed.batches(self.first, self.stride))
+        return self.feed.batches(self.first, self.stride)
 
 
 def batch_stream(feed: Feed, rank: int, ranks: int, done: int = 0) -> DataLoader[Batch]:
