@@ -26,6 +26,7 @@ from benchmarks.quality import (
 from benchmarks.speed import (
     decoding,
     files,
+    host,
     importance,
     large_model,
     markup,
@@ -41,6 +42,7 @@ from hf_mlmt.storage.versions import write_json
 
 BENCHMARKS: dict[str, Callable[[Options], Result]] = {
     "training": training.run,
+    "host": host.run,
     "memory": memory.run,
     "routing": routing.run,
     "quality": time_to_quality.run,

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from hf_mlmt.model.sharing.owned import LearnedMask, Owned
 from hf_mlmt.model.sharing.routed import Routed
+from hf_mlmt.training.optim import stacks
 
 MOMENTUM = 0.88
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
@@ -29,7 +30,7 @@ def orthogonalize(matrices: Tensor, dtype: torch.dtype) -> Tensor:
     x = nn.functional.hardshrink(x, NEGLIGIBLE).to(dtype)
     a, b, c = NEWTON_SCHULZ
     for _ in range(NEWTON_SCHULZ_STEPS):
-        gram = x @ x.mT
+        gram = torch.bmm(x, x.mT)
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
     return x.mT if tall else x
 
@@ -48,30 +49,49 @@ class MuonAdamW(torch.optim.AdamW):
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
-        due = defaultdict(list)
-        for group in self.param_groups:
-            for parameter in group["params"] if group["muon"] else ():
-                if parameter.grad is not None:
-                    momentum, count = self._remember(parameter)
-                    if count % group["period"] == group["turn"]:
-                        due[parameter.shape].append((parameter, parameter.grad.lerp(momentum, MOMENTUM), group))
-                    parameter.grad = None  # AdamW then passes it over.
-        for shape, moving in due.items():
-            updates = orthogonalize(torch.stack([nesterov for _, nesterov, _ in moving]), self.muon_dtype)
-            for (parameter, _, group), update in zip(moving, updates, strict=True):
-                rate = group["lr"] * group["period"]
-                # Scaled to the size of an AdamW update, so that one rate serves both.
-                parameter.mul_(1 - rate * group["weight_decay"]).add_(update, alpha=-rate * 0.2 * max(shape) ** 0.5)
+        groups = {
+            weight: group
+            for group in self.param_groups
+            for weight in group["params"]
+            if group["muon"] and weight.grad is not None
+        }
+        due = self._remember(groups) if groups else []
+        for weights in stacks.of_one_shape(due):
+            self._move(weights, [groups[weight] for weight in weights])
+        for weight in groups:
+            weight.grad = None  # AdamW then passes it over.
         return super().step(closure)
 
-    def _remember(self, parameter: Any) -> tuple[Tensor, int]:
-        """Return the momentum with this gradient, and the number of gradients before it."""
-        state = self.state[parameter]
-        if not state:
-            # AdamW wants a `step` in every state that it loads, and moves it to the device; `count` stays here.
-            state.update(step=torch.zeros(()), count=0, momentum=torch.zeros_like(parameter))
-        state["count"] += 1
-        return state["momentum"].lerp_(parameter.grad, 1 - MOMENTUM), state["count"] - 1
+    def _remember(self, groups: dict[Tensor, dict[str, Any]]) -> list[Tensor]:
+        """Take each weight's gradient into its momentum, and return the weights whose turn it is."""
+        due = []
+        for weight, group in groups.items():
+            state = self.state[weight]
+            if not state:
+                # AdamW wants a `step` in every state that it loads, and moves it to the device; `count` stays here.
+                state.update(step=torch.zeros(()), count=0, momentum=torch.zeros_like(weight))
+            if state["count"] % group["period"] == group["turn"]:
+                due.append(weight)
+            state["count"] += 1
+        momenta = [self.state[weight]["momentum"] for weight in groups]
+        torch._foreach_lerp_(momenta, stacks.gradients_of(groups), 1 - MOMENTUM)
+        return due
+
+    def _move(self, weights: list[Tensor], groups: list[dict[str, Any]]) -> None:
+        """Move matrices of one shape along their orthogonalized Nesterov momenta, which replace their gradients."""
+        nesterov = stacks.gradients_of(weights)
+        torch._foreach_lerp_(nesterov, [self.state[weight]["momentum"] for weight in weights], MOMENTUM)
+        updates = orthogonalize(torch.stack(nesterov), self.muon_dtype)
+        if not stacks.is_on_cpu(updates):
+            # With another type or layout than the weights have, a GPU would get a kernel for each weight.
+            updates = updates.contiguous().to(weights[0].dtype)
+        by_rate: dict[tuple[float, float], dict[Tensor, Tensor]] = defaultdict(dict)
+        for weight, group, update in zip(weights, groups, updates.unbind(), strict=True):
+            by_rate[group["lr"] * group["period"], group["weight_decay"]][weight] = update
+        for (rate, decay), moving in by_rate.items():
+            torch._foreach_mul_(list(moving), 1 - rate * decay)
+            # Scaled to the size of an AdamW update, so that one rate serves both.
+            torch._foreach_add_(list(moving), list(moving.values()), alpha=-rate * 0.2 * max(weights[0].shape) ** 0.5)
 
 
 def build_optimizer(

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from hf_mlmt.model.network.modules import PieceTable
 from hf_mlmt.model.transformer import TransformerBase
 from hf_mlmt.training.optim.adafactor import SMALLEST_SIZE, Adafactor, root_mean_square
+from hf_mlmt.training.optim.adamw import AdamWithManyRates
 from hf_mlmt.training.optim.muon import per_group_weights
 
 NEW_SUBWORD_FACTOR = 20  # The vector of a subword that was just added has everything to learn.
@@ -47,11 +48,7 @@ def build_scaled_optimizer(
                 "least_size": least,
             }
         )
-    optimizer: torch.optim.Optimizer
-    if kind == "adafactor":
-        optimizer = Adafactor(groups, lr)
-    else:
-        optimizer = torch.optim.AdamW(groups, lr, weight_decay=0.0, fused=True, **adamw)
+    optimizer = Adafactor(groups, lr) if kind == "adafactor" else AdamWithManyRates(groups, lr, **adamw)
     _move_new_rows_faster(optimizer)
     return optimizer
 
