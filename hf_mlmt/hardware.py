@@ -3,6 +3,8 @@
 from contextlib import AbstractContextManager, nullcontext
 from datetime import timedelta
 from pathlib import Path
+from statistics import median
+from time import perf_counter
 
 import psutil
 import torch
@@ -13,6 +15,7 @@ from hf_mlmt.model.decoding.memory import free_gpu_memory
 from hf_mlmt.settings.inherited import WAITING_SECONDS
 from hf_mlmt.storage.locks import claim
 
+PRODUCTS_PER_ROUND = 16  # Waiting for the device after so many adds little to their time.
 _CONTAINER_MEMORY_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
@@ -48,6 +51,27 @@ def quickest_precision(device: torch.device) -> str:
     if device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 7:
         return "float16"
     return "float32"
+
+
+def matrix_flops(device: torch.device, dtype: torch.dtype, seconds: float = 1.0) -> float:
+    """Multiply large matrices for about so long, and return the operations per second that the device sustained."""
+    size = 256 if device.type == "cpu" else 4096
+    # Constant values would draw less power, and so run faster. The run's own random numbers are left alone.
+    matrix = torch.randn(size, size, generator=torch.Generator().manual_seed(0)).to(device, dtype)
+    product = torch.empty_like(matrix)
+
+    def timed(products: int) -> float:
+        started = perf_counter()
+        for _ in range(products):
+            torch.mm(matrix, matrix, out=product)
+        product[0, 0].item()  # This waits for the device.
+        return perf_counter() - started
+
+    timed(1)  # The first product also loads the library.
+    rounds = [timed(PRODUCTS_PER_ROUND)]
+    while sum(rounds) < seconds:
+        rounds.append(timed(PRODUCTS_PER_ROUND))
+    return PRODUCTS_PER_ROUND * 2 * size**3 / median(rounds)
 
 
 def free_memory(device: torch.device) -> int:

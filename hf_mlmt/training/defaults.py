@@ -3,9 +3,11 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import fields, replace
+from functools import cache
 from typing import Any
 
 import torch
+from accelerate.utils import gather_object
 
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
 from hf_mlmt.checkpoints.transfer import splits
@@ -13,11 +15,12 @@ from hf_mlmt.checkpoints.vocabulary.subwords import algorithm_of
 from hf_mlmt.data.batching.encoded import EncodedBitext
 from hf_mlmt.data.split import Split
 from hf_mlmt.errors import UserError
-from hf_mlmt.hardware import has_fast_bfloat16, processes, quickest_precision
+from hf_mlmt.hardware import has_fast_bfloat16, matrix_flops, processes, quickest_precision
+from hf_mlmt.launcher import agreed_precision
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.settings.defaults.estimates import Shape
 from hf_mlmt.settings.defaults.facts import Facts, Parent
-from hf_mlmt.settings.defaults.speed import CPU_THREAD_FLOPS, FLOAT32_GPU_FLOPS, GPU_FLOPS, Speed
+from hf_mlmt.settings.defaults.speed import CPU_THREAD_FLOPS, GPU_FLOPS, Speed
 from hf_mlmt.settings.model import DROPOUTS, ModelSettings
 from hf_mlmt.settings.pairs import Pair, focused
 from hf_mlmt.settings.recipe import Recipe
@@ -42,13 +45,24 @@ NO_EXTRAS = {
 _FREE_IN_FINE_TUNING = {*DROPOUTS, "sharing", "groups", "plan", "budget", "untied", "new_language", "like"}
 
 
-def speed_of(device: torch.device, process_count: int) -> Speed:
-    """Estimate how fast so many processes train on such a device."""
+def speed_of(device: torch.device, process_count: int, precision: str = "auto", minutes: float | None = None) -> Speed:
+    """Estimate how fast so many processes train on such a device. All of them must ask.
+
+    An accelerator is measured, but only for a budget in minutes: any other must give the same settings every time.
+    """
+    if device.type != "cpu" and minutes:
+        return measured_speed(device, quickest_precision(device) if precision == "auto" else precision)
     if device.type != "cpu":
-        flops = FLOAT32_GPU_FLOPS if quickest_precision(device) == "float32" else GPU_FLOPS
-        return Speed(flops, processes=process_count, on_cpu=False)
+        return Speed(GPU_FLOPS, processes=process_count, on_cpu=False)
     flops = CPU_THREAD_FLOPS * min(MOST_USEFUL_THREADS, torch.get_num_threads())
     return Speed(flops, BFLOAT16_SPEEDUP if has_fast_bfloat16(device) else 1, process_count)
+
+
+@cache  # A command that resolves several recipes must get the same answer for each.
+def measured_speed(device: torch.device, precision: str) -> Speed:
+    """Measure each process's device, and return the speed of the slowest, for which the others will wait."""
+    measured = gather_object([matrix_flops(device, getattr(torch, precision))])
+    return Speed.measured(min(measured), precision, len(measured))
 
 
 def facts_of(request: Recipe, train: Split) -> Facts:
@@ -60,12 +74,14 @@ def facts_of(request: Recipe, train: Split) -> Facts:
         sentence_ends = sum(len(bitext.rows) for bitext in bitexts)
         return size / BYTES_PER_TOKEN + sentence_ends
 
+    training = request.training
+    precision = agreed_precision(training.precision)
     return Facts(
         corpus_tokens=target_tokens(train.pairs),
         languages=len({language for pair in train.pairs for language in pair}),
-        speed=speed_of(processes().device, processes().num_processes),
+        speed=speed_of(processes().device, processes().num_processes, precision, training.minutes),
         batches_per_step=batches_per_step(request),
-        focus_tokens=target_tokens(focused(request.training.focus, train.pairs)),
+        focus_tokens=target_tokens(focused(training.focus, train.pairs)),
         has_both_ways=_has_both_ways(train.pairs),
     )
 
@@ -132,10 +148,11 @@ def _facts_of_encoded(train: Iterable[EncodedBitext], args: MlmtTrainingArgument
     for bitext in train:
         tokens[bitext.pair] += int(bitext.target_lengths.sum(dtype=int))
     focus = focused(args.focus, list(tokens)) if tokens else []
+    precision = "bfloat16" if args.bf16 else "float16" if args.fp16 else "float32"
     return Facts(
         corpus_tokens=tokens.total() or 1,
         languages=2,  # Only the size of a new vocabulary would follow it.
-        speed=speed_of(args.device, args.world_size),
+        speed=speed_of(args.device, args.world_size, precision, args.minutes),
         batches_per_step=args.batches_per_step,
         focus_tokens=sum(tokens[pair] for pair in focus),
         has_both_ways=_has_both_ways(tokens),

@@ -3,7 +3,7 @@ import pytest
 from hf_mlmt.settings.defaults import estimates
 from hf_mlmt.settings.defaults.facts import Facts, Parent
 from hf_mlmt.settings.defaults.size import shape_of
-from hf_mlmt.settings.defaults.speed import FLOAT32_GPU_FLOPS, GPU_FLOPS, Speed
+from hf_mlmt.settings.defaults.speed import GPU_FLOPS, Speed
 from hf_mlmt.settings.loading import load_recipe
 from hf_mlmt.settings.resolving import with_defaults, with_given
 
@@ -14,7 +14,7 @@ def resolved(tokens, *settings, flops=8e10, **parent):
     recipe = load_recipe(None, settings)
     if parent:
         parent = Parent(parent.get("dropout", 0.1), 0.1, "family" in parent, recipe.training.load == "both")
-    speed = Speed(flops, on_cpu=flops < FLOAT32_GPU_FLOPS)
+    speed = Speed(flops, on_cpu=flops < 1e12)
     return with_defaults(recipe, Facts(tokens, 4, speed, parent=parent or None)).recipe
 
 
@@ -116,8 +116,8 @@ def test_a_quick_gpu_keeps_its_large_batch_only_where_a_smaller_one_would_give_f
     def batch(*settings, flops=GPU_FLOPS, **parent):
         return resolved(4e6, *settings, flops=flops, **parent).training.batch_tokens
 
-    assert batch("training.minutes=1") == 8192
-    assert batch("training.minutes=1", flops=FLOAT32_GPU_FLOPS) < 2048
+    assert batch("training.minutes=1") == 16_384
+    assert batch("training.minutes=1", flops=1e12) < 4096
     assert batch("training.epochs=1") < 2048
     assert batch("training.minutes=1", "training.init_from=parent", *SHAPE, dropout=0.1) < 4096
 

@@ -10,9 +10,7 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 from hf_mlmt import MlmtTrainer, MlmtTrainingArguments, load_corpus
 from hf_mlmt.hardware import quickest_precision
 from hf_mlmt.model.gnmt import GnmtConfig, GnmtForConditionalGeneration
-from hf_mlmt.settings.defaults.speed import GPU_FLOPS
 from hf_mlmt.settings.recipe import Recipe
-from hf_mlmt.training.defaults import speed_of
 from hf_mlmt.training.optim.muon import build_optimizer
 from hf_mlmt.training.recipes import processes_for
 from hf_mlmt.training.result import load_result
@@ -53,11 +51,10 @@ def test_an_overflow_in_float16_moves_no_weight(corpus, tmp_path, optimizer):
 
 
 @pytest.mark.parametrize(("capability", "expected"), [(8, "bfloat16"), (7, "float16"), (6, "float32")])
-def test_the_precision_and_the_estimate_of_speed_follow_the_card(monkeypatch, capability, expected):
+def test_the_precision_follows_the_card(monkeypatch, capability, expected):
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: capability >= 8)
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (capability, 5))
     assert quickest_precision(torch.device("cuda")) == expected
-    assert (speed_of(torch.device("cuda"), 1).flops == GPU_FLOPS) == (expected != "float32")
 
 
 def test_a_result_loads_into_an_lstm_whose_weights_share_one_buffer(tmp_path):

@@ -2,9 +2,10 @@
 
 from hf_mlmt.settings.defaults.estimates import Shape, tokens_trained
 from hf_mlmt.settings.defaults.facts import Choice, Facts, clamp
-from hf_mlmt.settings.defaults.speed import GPU_FLOPS
 
 PRETRAINED_EPOCH_SHARE = 0.25
+FEWEST_BATCHES_PER_PASS = 200
+LARGEST_BUSY_BATCH = 16_384
 FEWEST_SUBWORDS_TO_SAMPLE = 3000
 FEWEST_SOFTMAX_SAMPLES = 768
 SUBWORDS_PER_SOFTMAX_SAMPLE = 12
@@ -23,19 +24,33 @@ def epochs(facts: Facts) -> Choice | None:
 def batch_tokens(facts: Facts) -> Choice:
     """*T* / 200, from 512 to 8,192 on a GPU. On a CPU it goes to 1,536, or to 4,096 from nothing without `max_steps`.
 
-    A short run gets less, down to 256 for a pretrained model.
+    A short run gets less, down to 256 for a pretrained model. A new model on a GPU with `minutes` as the only budget
+    gets at least the batch that keeps the GPU busy at its measured speed, up to *T* / 200 and 16,384.
     """
-    largest = largest_batch(facts)
-    # A fast GPU waits for Python in a new model's step, so a smaller batch gives few more steps per minute.
-    waits_for_python = facts.parent is None and facts.is_timed and facts.speed.flops >= GPU_FLOPS
-    if facts["training.max_steps"] is None and not waits_for_python:
+    shape = Shape.of(facts)
+    tokens = largest_batch(facts)
+    reason = "This is the largest batch that suits the corpus and the device."
+    if facts["training.max_steps"] is None:
         factor = 0.85 if facts.parent else 0.6
-        wanted = factor * tokens_trained(facts, Shape.of(facts), largest) ** 0.5
+        wanted = factor * tokens_trained(facts, shape, tokens) ** 0.5
         # A large model keeps the cores busy with fewer tokens.
         smaller = _rounded(wanted, smallest=256 if facts.is_pretrained else 512)
-        if smaller < largest:
-            return Choice(smaller, "A short run gains more from many steps than from large batches.")
-    return Choice(largest, "This is the largest batch that suits the corpus and the device.")
+        if smaller < tokens:
+            tokens = smaller
+            reason = "A short run gains more from many steps than from large batches."
+    if busy_batch(facts, shape) > tokens:
+        tokens = busy_batch(facts, shape)
+        reason = "The device would wait for Python with a smaller batch, and make no more steps."
+    return Choice(tokens, facts.speed.explained(reason))
+
+
+def busy_batch(facts: Facts, shape: Shape) -> int:
+    """Return the largest batch that takes an accelerator no longer than a small one, or 0 where that is no concern."""
+    if not facts.is_timed_on_accelerator or "training.batch_tokens" in facts.given:
+        return 0
+    subwords = facts["model.vocab_size"]
+    tokens = facts.speed.tokens_during_launch(shape.weights(subwords), subwords, shape.layers)
+    return _rounded(min(tokens, facts.corpus_tokens / FEWEST_BATCHES_PER_PASS, LARGEST_BUSY_BATCH), smallest=512)
 
 
 def largest_batch(facts: Facts) -> int:
@@ -48,7 +63,7 @@ def largest_batch(facts: Facts) -> int:
         limit = 4096
     else:
         limit = 1536
-    return min(_rounded(facts.corpus_tokens / 200, smallest=512), limit)
+    return min(_rounded(facts.corpus_tokens / FEWEST_BATCHES_PER_PASS, smallest=512), limit)
 
 
 def softmax_samples(facts: Facts) -> Choice:

@@ -22,6 +22,11 @@ class Shape:
         """Return the shape that the run's model will have."""
         return Shape(*(facts[f"model.{field.name}"] for field in fields(Shape)))
 
+    @property
+    def layers(self) -> int:
+        """The layers of the encoder and the decoder together."""
+        return self.encoder_layers + self.decoder_layers
+
     def weights(self, subwords: int) -> int:
         """Return the number of weights that one token passes through."""
         encoder = self.encoder_layers * (4 * self.d_model + 2 * self.encoder_ffn_dim)
@@ -40,7 +45,7 @@ def tokens_trained(facts: Facts, shape: Shape, batch_tokens: int) -> float:
         subwords = facts["model.vocab_size"]
         if facts["training.softmax_samples"]:
             subwords = min(subwords, LABELS_PER_SAMPLED_SOFTMAX + facts["training.softmax_samples"])
-        per_minute = facts.speed.tokens_per_minute(shape.weights(subwords), subwords, batch_tokens)
+        per_minute = facts.speed.tokens_per_minute(shape.weights(subwords), subwords, batch_tokens, shape.layers)
         limits.append(facts["training.minutes"] * per_minute)
     return min(limits)
 

@@ -74,6 +74,11 @@ class Facts:
         """Whether `training.minutes` is the only budget."""
         return self["training.max_steps"] is None and self["training.epochs"] is None
 
+    @property
+    def is_timed_on_accelerator(self) -> bool:
+        """Whether a new model is trained against the clock on an accelerator, whose idle time it may as well use."""
+        return self.parent is None and self.is_timed and not self.speed.on_cpu
+
 
 def clamp(value: float, lowest: float, highest: float) -> float:
     """Return the nearest value within the limits."""

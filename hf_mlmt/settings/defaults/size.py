@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, replace
 
-from hf_mlmt.settings.defaults.batches import largest_batch
+from hf_mlmt.settings.defaults.batches import busy_batch, largest_batch
 from hf_mlmt.settings.defaults.estimates import Shape, tokens_trained
 from hf_mlmt.settings.defaults.facts import Choice, Facts, Rule
 
@@ -17,6 +17,9 @@ FEWEST_CORPUS_TOKENS = {"base": 10_000_000, "small": 2_000_000, "mini": 500_000}
 # A budget in steps or epochs must give more tokens per weight, since a larger model also makes such a run longer.
 TOKENS_PER_WEIGHT = 6
 TIMED_TOKENS_PER_WEIGHT = 2.5
+# An accelerator that waits for Python trains a larger model almost as fast. On an H100, `small` got 87% of the tokens
+# that `tiny` got in a minute, and scored 1.3 BLEU more.
+ALMOST_AS_FAST = 0.8
 LARGEST_VOCABULARY = 32_000
 
 
@@ -28,18 +31,30 @@ def shape_of(name: str) -> dict[str, int]:
 def size(facts: Facts) -> Choice | None:
     """The largest for which the budget gives 6 tokens per weight, or 2.5 if `minutes` is the only budget.
 
-    `mini` needs a *T* of 0.5 million, `small` 2 million and `base` 10 million.
+    `mini` needs a *T* of 0.5 million, `small` 2 million and `base` 10 million. With `minutes` as the only budget, a
+    GPU also gets a size that it trains at 80% of the speed of `tiny`, going by a measurement of one second.
     """
     given = {name: facts[f"model.{name}"] for name in asdict(SIZES["tiny"]) if f"model.{name}" in facts.given}
     if len(given) == len(asdict(SIZES["tiny"])):
         return None
     tokens_per_weight = TIMED_TOKENS_PER_WEIGHT if facts.is_timed else TOKENS_PER_WEIGHT
+
+    def tokens_for(shape: Shape) -> float:
+        return tokens_trained(facts, shape, max(largest_batch(facts), busy_batch(facts, shape)))
+
+    def chosen(name: str, reason: str) -> Choice:
+        return Choice(name, facts.speed.explained(reason))
+
+    tokens_for_tiny = tokens_for(replace(SIZES["tiny"], **given))
     for name, fewest_tokens in FEWEST_CORPUS_TOKENS.items():
+        if facts.corpus_tokens < fewest_tokens:
+            continue
         shape = replace(SIZES[name], **given)
-        needed = tokens_per_weight * shape.weights(facts["model.vocab_size"])
-        if facts.corpus_tokens >= fewest_tokens and tokens_trained(facts, shape, largest_batch(facts)) >= needed:
-            return Choice(name, "This is the largest size that the corpus and the budget can train well.")
-    return Choice("tiny", "The corpus or the budget is too small for a larger size.")
+        if tokens_for(shape) >= tokens_per_weight * shape.weights(facts["model.vocab_size"]):
+            return chosen(name, "This is the largest size that the corpus and the budget can train well.")
+        if facts.is_timed_on_accelerator and tokens_for(shape) >= ALMOST_AS_FAST * tokens_for_tiny:
+            return chosen(name, "A smaller model would train hardly faster, since the device waits for Python.")
+    return chosen("tiny", "The corpus or the budget is too small for a larger size.")
 
 
 def from_size(setting: str) -> Rule:

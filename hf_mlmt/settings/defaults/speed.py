@@ -3,13 +3,17 @@
 from dataclasses import dataclass
 
 CPU_THREAD_FLOPS = 5e10
-GPU_FLOPS = 2e13  # with fast half precision
-FLOAT32_GPU_FLOPS = 3e12
+GPU_FLOPS = 2e13  # stands in for a measurement where there is no budget in minutes, and so no default follows it
+# Training sustains about this share of what an accelerator does in large matrix products alone.
+SHARE_OF_MATRIX_SPEED = 1 / 3
 # The work that is no matrix product costs a token about as much as this many weights,
 # and some more for each subword in the softmax.
 OVERHEAD_WEIGHTS = 400_000
 OVERHEAD_WEIGHTS_PER_SUBWORD = 70
-SECONDS_PER_BATCH = 0.05  # spent in Python and in the optimizer, however few tokens a batch has
+SECONDS_PER_BATCH = 0.05  # spent in Python and in the optimizer on a CPU, however few tokens a batch has
+# The time that the host takes to launch an accelerator's step, fitted to steps of 5 and 6 layers on an H100.
+HOST_SECONDS_PER_BATCH = 0.02
+HOST_SECONDS_PER_LAYER = 0.009
 
 
 @dataclass(frozen=True)
@@ -18,9 +22,35 @@ class Speed:
     product_speedup: float = 1  # of the matrix products alone, through bfloat16
     processes: int = 1
     on_cpu: bool = True
+    measurement: str = ""  # a sentence on what was measured, if anything was
 
-    def tokens_per_minute(self, weights: int, subwords: int, batch_tokens: int) -> float:
-        """Return the target tokens of all processes, if a token passes through so many weights and logits."""
+    @staticmethod
+    def measured(matrix_flops: float, precision: str, processes: int = 1) -> "Speed":
+        """Return the speed of accelerators that each multiply large matrices so fast."""
+        teraflops = float(f"{matrix_flops / 1e12:.2g}")  # Further digits would be noise.
+        measurement = f"The device multiplied matrices at {teraflops:,g} TFLOP/s in {precision}."
+        return Speed(SHARE_OF_MATRIX_SPEED * teraflops * 1e12, 1, processes, on_cpu=False, measurement=measurement)
+
+    def explained(self, reason: str) -> str:
+        """Return the reason for a default that follows the speed, with the measurement."""
+        return f"{reason} {self.measurement}".strip()
+
+    def tokens_per_minute(self, weights: int, subwords: int, batch_tokens: int, layers: int = 0) -> float:
+        """Return the target tokens of all processes, if a token passes through so many weights, logits and layers."""
+        seconds_per_token = self._seconds_per_token(weights, subwords)
+        if self.on_cpu:
+            return 60 * self.processes / (seconds_per_token + SECONDS_PER_BATCH / batch_tokens)
+        # The host and the accelerator work at the same time, so the slower one sets the pace.
+        return 60 * self.processes / max(seconds_per_token, _host_seconds(layers) / batch_tokens)
+
+    def tokens_during_launch(self, weights: int, subwords: int, layers: int) -> float:
+        """Return the tokens that an accelerator trains on while the host launches one batch."""
+        return _host_seconds(layers) / self._seconds_per_token(weights, subwords)
+
+    def _seconds_per_token(self, weights: int, subwords: int) -> float:
         overhead = OVERHEAD_WEIGHTS + OVERHEAD_WEIGHTS_PER_SUBWORD * subwords
-        seconds_per_token = 6 * (weights / self.product_speedup + overhead) / self.flops
-        return 60 * self.processes / (seconds_per_token + SECONDS_PER_BATCH / batch_tokens)
+        return 6 * (weights / self.product_speedup + overhead) / self.flops
+
+
+def _host_seconds(layers: int) -> float:
+    return HOST_SECONDS_PER_BATCH + HOST_SECONDS_PER_LAYER * layers

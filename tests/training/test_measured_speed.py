@@ -1,0 +1,89 @@
+"""The defaults that follow an accelerator's measured speed."""
+
+from itertools import count
+from types import SimpleNamespace
+
+import pytest
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from hf_mlmt import hardware, load_corpus
+from hf_mlmt.settings.defaults.facts import Facts
+from hf_mlmt.settings.defaults.speed import Speed
+from hf_mlmt.settings.loading import dump_recipe, load_recipe
+from hf_mlmt.settings.resolving import with_defaults
+from hf_mlmt.training import defaults
+
+
+def resolved(teraflops, tokens, *settings):
+    return with_defaults(load_recipe(None, settings), Facts(tokens, 2, Speed.measured(teraflops * 1e12, "bfloat16")))
+
+
+@pytest.fixture
+def measurements(monkeypatch):
+    """Two processes with accelerators, of which the other is the slower. The list gets each type that is measured."""
+    types = []
+    monkeypatch.setattr(defaults, "matrix_flops", lambda device, dtype: types.append(dtype) or 7e14)
+    monkeypatch.setattr(defaults, "gather_object", lambda own: [*own, 6.04e14])
+    monkeypatch.setattr(defaults, "processes", lambda: SimpleNamespace(device=torch.device("meta"), num_processes=2))
+    defaults.measured_speed.cache_clear()
+    yield types
+    defaults.measured_speed.cache_clear()
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_the_measurement_is_the_work_over_the_time_and_leaves_the_random_state(monkeypatch, dtype):
+    random_state = torch.get_rng_state()
+    readings = count(1)
+    with FlopCounterMode(display=False) as counter:
+        # By this clock, the device does a billion operations per second.
+        monkeypatch.setattr(hardware, "perf_counter", lambda: next(readings) * 1e-9 + counter.get_total_flops() / 1e9)
+        assert hardware.matrix_flops(torch.device("cpu"), dtype) == pytest.approx(1e9)
+    assert 1e9 < counter.get_total_flops() < 1.6e9
+    assert torch.equal(torch.get_rng_state(), random_state)
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_gpu_is_measured_within_what_cards_can_do():
+    assert 1e12 < hardware.matrix_flops(torch.device("cuda"), torch.float16) < 1e16
+
+
+def test_minutes_are_measured_once_in_the_runs_precision_and_the_recipe_says_so(corpus, measurements):
+    train = load_corpus(corpus, "en:de")["train"]
+    request = load_recipe(None, ["training.minutes=1", "training.precision=float16"])
+    first, second = (defaults.facts_of(request, train) for _ in range(2))
+    assert measurements == [torch.float16]
+    assert first.speed == second.speed
+    assert (first.speed.flops, first.speed.processes) == (pytest.approx(2e14), 2)
+    recipe, reasons = defaults.resolve(request, None, first)
+    lines = [line for line in dump_recipe(recipe, reasons=reasons).split("\n") if "600 TFLOP/s in float16" in line]
+    assert {line.split(":")[0].strip() for line in lines} == {"size", "batch_tokens"}
+
+
+@pytest.mark.parametrize("budget", [[], ["training.epochs=3"], ["training.max_steps=5000"]])
+def test_no_other_budget_is_measured_or_follows_the_speed(corpus, measurements, budget):
+    defaults.facts_of(load_recipe(None, budget), load_corpus(corpus, "en:de")["train"])
+    assert not measurements
+    for tokens in (1e5, 5e6, 1e8):
+        assert resolved(2, tokens, *budget).recipe == resolved(700, tokens, *budget).recipe
+
+
+def test_a_cpu_is_not_measured(measurements):
+    assert defaults.speed_of(torch.device("cpu"), 1, "float32", minutes=5).on_cpu
+    assert not measurements
+
+
+def test_a_faster_device_gets_a_larger_model_and_batch():
+    recipes = [resolved(teraflops, 5e6, "training.minutes=1").recipe for teraflops in (3, 25, 650)]
+    assert [recipe.model.size for recipe in recipes] == ["tiny", "mini", "small"]
+    assert recipes[0].training.batch_tokens < 4096 < recipes[1].training.batch_tokens
+    assert recipes[2].training.batch_tokens == 16_384
+
+
+def test_the_corpus_and_the_budget_still_limit_the_fastest_device():
+    small_corpus = resolved(2000, 2e5, "training.minutes=1").recipe
+    assert (small_corpus.model.size, small_corpus.training.batch_tokens) == ("tiny", 1024)
+    sizes = [resolved(650, 1e8, f"training.minutes={minutes}").recipe.model.size for minutes in (1, 30)]
+    assert sizes == ["small", "base"]
+    assert resolved(650, 1e8, "training.minutes=1", "training.batch_tokens=777").recipe.training.batch_tokens == 777
