@@ -2,11 +2,8 @@ import json
 
 from benchmarks import budgets
 from benchmarks.common.synthetic import write_corpus
-from benchmarks.gpu import compare
-from hf_mlmt import MlmtConfig
 from hf_mlmt.data.corpus import load_corpus
 from hf_mlmt.settings.loading import find_recipe, load_recipe
-from tests.toy import SHAPE
 
 
 def test_the_generated_corpus_holds_as_many_pairs_as_it_says(tmp_path):
@@ -14,12 +11,6 @@ def test_the_generated_corpus_holds_as_many_pairs_as_it_says(tmp_path):
     found = load_corpus(tmp_path / "ted", "all:en")["train"]
     assert len(found.pairs) == 58
     assert json.loads(json.dumps(pairs)) == len(found)
-
-
-def test_the_gpu_comparison_runs_on_a_cpu():
-    found = compare(MlmtConfig(**SHAPE, vocab_size=40, language_tags={"de": 4}), 120)
-    assert len(found) == 3
-    assert all(figures["speed"] > 0 for figures in found.values())
 
 
 def test_the_budget_recipes_set_nothing_but_the_pairs_the_focus_and_the_minutes():

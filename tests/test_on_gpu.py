@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 
@@ -119,3 +120,25 @@ def test_the_trainer_waits_for_the_gpu_only_to_report(corpus, tmp_path):
 def test_the_gpu_translates(trained):
     found = pipeline(model=trained, device="cuda")(["two six one", "four"], tgt_lang=["de", "nl"])
     assert [result["translation_text"] for result in found] == ["zwei sechs eins", "vier"]
+
+
+def test_a_signal_in_a_step_rewinds_the_gpus_dropout(corpus, tmp_path):
+    states = {}
+
+    class Stopping(TrainerCallback):
+        def on_step_end(self, args, state, control, **_):
+            states[state.global_step] = torch.cuda.get_rng_state()
+
+        def on_substep_end(self, args, state, control, **_):
+            if state.global_step == 3:
+                os.kill(os.getpid(), signal.SIGTERM)
+
+    data = load_corpus(corpus, "en:de,en:ru")
+    tokenizer = data.train_tokenizer(400)
+    args = MlmtTrainingArguments(tmp_path, max_steps=10, batch_tokens=100, gradient_accumulation_steps=2)
+    model = random_model(vocab_size=len(tokenizer), language_tags={"de": 4, "ru": 5}, dropout=0.3)
+    trainer = MlmtTrainer(model, args, train_dataset=data["train"], processing_class=tokenizer, callbacks=[Stopping()])
+    with pytest.raises(KeyboardInterrupt, match="saved at step 3"):
+        trainer.train()
+    saved = torch.load(tmp_path / "checkpoints/checkpoint-3/rng_state.pth", weights_only=False)
+    assert torch.equal(saved["cuda"], states[3])
