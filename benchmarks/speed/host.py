@@ -34,8 +34,12 @@ OPTIMIZERS = ("muon", "adamw", "scaled_adamw", "adafactor")
 NLLB_600M = {"d_model": 1024, "encoder_ffn_dim": 4096, "decoder_ffn_dim": 4096, "vocab_size": 256_206}
 PAIRS = "en:all"
 H100 = Speed.measured(6.5e14, "bfloat16")  # an assumption, which only chooses the loader's settings
-# The second has the most subword sampling and reversing that the defaults ever choose.
-BUDGETS = {"default budget": [], "two hours": ["training.minutes=120"]}
+BUDGETS = {
+    "default budget": [],
+    "batch of a large corpus": ["training.batch_tokens=8192"],
+    "three passes": ["training.epochs=3", "training.batch_tokens=8192"],  # too few for subword sampling
+    "two hours": ["training.minutes=120"],  # the most subword sampling and reversing that the defaults ever choose
+}
 UNTIMED_BATCHES = 20  # The first batches also find the words that copy examples replace.
 BATCHES_PER_ROUND = 100
 

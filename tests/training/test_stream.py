@@ -99,7 +99,7 @@ def test_sampled_pieces_spell_the_same_text(prepared, rate):
 def sampled(sampler, sentences):
     spans = Spans.joined(list(map(as_run, sentences)), (-1, 1))
     sampling = Sampling(sampler, spans, np.random.RandomState(0))
-    sampling.split(0, len(spans.ids))
+    sampling.split([(0, len(spans.ids))])
     ids, starts, _ = sampling.result()
     return [sentence.tolist() for sentence in np.split(ids, starts[1:, 0])]
 

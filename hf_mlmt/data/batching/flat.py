@@ -41,7 +41,7 @@ class Spans(NamedTuple):
 
     def of_rows(self, rows: np.ndarray) -> "Spans":
         """Return the runs at these indices of the first dimension."""
-        return Spans(self.ids, self.starts[rows], self.lengths[rows])
+        return Spans(self.ids, self.starts.take(rows, axis=0), self.lengths.take(rows, axis=0))
 
 
 def as_run(ids: Sequence[int]) -> memoryview:

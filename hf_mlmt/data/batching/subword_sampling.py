@@ -1,6 +1,7 @@
 """Splitting subwords at random, as BPE dropout does (Provilkov et al., 2020), so that rare ones are learned too."""
 
 import re
+from collections.abc import Iterable
 from itertools import chain
 
 import numpy as np
@@ -66,28 +67,38 @@ class Sampling:
         self._used += 1
         return self._numbers[self._used - 1]
 
-    def split(self, start: int, stop: int) -> None:
-        """Sample the tokens from one position of the sentences' ids up to another."""
-        most_draws = self._sampler.most_draws_per_token * (stop - start) + 1
-        if self._used + most_draws > len(self._numbers):
-            self._draw_ahead(most_draws)
+    def split(self, runs: Iterable[tuple[int, int]], skipped: int = 0) -> None:
+        """Sample runs of the sentences' ids, each from its start up to its stop.
+
+        Args:
+            skipped: So many numbers are left unused before each run.
+        """
         can_split = self._can_split
-        next_hit = self._next_hit
         halved = self._halved
-        shift = self._used - start  # from a token's position to the index of its number
-        hit = next_hit[self._used]
-        while (position := hit - shift) < stop:
-            if not can_split[position]:
-                hit = next_hit[hit + 1]
-            elif (following := next_hit[hit + 2]) > hit + DRAWS_PER_SPLIT:  # As usual, neither half has a hit.
-                halved += (position, hit + 1)
-                shift += DRAWS_PER_SPLIT
-                hit = following
-            else:
-                used = self._split_repeatedly(position, hit)
-                shift = used - position - 1
-                hit = next_hit[used]
-        self._used = stop + shift
+        next_hit = self._next_hit
+        most_draws_per_token = self._sampler.most_draws_per_token
+        used = self._used
+        for start, stop in runs:
+            used += skipped
+            most_draws = most_draws_per_token * (stop - start) + 1
+            if used + most_draws >= len(next_hit):
+                self._draw_ahead(most_draws + skipped)
+                next_hit = self._next_hit
+            shift = used - start  # from a token's position to the index of its number
+            hit = next_hit[used]
+            while (position := hit - shift) < stop:
+                if not can_split[position]:
+                    hit = next_hit[hit + 1]
+                elif (following := next_hit[hit + 2]) > hit + DRAWS_PER_SPLIT:  # As usual, neither half has a hit.
+                    halved += (position, hit + 1)
+                    shift += DRAWS_PER_SPLIT
+                    hit = following
+                else:
+                    used = self._split_repeatedly(position, hit)
+                    shift = used - position - 1
+                    hit = next_hit[used]
+            used = stop + shift
+        self._used = used
 
     def result(self) -> Spans:
         """Return the sentences with the splits that were made. They spell the same text."""

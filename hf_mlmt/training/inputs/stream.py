@@ -94,7 +94,7 @@ class Feed:
                 varied_kinds = np.where(is_reversed, len(own_marks), kinds)
                 lengths = varied.lengths + marks.lengths[varied_kinds].sum(axis=2)
                 fits = lengths.max(axis=1) <= self.config.max_position_embeddings
-                sentences = sentences.with_rows_of(varied, fits)
+                sentences = varied if fits.all() else sentences.with_rows_of(varied, fits)
                 kinds = np.where(fits, varied_kinds, kinds)
             yield collate_spans(sentences, marks.of_rows(kinds), language_ids[batch[:, 0]], self.config.pad_token_id)
 
@@ -119,13 +119,16 @@ class Feed:
         source_starts, target_starts = sentences.starts.T.tolist()
         # A target directly follows its source, so one call can sample both.
         stops = (sentences.starts + sentences.lengths)[:, 1 if progress < LAST_PHASE_START else 0].tolist()
-        for row, stop in enumerate(stops):
-            if may_reverse and sampling.draw() < self.reversed_share:
+        if not may_reverse or not self.reversed_share:
+            # In the first phase each row takes a number for reversing, whatever the share.
+            sampling.split(zip(source_starts, stops, strict=True), skipped=int(may_reverse))
+            return sampling.result(), is_reversed
+        for row, (source_start, target_start, stop) in enumerate(zip(source_starts, target_starts, stops, strict=True)):
+            if sampling.draw() < self.reversed_share:
                 is_reversed[row] = True
-                sampling.split(target_starts[row], stop)
-                sampling.split(source_starts[row], target_starts[row])
+                sampling.split([(target_start, stop), (source_start, target_start)])
             else:
-                sampling.split(source_starts[row], stop)
+                sampling.split([(source_start, stop)])
         return sampling.result().swapped(is_reversed), is_reversed
 
 
