@@ -103,7 +103,7 @@ def test_a_stock_model_is_trained_split_analyzed_exported_and_pushed(
     """Dutch and Russian are new to some of these, and Russian's letters to most."""
     data, run = ["--data", corpus, "--pairs", "en:de,en:ru"], tmp_path / "run"
     settings = ["training.max_steps=4", "training.eval_on_start=false", "training.eval_sentences=4"]
-    monkeypatch.setattr(interference, "SENTENCES", 20)
+    monkeypatch.setattr(interference, "TRAIN_SENTENCES", 20)
     how = [] if family in ("marian", "mbart50", "mt5") else ["--budget", 0.25]
     mlmt("specialize", tmp_path / "stock", *data, "--out", run, *how, *settings)
     mlmt("analyze", run, *data, "--out", tmp_path / "heads", "--sentences", 4)
@@ -143,6 +143,25 @@ def test_a_mixed_batch_is_routed_by_the_ids_that_name_its_languages(family, how,
         )
         expected = split.generate(**alone, num_beams=2, max_new_tokens=5)[0]
         assert outputs[number, : len(expected)].tolist() == expected.tolist()
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")  # a random model's translations have faults
+@pytest.mark.parametrize("family", ["marian", "nllb", "mbart", "flan"])
+def test_a_stock_model_is_split_by_source_and_exported_for_each(family, stock, corpus, mlmt, tmp_path):
+    run = tmp_path / "run"
+    plan = "model.plan={encoder.*.ffn: {each_source: 4}, '*.v': {from nl: copy}, '*.heads': {from en: mask}}"
+    settings = ["training.max_steps=4", "training.eval_on_start=false", "training.eval_sentences=4", plan]
+    mlmt("specialize", tmp_path / "stock", "--data", corpus, "--pairs", "en:de,nl:de", "--out", run, *settings)
+    model = load_model(run).model
+    ids = torch.tensor([[7, 9, 11, 8]] * 2)
+    language_ids = torch.tensor([model.config.language_id(source, "de") for source in ("en", "nl")])
+    states = model.encoder(ids, language_ids=language_ids)[0]
+    assert not torch.allclose(states[0], states[1], atol=1e-4)
+    for source in ("en", "nl"):
+        mlmt("export", run, "--to", "transformers", "--from", source, "--out", tmp_path / source)
+        options = ["--from", source, "--to", "de", "--beams", 1]
+        expected = mlmt("translate", run, *options, stdin="one two").out
+        assert mlmt("translate", run, *options, "--engine", "ctranslate2", stdin="one two").out == expected
 
 
 def test_an_unknown_family_gets_the_list_of_known_ones(mlmt, tmp_path):

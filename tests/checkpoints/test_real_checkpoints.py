@@ -70,7 +70,9 @@ def test_a_trainer_drops_the_few_labels_that_a_vocabulary_cannot_write(tmp_path,
     model, tokenizer = load_model(tmp_path / "t5")
     rows = [{"src_lang": "en", "tgt_lang": "de", "src": "one", "tgt": "eins zwei" + " ☃" * (n == 3)} for n in range(50)]
     args = MlmtTrainingArguments(tmp_path / "run", max_steps=1)
-    plan = MlmtTrainer(model, args, train_dataset=Dataset.from_list(rows), processing_class=tokenizer).batch_plan()
+    plan = MlmtTrainer(
+        model, args, train_dataset=Dataset.from_list(rows), processing_class=tokenizer
+    ).setup.batch_plan()
     labels = [bitext.example(row).target for bitext in plan.bitexts for row in range(len(bitext))]
     assert len(labels) == 49 and not any(tokenizer.unk_token_id in ids for ids in labels)
     assert "dropped 1 that the vocabulary cannot write" in caplog.text
@@ -94,7 +96,7 @@ def test_the_length_limit_has_room_for_a_script_that_takes_many_pieces(tmp_path)
     args = MlmtTrainingArguments(tmp_path / "run", max_steps=1)
     example = (
         MlmtTrainer(model, args, train_dataset=data["train"], processing_class=tokenizer)
-        .batch_plan()
+        .setup.batch_plan()
         .bitexts[0]
         .example(0)
     )
