@@ -51,7 +51,8 @@ def terms_of(model: str) -> dict[str, Any]:
 def is_local(name: str) -> bool:
     """Return whether this is meant as a path, even if nothing is there, and not as an id on the Hub."""
     path = Path(name)
-    return path.is_absolute() or len(path.parts) > 2 or Path(*path.parts[:1]).exists()
+    cannot_be_an_id = path.is_absolute() or len(path.parts) > 2 or name.startswith((".", "~"))
+    return cannot_be_an_id or Path(*path.parts[:1]).exists()
 
 
 def original(model: str, name: str) -> Path | None:

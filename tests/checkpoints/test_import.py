@@ -89,3 +89,9 @@ def test_embeddings_that_are_not_tied_stay_apart(untied, mlmt, tmp_path):
     ids = torch.tensor([[5, 6, 7, 0]])
     for model in (load_model(tmp_path / "opus").model, MarianMTModel.from_pretrained(tmp_path / "back")):
         torch.testing.assert_close(model(ids, labels=ids).logits, stock(ids, labels=ids).logits, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("name", ["./model", "./runs/model", "~/model"])
+def test_a_missing_folder_is_not_looked_for_on_the_hub(name, mlmt, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert "No such model folder" in mlmt("import", name, "--out", "out", code=2).err
