@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from statistics import fmean
 from typing import Any
 
 from benchmarks.tables.formatting import Table, read_result
@@ -155,7 +156,21 @@ def helper_regrets() -> Table:
     return [["Language", *regrets], ["Regret", *(f"{regret:.2f}" for regret in regrets.values())]]
 
 
+def source_parts() -> Table:
+    result = read_result("quality/source_parts")
+    table = [["Encoder", "Parameters, millions", "Dev loss", "BLEU", "chrF", "Pairs with the higher chrF"]]
+    labels = {"shared": "Shared", "own parts": "With differences for each source"}
+    for key, other in zip(labels, reversed(labels), strict=True):
+        run = result[key]
+        means = [fmean(scores[metric] for scores in run["pairs"].values()) for metric in ("bleu", "chrf")]
+        wins = sum(scores["chrf"] > result[other]["pairs"][pair]["chrf"] for pair, scores in run["pairs"].items())
+        figures = [run["parameters"] / 1e6, run["dev_loss"], *means]
+        table.append([labels[key], *(f"{figure:.2f}" for figure in figures), str(wins)])
+    return table
+
+
 TABLES: dict[str, Callable[[], Table]] = {
+    "source_parts": source_parts,
     "fine_tuning": fine_tuning,
     "vietnamese": partial(budgets, "vietnamese"),
     "americas": partial(budgets, "americas"),

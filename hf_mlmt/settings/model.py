@@ -31,7 +31,7 @@ class ModelSettings(Section):
         "Targets that use one copy of the parts that are not shared, as in `es+it,ja`. By default each has its own."
     )
     plan: Annotated[dict[str, dict[str, int | str]], BeforeValidator(parse_plan)] | None = setting(
-        "What groups of languages own in single parts of single layers, as in a `plan.yaml`."
+        "What groups of targets or sources own in single parts of single layers, as in a `plan.yaml`."
     )
     budget: float | None = setting(
         "With `training.init_from`, measure a plan that adds at most this share of its weights.", range=WEIGHT_BUDGET
