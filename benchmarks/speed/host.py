@@ -121,6 +121,5 @@ def _batches(workload: Workload, recipe: Any) -> Iterator[Batch]:
 
 def _tokens_per_second(batches: Iterator[Batch], count: int) -> float:
     started = process_time()
-    loaded = list(islice(batches, count))
-    seconds = process_time() - started
-    return sum(map(target_tokens, loaded)) / seconds
+    tokens = sum(map(target_tokens, islice(batches, count)))
+    return tokens / (process_time() - started)
