@@ -7,10 +7,12 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks.tables import headlines, quality, speed, studies
+from benchmarks.tables import headlines, quality, small_cards, speed, studies
 from benchmarks.tables.formatting import ROOT, Table, markdown
 
-TABLES: dict[str, Callable[[], Table]] = headlines.TABLES | quality.TABLES | speed.TABLES | studies.TABLES
+TABLES: dict[str, Callable[[], Table]] = (
+    headlines.TABLES | quality.TABLES | small_cards.TABLES | speed.TABLES | studies.TABLES
+)
 MARKED_TABLE = re.compile(r"<!-- table: (\w+) -->\n.*?<!-- end of table -->", re.DOTALL)
 
 

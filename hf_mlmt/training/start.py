@@ -16,6 +16,7 @@ from hf_mlmt.data.batching.batches import BatchPlan
 from hf_mlmt.data.corpus import Corpus
 from hf_mlmt.data.split import Split
 from hf_mlmt.hardware import processes
+from hf_mlmt.model.decoding.overflow import overflows_in_float16
 from hf_mlmt.model.modeling import MlmtForConditionalGeneration
 from hf_mlmt.settings.recipe import Recipe
 from hf_mlmt.settings.training import TrainingSettings
@@ -77,7 +78,7 @@ def freeze(model: MlmtForConditionalGeneration, settings: TrainingSettings, args
         return
     # A weight in another type than that of the products would be copied for each step. T5 never computes in float16.
     computed = torch.bfloat16 if args.bf16 else torch.float32
-    if args.fp16 and model.config.scale_attention:
+    if args.fp16 and not overflows_in_float16(model.config):
         computed = torch.float16
     if settings.frozen_precision == "float32":
         add_low_rank(model, settings.lora_rank, torch.float32, torch.float32)

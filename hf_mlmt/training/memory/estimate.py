@@ -45,8 +45,8 @@ def needed_bytes(model: MlmtForConditionalGeneration, args: MlmtTrainingArgument
         ACTIVATIONS: _activation_bytes(model, args, tokens, value_bytes),
         OUTPUT: max(_loss_bytes(table, args.device, tokens, value_bytes) + table_gradient, 2 * table_gradient),
     }
-    # The loss and each lookup make a whole table's gradient before it is added to the rest.
-    after_the_backward_pass = {STATE: state + gradients, OUTPUT: 2 * table_gradient}
+    # The loss and each lookup make a whole table's gradient, and so does adding them up.
+    after_the_backward_pass = {STATE: state + gradients, OUTPUT: 3 * table_gradient}
     phases: list[dict[str, float]] = [at_the_loss, dict(after_the_backward_pass)]
     if LowRank.of(model) and args.device.type == "cpu":
         phases.append({STATE: state, "merging": FLOAT32_BYTES * model.num_parameters()})
