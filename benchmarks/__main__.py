@@ -26,6 +26,7 @@ from benchmarks.quality import (
 from benchmarks.speed import (
     decoding,
     files,
+    fixed_shapes,
     host,
     importance,
     large_model,
@@ -45,6 +46,7 @@ BENCHMARKS: dict[str, Callable[[Options], Result]] = {
     "host": host.run,
     "memory": memory.run,
     "routing": routing.run,
+    "fixed_shapes": fixed_shapes.run,
     "quality": time_to_quality.run,
     "importance": importance.run,
     "decoding": decoding.run,

@@ -18,6 +18,7 @@ from .network.loss import summed_loss
 from .network.modules import OutputBias, PieceTable
 from .network.routing import routes_of
 from .network.stacks import EncoderOutput
+from .sharing.fixed import FixedLayout, distinct_copies
 from .sharing.packing import IGNORE, Layout, Packing, lay_out, rounded_up, upload
 from .sharing.routed import join
 from .transformer import TransformerBase
@@ -126,7 +127,9 @@ class MlmtForConditionalGeneration(TransformerBase, MlmtGenerationMixin):
             logits = [part.logits() for part in self._output_slices(hidden, layout)]
         if labels is not None:
             gold = layout.pack(labels)
-            if logits is None:
+            if logits is None and packing is not None and isinstance(layout, FixedLayout):
+                loss = self._fixed_loss(hidden, layout, packing.output_sizes, gold, label_smoothing, samples)
+            elif logits is None:
                 loss = self._fused_loss(hidden, layout, gold, label_smoothing, samples)
             else:
                 loss = _loss_of_logits(logits, gold, label_smoothing)
@@ -198,6 +201,25 @@ class MlmtForConditionalGeneration(TransformerBase, MlmtGenerationMixin):
             new_subwords = (table.new_vectors, table.new_ids.start)
             losses.append(summed_loss(states, weight, bias, gold[start:end], smoothing, sizes, samples, *new_subwords))
             start = end
+        return torch.stack(losses).sum()
+
+    def _fixed_loss(
+        self, hidden: Tensor, layout: FixedLayout, sizes: tuple[int, ...], gold: Tensor, smoothing: float, samples: int
+    ) -> Tensor:
+        """Return the summed loss in fixed shapes. Every token goes through each table, and counts only in its own."""
+        samples = samples if self.training else 0
+        tables, numbers = distinct_copies(self._tables_of(layout.routes, is_output=True))
+        outputs = list(zip(numbers, sizes, strict=True))  # for each route
+        groups = layout.routes if len(self.decoder.output) > 1 else (0,)
+        biases: list[Any] = [self.decoder.output.of(group).bias for group in groups]
+        losses = []
+        for number, size in sorted(set(outputs)):
+            is_counted = layout.for_each_token([output == (number, size) for output in outputs], gold.device)
+            labels = gold.where(is_counted, IGNORE)
+            table = tables[number]
+            bias = None if biases[0] is None else torch.stack(biases)[:, :size]
+            options = (smoothing, layout.token_routes, samples, table.new_vectors, table.new_ids.start)
+            losses.append(summed_loss(hidden, table.weight[:size], bias, labels, *options))
         return torch.stack(losses).sum()
 
     def generate(self, inputs: Tensor | None = None, *args: Any, **kwargs: Any) -> Any:

@@ -1,7 +1,8 @@
 """The Transformer without its output layer, which `AutoModel` gives."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
 import torch
@@ -19,6 +20,7 @@ from .network.layers import DecoderLayer, EncoderLayer
 from .network.modules import OutputBias, PieceTable, ResidualProjection
 from .network.routing import marks_in, refuse_unnamed_sources, routes_of, targets_by_decoder
 from .network.stacks import Decoder, Encoder, EncoderOutput, Trace, as_tuple, source_keys
+from .sharing.fixed import FixedLayout, through_copies
 from .sharing.owned import Difference, Owned
 from .sharing.packing import Layout, Packing, lay_out
 from .sharing.routed import Routed
@@ -71,22 +73,31 @@ class TransformerBase(MlmtPreTrainedModel):
 
     def target_embedding(self) -> Routed[PieceTable]:
         """Return each group's embedding of the target."""
-        common = self.encoder.embedding if self.decoder.embedding is None else self.decoder.embedding
-        return self._with_owned_tables(common, self.decoder.added_embeddings)
+        return self._with_owned_tables(is_output=False)
 
     def output_projection(self) -> Routed[PieceTable]:
         """Return each group's output projection."""
-        if self.decoder.projection is None:
-            return self.target_embedding()
-        return self._with_owned_tables(self.decoder.projection, self.decoder.added_projections)
+        return self._with_owned_tables(is_output=True)
 
-    def _with_owned_tables(self, common: Routed, owned: nn.ModuleList) -> Routed[PieceTable]:
+    def _target_tables(self, is_output: bool) -> tuple[Routed[PieceTable], nn.ModuleList]:
+        """Return the common tables that embed the target or give its logits, and those of added languages."""
+        decoder = self.decoder
+        if is_output and decoder.projection is not None:
+            return decoder.projection, decoder.added_projections
+        return self.encoder.embedding if decoder.embedding is None else decoder.embedding, decoder.added_embeddings
+
+    def _tables_of(self, groups: Iterable[int], is_output: bool) -> list[PieceTable]:
         """Return a table for each group: the one that it owns by the plan, or else its copy of the common one."""
+        common, owned = self._target_tables(is_output)
+        by_group: dict[int, Any] = dict(zip(self.decoder.table_owners, owned, strict=True))
+        return [by_group.get(group, common).of(group) for group in groups]
+
+    def _with_owned_tables(self, is_output: bool) -> Routed[PieceTable]:
+        common, owned = self._target_tables(is_output)
         if not owned:
             return common
         group_count = self.decoder.group_count
-        by_group = dict(zip(self.decoder.table_owners, owned, strict=True))
-        tables = (cast(Routed[PieceTable], by_group.get(group, common)).of(group) for group in range(group_count))
+        tables = iter(self._tables_of(range(group_count), is_output))
         owners = [route % group_count for route in range(len(common.owners))]
         return Routed(owners, lambda: next(tables))
 
@@ -196,10 +207,14 @@ class TransformerBase(MlmtPreTrainedModel):
         else:
             layout = packing.target
         embedded = layout.pack(target)
-        if decoder_inputs_embeds is None:
+        if isinstance(layout, FixedLayout):
+            embedded = through_copies(self._tables_of(layout.routes, is_output=False), embedded, layout)
+        elif decoder_inputs_embeds is None:
             embedded = self.target_embedding()(embedded, layout)
         trace = Trace.wanted(self.config, output_attentions, output_hidden_states)
         source = source_keys(encoded, attention_mask, cache, source_layout, trace)
+        if isinstance(layout, FixedLayout):
+            source = replace(source, mask=layout.mask_over(cast(FixedLayout, source_layout)))
         masks = (decoder_head_mask, cross_attn_head_mask)
         hidden = self.decoder(embedded, layout, decoder_attention_mask, source, cache, masks, trace)
         outputs = {

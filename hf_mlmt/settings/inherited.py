@@ -49,6 +49,7 @@ INHERITED = {
     "save_total_limit": _free("Checkpoints to keep.", 2, COUNT_OR_ZERO),
     "logging_steps": _free("Steps between two logs of the training loss.", 20, INTERVAL),
     "logging_nan_inf_filter": _free("A loss that is not finite must be seen, to stop the run.", False),
+    "torch_compile": _free("Compile a training step with fixed shapes, which a GPU replays as a CUDA graph.", False),
     "torch_empty_cache_steps": _free("Steps between two clearings of the GPU's cache.", range=COUNT),
     "ddp_timeout": _free("Seconds that a process waits for the others.", WAITING_SECONDS, Range(1, 10**7)),
     "ddp_bucket_cap_mb": _free("The size of the buckets in which gradients are exchanged.", range=Range(1, 10**6)),

@@ -72,6 +72,11 @@ class Setup:
     def has_adapter(self) -> bool:
         return has_adapter(self.model)
 
+    @property
+    def loss_options(self) -> dict[str, Any]:
+        """The arguments of the model's `forward` that shape the training loss."""
+        return {"label_smoothing": self.args.label_smoothing, "softmax_samples": self.args.softmax_samples}
+
     def batch_plan(self) -> BatchPlan:
         """Return the series of training batches."""
         args = self.args

@@ -27,9 +27,10 @@ MOST_ACTIVATIONS_PER_SHARD = 2_000_000  # counted as target tokens times width t
 def are_used(args: TrainingArguments) -> bool:
     """Return whether a run's batches are sharded.
 
-    Several processes exchange their gradients during the backward pass, so they must make only one per batch.
+    Several processes exchange their gradients during the backward pass, so they must make only one per batch. A
+    compiled step takes whole batches.
     """
-    return args.device.type == "cpu" and args.world_size == 1
+    return args.device.type == "cpu" and args.world_size == 1 and not args.torch_compile
 
 
 def tokens_per_shard(config: MlmtConfig) -> int:

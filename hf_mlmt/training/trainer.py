@@ -27,6 +27,7 @@ from hf_mlmt.training.callbacks.average import WeightAverage
 from hf_mlmt.training.callbacks.interruption import SaveOnSignal
 from hf_mlmt.training.callbacks.progress import show_dev_loss
 from hf_mlmt.training.callbacks.resume_points import ResumePoints
+from hf_mlmt.training.compiled.step import CompiledStep, Compiler, check_compilable
 from hf_mlmt.training.conducting import conduct, schedule_of
 from hf_mlmt.training.dev.scores import SCORES, OwnDevMetrics, as_metrics, dev_scores, dev_set
 from hf_mlmt.training.hooks import HOOKS
@@ -82,6 +83,9 @@ class MlmtTrainer(Seq2SeqTrainer):
         self.setup = Setup.of(model, args, processing_class, train_dataset, eval_dataset)
         if args.push_to_hub:
             _refuse_adapter(self.setup)
+        if args.torch_compile:
+            check_compilable(self.setup, self._has_own_loss)
+        self._compiler = Compiler(self.compute_loss_context_manager)
         config = self.setup.checkpoint.config
         self.publisher = HOOKS.publisher_for(config.name_or_path or None)
         self.step_sums = StepSums()
@@ -110,6 +114,7 @@ class MlmtTrainer(Seq2SeqTrainer):
             The last step, the mean training loss, and metrics with `target_tokens` and `train_seconds`.
         """
         self.setup.batch_plan()  # A trainer without data is refused before its folder is touched.
+        self._compiler = Compiler(self.compute_loss_context_manager)  # The model may have changed since any last run.
         splits = cast(python_run.Splits, (self.train_dataset, self.eval_dataset))
         with python_run.open_run(self.setup, splits, resume_from_checkpoint) as (run, self.setup):
             self.args = self.setup.args
@@ -136,6 +141,7 @@ class MlmtTrainer(Seq2SeqTrainer):
         self._result_step = None
         if resume_point:
             self.args = self.args.with_settings({"training.eval_on_start": False})
+        self.compiled_step()  # The callbacks must not count compiling as the time of the first step.
         for callback in callbacks:
             self.add_callback(callback)
         try:
@@ -149,6 +155,20 @@ class MlmtTrainer(Seq2SeqTrainer):
                 self.remove_callback(callback)
 
     # The batches and the update
+
+    def create_accelerator_and_postprocess(self) -> None:
+        # Accelerate would compile the whole model, and again for each batch.
+        self.args = self.setup.args.with_settings({"training.torch_compile_backend": None})
+        super().create_accelerator_and_postprocess()
+        self.args = self.setup.args
+
+    def compiled_step(self) -> CompiledStep | None:
+        """Return the step that `torch_compile` asks for, or else None. The first call compiles it."""
+        return self._compiler.step(self.setup, self.recovery.parts)
+
+    @property
+    def _has_own_loss(self) -> bool:
+        return getattr(self.compute_loss, "__func__", None) is not Seq2SeqTrainer.compute_loss
 
     def set_initial_training_values(self, args: Any, dataloader: Any) -> tuple[int, int, int, int, int, int, int]:
         batch_size = self.get_total_train_batch_size(args)
@@ -173,6 +193,9 @@ class MlmtTrainer(Seq2SeqTrainer):
         return batches, tokens
 
     def _prepared(self, batch: Batch) -> Any:
+        compiled = self.compiled_step()
+        if compiled:
+            return compiled.inputs(batch)
         return batch if shards.are_used(self.args) else _model_inputs(self.setup, batch)
 
     def training_step(self, model: Any, inputs: Any, num_items_in_batch: Any = None) -> Tensor:
@@ -189,9 +212,10 @@ class MlmtTrainer(Seq2SeqTrainer):
 
         if shards.are_used(self.args):
             # Threads would share any state that a user's own loss keeps, such as an adapter that it switches off.
-            has_own_loss = getattr(self.compute_loss, "__func__", None) is not Seq2SeqTrainer.compute_loss
-            return shards.backward(model.train(), inputs, loss_of, may_use_threads=not has_own_loss)
-        return super().training_step(model, inputs, num_items_in_batch)
+            return shards.backward(model.train(), inputs, loss_of, may_use_threads=not self._has_own_loss)
+        compiled = self.compiled_step()
+        with compiled.in_place_of_forward() if compiled else nullcontext():
+            return super().training_step(model, inputs, num_items_in_batch)
 
     def compute_loss_context_manager(self) -> AbstractContextManager[Any]:  # type: ignore[override]
         # Accelerate would only cast within the model that it has prepared, and so not in a teacher or in timed steps.
@@ -357,8 +381,7 @@ class MlmtTrainer(Seq2SeqTrainer):
 
 
 def _model_inputs(setup: Setup, batch: Batch) -> dict[str, object]:
-    loss_options = {"label_smoothing": setup.args.label_smoothing, "softmax_samples": setup.args.softmax_samples}
-    return setup.checkpoint.model.packed_inputs(**batch) | loss_options
+    return setup.checkpoint.model.packed_inputs(**batch) | setup.loss_options
 
 
 def _check_arguments(args: object, others: dict[str, Any], computes_metrics: bool) -> None:

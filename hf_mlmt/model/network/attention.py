@@ -123,7 +123,7 @@ class Attention(nn.Module):
             with torch.autocast("cpu", enabled=False):
                 return self._attend(query.float(), key.float(), value.float(), keys)
         rate = self.dropout if self.training else 0.0
-        with _without_cudnn() if query.is_cuda else nullcontext():
+        with _without_cudnn() if query.is_cuda and not torch.compiler.is_compiling() else nullcontext():
             return F.scaled_dot_product_attention(query, key, value, keys.mask, rate, keys.causal, scale=self.scale)
 
     def _weights(self, query: Tensor, key: Tensor, keys: Keys) -> Tensor:

@@ -23,7 +23,7 @@ def drawing_from(generator: torch.Generator) -> Iterator[None]:
 
 def own_generator() -> torch.Generator | None:
     """Return the generator that this thread draws from, unless it is the global one."""
-    return _generator.get()
+    return None if torch.compiler.is_compiling() else _generator.get()
 
 
 def dropout(x: Tensor, rate: float, training: bool) -> Tensor:
@@ -33,7 +33,7 @@ def dropout(x: Tensor, rate: float, training: bool) -> Tensor:
     """
     if not training or rate == 0:
         return x
-    if x.device.type != "cpu":
+    if x.device.type != "cpu" or torch.compiler.is_compiling():
         return F.dropout(x, rate)
     threshold = min(max(round(rate * 256), 1), 255)
     # Each 64-bit number gives eight bytes.

@@ -10,6 +10,7 @@ from transformers.modeling_layers import GradientCheckpointingLayer
 
 from ..config import MlmtConfig
 from ..shapes import StackShape
+from ..sharing.fixed import FixedLayout, through_copies
 from ..sharing.owned import Differences
 from ..sharing.packing import Layout
 from ..sharing.plan import SharingPlan
@@ -59,8 +60,15 @@ class _Layer(GradientCheckpointingLayer):
         self.ffn_differences = Differences.of(plan, matrices)
 
     def feed_forward(self, x: Tensor, layout: Layout) -> Tensor:
+        if isinstance(layout, FixedLayout) and len(self.ffn) > 1:
+            return self.ffn.of(0)(x, partial(self._project_by_route, layout))
         slices = self.ffn.slices(x, layout)
         return join([ffn(tokens, partial(self.ffn_differences.project, part)) for ffn, tokens, part in slices])
+
+    def _project_by_route(self, layout: FixedLayout, name: str, _: nn.Module, x: Tensor) -> Tensor:
+        """Apply each token's own copy of the feed-forward block's matrix `name`, with its difference."""
+        copies = [getattr(self.ffn.of(route), name) for route in layout.routes]
+        return self.ffn_differences.project(layout, name, lambda x: through_copies(copies, x, layout), x)
 
     def residual(self, x: Tensor, layout: Layout, norm: Routed, block: Callable[[Tensor], Tensor]) -> Tensor:
         if self.normalize_before:

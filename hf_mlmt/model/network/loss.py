@@ -29,15 +29,16 @@ def summed_loss(
     bias: Tensor | None,
     labels: Tensor,
     smoothing: float,
-    sizes: Sequence[int] = (),
+    sizes: Sequence[int] | Tensor = (),
     samples: int = 0,
     new_vectors: Tensor | None = None,
     first_new: int = 0,
 ) -> Tensor:
     """Return the cross-entropy of `F.linear(hidden, weight, bias)` with this label smoothing, summed over tokens.
 
-    `bias` may have several rows. `sizes` then says how many consecutive tokens each is for. With `samples`, the loss is
-    an estimate: each chunk's softmax is over its own labels and at least so many other subwords.
+    `bias` may have several rows. `sizes` then says how many consecutive tokens each is for, or as a tensor it has each
+    token's row. With `samples`, the loss is an estimate: each chunk's softmax is over its own labels and at least so
+    many other subwords.
     `new_vectors` are added to the rows of a frozen `weight` from `first_new` on, and the softmax is then exact.
     """
     if new_vectors is not None:
@@ -45,7 +46,9 @@ def summed_loss(
         samples = 0
     bias = hidden.new_zeros(1, len(weight)) if bias is None else bias.reshape(-1, len(weight))
     rows = None
-    if len(bias) > 1:
+    if len(bias) > 1 and isinstance(sizes, Tensor):
+        rows = sizes
+    elif len(bias) > 1:
         rows = upload(torch.repeat_interleave(torch.tensor(sizes, device="cpu")), hidden.device)
     tensors = (hidden, weight, bias, new_vectors)
     wanted = [torch.is_grad_enabled() and tensor is not None and tensor.requires_grad for tensor in tensors]

@@ -31,6 +31,8 @@ class _FrozenProduct(torch.autograd.Function):
 
 def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
     """On AMD's processors, oneDNN's float32 product is over twice as fast as MKL's, which `F.linear` takes."""
+    if torch.compiler.is_compiling():
+        return False
     if not (torch.is_inference_mode_enabled() and x.is_cpu and x.dim() == 2 and _HAS_ONEDNN):
         return False
     is_float32 = x.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")

@@ -59,6 +59,11 @@ def rotations(length: int, head_width: int, device: torch.device) -> Tensor:
 def rotate(x: Tensor, rotation: Tensor) -> Tensor:
     """Rotate each two neighbouring features of every head. `x` is `[tokens, d]`, with a row of `rotations` each."""
     pairs = x.to(torch.promote_types(x.dtype, torch.float32)).view(len(x), -1, rotation.shape[1], 2)
-    turned = torch.view_as_real(torch.view_as_complex(pairs) * rotation[:, None]).flatten(1)
+    if rotation.is_complex():
+        turned = torch.view_as_real(torch.view_as_complex(pairs) * rotation[:, None]).flatten(1)
+    else:  # A compiled step has each number as its two parts, because the compiler cannot fuse complex products.
+        real, imaginary = pairs.unbind(3)
+        cos, sin = rotation[:, None].unbind(3)
+        turned = torch.stack([real * cos - imaginary * sin, real * sin + imaginary * cos], dim=3).flatten(1)
     # Under autocast, attention picks its own precision.
     return turned if torch.is_autocast_enabled("cpu") else turned.to(x.dtype)

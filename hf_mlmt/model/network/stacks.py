@@ -12,6 +12,7 @@ from transformers.modeling_outputs import BaseModelOutput
 
 from ..config import MlmtConfig
 from ..errors import UserError
+from ..sharing.fixed import FixedLayout
 from ..sharing.packing import Layout, lay_out
 from ..sharing.plan import SharingPlan
 from ..sharing.routed import SHARED, Routed
@@ -83,6 +84,12 @@ class _Stack(nn.Module):
             return sinusoids(length, self.shape.d_model, device)
         return fairseq_sinusoids(length, self.shape.d_model, self.config.pad_token_id, device)
 
+    def position_table(self, device: torch.device) -> Tensor | None:
+        """Return the sinusoids or the rotations, in real numbers. A compiled step takes them as an input."""
+        if self.shape.positions == "rotary":
+            return torch.view_as_real(rotations(self.config.max_position_embeddings, self.shape.head_dim, device))
+        return self.fixed_positions(device) if self.positions is None else None
+
     def _begin(
         self, x: Tensor, layout: Layout, mask: Tensor | None, cache: Cache | None, past: int, trace: Trace
     ) -> tuple[Tensor, Keys]:
@@ -90,7 +97,10 @@ class _Stack(nn.Module):
         shape = self.shape
         length = past + layout.length
         limit = self.config.max_position_embeddings
-        if length > limit:
+        fixed = layout if isinstance(layout, FixedLayout) else None
+        if fixed is not None:
+            mask = fixed.mask_over(fixed, self.is_causal)
+        elif length > limit:
             raise UserError(f"A sequence has {length} tokens, and the model takes {limit}.")
         x = x.to(self.dtype)
         if shape.scale_embedding:
@@ -101,13 +111,16 @@ class _Stack(nn.Module):
         if shape.positions == "relative":
             mask = self._relative_bias(places, length, mask)
         else:
-            places = layout.pack(places.expand(layout.rows, -1))
+            places = layout.pack(places.expand(layout.rows, -1)) if fixed is None else fixed.positions
+            table = None if fixed is None else fixed.position_table
             if shape.positions == "rotary":
-                rotation = rotations(limit, shape.head_dim, x.device)[places]
+                table = rotations(limit, shape.head_dim, x.device) if table is None else table
+                rotation = table[places]
             elif self.positions is not None:
                 x = x + self.positions(places + LEARNED_OFFSET, layout)
             else:
-                x = x + self.fixed_positions(x.device)[places].to(x.dtype)
+                table = self.fixed_positions(x.device) if table is None else table
+                x = x + table[places].to(x.dtype)
 
         if self.embedding_norm is not None:
             x = self.embedding_norm(x, layout)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .packing import Layout, upload
+from .packing import Layout
 from .plan import SharingPlan
 
 ROUND_RANK = 16  # a CPU compiles its bfloat16 products for each new shape
@@ -62,7 +62,7 @@ class Difference(Owned):
         # Every token goes through the rows of all groups in the batch, and those of the other groups are then zeroed.
         picks = [(row, rows.start) for rows in distinct for row in rows]
         picks += [(0, _PADDING_ROW)] * (-len(picks) % ROUND_RANK)
-        picked_rows, row_groups = upload(torch.tensor(picks, device="cpu"), x.device).unbind(1)
+        picked_rows, row_groups = layout.constant(picks, x.device).unbind(1)
         first_rows = [rows.start if rows else _TOKEN_WITHOUT_ROWS for rows in rows_by_route]
         token_groups = layout.for_each_token(first_rows, x.device)
         hidden = F.linear(x, self.down.index_select(0, picked_rows)) * (token_groups[:, None] == row_groups)

@@ -5,6 +5,7 @@ Everything but attention runs on that matrix, so padding costs nothing and each 
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -32,9 +33,13 @@ class Layout:
             packed = packed.new_zeros(self.rows * self.length, packed.shape[1]).index_copy_(0, self.index, packed)
         return packed.view(self.rows, self.length, -1)
 
+    def constant(self, numbers: Sequence[Any], device: torch.device) -> Tensor:
+        """Return numbers that follow from the routes, or lists of them, as a tensor on the device."""
+        return upload(torch.tensor(numbers, device="cpu"), device)
+
     def for_each_token(self, numbers: Sequence[int], device: torch.device) -> Tensor:
         """Given a number for each route in the batch, repeat it once for each of that route's tokens."""
-        values, sizes = upload(torch.tensor([numbers, self.sizes], device="cpu"), device)
+        values, sizes = self.constant([numbers, self.sizes], device)
         return values.repeat_interleave(sizes, output_size=sum(self.sizes))
 
     def to(self, device: torch.device, non_blocking: bool = False) -> "Layout":
@@ -48,6 +53,7 @@ class Packing:
 
     source: Layout
     target: Layout
+    output_sizes: tuple[int, ...] = ()  # with fixed layouts, the subwords that each of the target's routes can write
 
 
 def upload(tensor: Tensor, device: torch.device) -> Tensor:

@@ -7,6 +7,7 @@ from typing import Generic, TypeVar, cast
 import torch
 from torch import Tensor, nn
 
+from .fixed import FixedLayout, through_copies
 from .packing import Layout
 
 Copy = TypeVar("Copy", bound=nn.Module)
@@ -37,6 +38,8 @@ class Routed(nn.ModuleList, Generic[Copy]):
             yield self.of(part.routes[0]), tokens, part
 
     def forward(self, packed: Tensor, layout: Layout) -> Tensor:
+        if isinstance(layout, FixedLayout) and len(self) > 1:
+            return through_copies([self.of(route) for route in layout.routes], packed, layout)
         return join([module(tokens) for module, tokens, _ in self.slices(packed, layout)])
 
 
