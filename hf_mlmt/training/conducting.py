@@ -118,6 +118,7 @@ def _fit(trainer: Trainer, schedule: Schedule, tally: Tally, checkpoint: Path | 
         signals,
         ResumePoints(trainer, schedule, tally, average, signals),
     ]
+    trainer.compiled_step()  # Compiling takes minutes and leaves nothing to save, so no signal should wait for it.
     try:
         with signals.listening():
             return trainer.fit(schedule, list(filter(None, callbacks)), checkpoint, **options)
