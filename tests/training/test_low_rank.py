@@ -157,3 +157,16 @@ def test_a_parent_keeps_its_plan_and_its_added_language(trained, corpus, mlmt, t
 def test_what_cannot_go_with_it_is_refused(settings, message, mlmt, corpus, tmp_path):
     command = ["train", "--data", corpus, "--pairs", "en:de", "--out", tmp_path, "training.lora_rank=2"]
     assert message in mlmt(*command, *settings, code=2).err
+
+
+@pytest.mark.slow
+def test_two_processes_equal_one_with_twice_the_accumulation(mlmt, corpus, two_processes, tmp_path):
+    families.write("nllb", tmp_path / "stock")
+    settings = [f"training.init_from={tmp_path / 'stock'}", "training.lora_rank=2", "training.precision=float32"]
+    settings += ["training.batch_tokens=60", "training.max_steps=3", "training.eval_strategy=no"]
+    settings += ["model.dropout=0", "model.attention_dropout=0", "training.adam_epsilon=0.001"]
+    command = ["train", "--data", corpus, "--pairs", "en:de,en:ru", *settings, "--out"]
+    two_processes(*command, tmp_path / "two")
+    mlmt(*command, tmp_path / "one", "training.gradient_accumulation_steps=2")
+    one, two = (load_file(tmp_path / name / "model.safetensors") for name in ("one", "two"))
+    torch.testing.assert_close(two, one, atol=1e-4, rtol=0)
