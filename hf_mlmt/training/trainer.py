@@ -84,12 +84,12 @@ class MlmtTrainer(Seq2SeqTrainer):
         if args.push_to_hub:
             _refuse_adapter(self.setup)
         if args.torch_compile:
-            check_compilable(self.setup, self._has_own_loss)
+            check_compilable(self.setup, _has_own_loss(self))
         self._compiler = Compiler(self.compute_loss_context_manager)
         config = self.setup.checkpoint.config
         self.publisher = HOOKS.publisher_for(config.name_or_path or None)
         self.step_sums = StepSums()
-        self.recovery = Recovery(self._prepared)
+        self.recovery = Recovery(partial(_step_inputs, self))
         self._result_step: int | None = None  # the step whose weights the model has, once it has those of a result
         others |= {"train_dataset": train_dataset, "eval_dataset": eval_dataset, "compute_metrics": compute_metrics}
         collator = partial(collate, pad_id=config.pad_token_id)
@@ -166,10 +166,6 @@ class MlmtTrainer(Seq2SeqTrainer):
         """Return the step that `torch_compile` asks for, or else None. The first call compiles it."""
         return self._compiler.step(self.setup, self.recovery.parts)
 
-    @property
-    def _has_own_loss(self) -> bool:
-        return getattr(self.compute_loss, "__func__", None) is not Seq2SeqTrainer.compute_loss
-
     def set_initial_training_values(self, args: Any, dataloader: Any) -> tuple[int, int, int, int, int, int, int]:
         batch_size = self.get_total_train_batch_size(args)
         examples = batch_size * self.schedule.steps
@@ -192,30 +188,26 @@ class MlmtTrainer(Seq2SeqTrainer):
         self.step_sums.target_tokens = self.step_sums.target_tokens + torch.as_tensor(tokens).long()
         return batches, tokens
 
-    def _prepared(self, batch: Batch) -> Any:
-        compiled = self.compiled_step()
-        if compiled:
-            return compiled.inputs(batch)
-        return batch if shards.are_used(self.args) else _model_inputs(self.setup, batch)
-
     def training_step(self, model: Any, inputs: Any, num_items_in_batch: Any = None) -> Tensor:
-        loss = self.recovery.backward(model, inputs, partial(self._backward, num_items_in_batch=num_items_in_batch))
-        clear_old_rows_gradients(self.setup.adapter_tables)
-        self.step_sums.loss = self.step_sums.loss + loss
-        return loss
+        inherited_step = super().training_step
 
-    def _backward(self, model: Any, inputs: Any, num_items_in_batch: Any) -> Tensor:
         def loss_of(shard: Batch) -> Tensor:
             with self.compute_loss_context_manager():
                 shard_inputs = _model_inputs(self.setup, shard)
                 return cast(Tensor, self.compute_loss(model, shard_inputs, num_items_in_batch=num_items_in_batch))
 
-        if shards.are_used(self.args):
-            # Threads would share any state that a user's own loss keeps, such as an adapter that it switches off.
-            return shards.backward(model.train(), inputs, loss_of, may_use_threads=not self._has_own_loss)
-        compiled = self.compiled_step()
-        with compiled.in_place_of_forward() if compiled else nullcontext():
-            return super().training_step(model, inputs, num_items_in_batch)
+        def backward(wrapped: Any, part: Any) -> Tensor:
+            if shards.are_used(self.args):
+                # Threads would share any state that a user's own loss keeps, such as an adapter that it switches off.
+                return shards.backward(wrapped.train(), part, loss_of, may_use_threads=not _has_own_loss(self))
+            compiled = self.compiled_step()
+            with compiled.in_place_of_forward() if compiled else nullcontext():
+                return inherited_step(wrapped, part, num_items_in_batch)
+
+        loss = self.recovery.backward(model, inputs, backward)
+        clear_old_rows_gradients(self.setup.adapter_tables)
+        self.step_sums.loss = self.step_sums.loss + loss
+        return loss
 
     def compute_loss_context_manager(self) -> AbstractContextManager[Any]:  # type: ignore[override]
         # Accelerate would only cast within the model that it has prepared, and so not in a teacher or in timed steps.
@@ -271,7 +263,7 @@ class MlmtTrainer(Seq2SeqTrainer):
         if not dev:
             raise UserError("Evaluation needs an eval_dataset.")
         metrics: dict[str, float] = {}
-        average = self._callback(WeightAverage)
+        average = _callback(self, WeightAverage)
         with average.applied() if average else nullcontext():
             scores = dev_scores(checkpoint, dev, self.args, self.accelerator, **generate)
             if self.compute_metrics:
@@ -318,7 +310,7 @@ class MlmtTrainer(Seq2SeqTrainer):
         out = Path(output_dir or self.args.output_dir)
         step = self.state.global_step if self._result_step is None else self._result_step
         # With a moving average, the weights that are being trained are not those that were scored.
-        scores = {} if self._callback(WeightAverage) else result.dev_scores_at(self, step)
+        scores = {} if _callback(self, WeightAverage) else result.dev_scores_at(self, step)
         needs_lock = not self.is_in_train and out.resolve() == self.setup.out.resolve()
         with python_run.claimed_for_saving(self.setup, self.state.global_step > 0) if needs_lock else nullcontext():
             result.save(self, out, step, scores)
@@ -351,7 +343,7 @@ class MlmtTrainer(Seq2SeqTrainer):
 
     def _end_between_steps(self) -> TrainOutput:
         self.model.zero_grad()
-        cast(SaveOnSignal, self._callback(SaveOnSignal)).rewind(self.state, self.control)
+        cast(SaveOnSignal, _callback(self, SaveOnSignal)).rewind(self.state, self.control)
         if self.control.should_save:
             self._save_checkpoint(self.model_wrapped, None)
             self.control = self.callback_handler.on_save(self.args, self.state, self.control)
@@ -364,7 +356,7 @@ class MlmtTrainer(Seq2SeqTrainer):
         return str(staging_folder(self.setup.out))
 
     def _save_checkpoint(self, model: Any, trial: Any) -> None:
-        resume_points = self._callback(ResumePoints)
+        resume_points = _callback(self, ResumePoints)
         if resume_points:
             with resume_points.saving(self.control):
                 super()._save_checkpoint(model, trial)
@@ -376,8 +368,21 @@ class MlmtTrainer(Seq2SeqTrainer):
         else:
             super()._load_from_checkpoint(resume_from_checkpoint, model)
 
-    def _callback(self, kind: type[Callback]) -> Callback | None:
-        return next((callback for callback in self.callback_handler.callbacks if isinstance(callback, kind)), None)
+
+def _callback(trainer: MlmtTrainer, kind: type[Callback]) -> Callback | None:
+    return next((callback for callback in trainer.callback_handler.callbacks if isinstance(callback, kind)), None)
+
+
+def _has_own_loss(trainer: MlmtTrainer) -> bool:
+    return getattr(trainer.compute_loss, "__func__", None) is not Seq2SeqTrainer.compute_loss
+
+
+def _step_inputs(trainer: MlmtTrainer, batch: Batch) -> Any:
+    """Return a batch in the form that the trainer's step takes: compiled, in shards, or whole."""
+    compiled = trainer.compiled_step()
+    if compiled:
+        return compiled.inputs(batch)
+    return batch if shards.are_used(trainer.args) else _model_inputs(trainer.setup, batch)
 
 
 def _model_inputs(setup: Setup, batch: Batch) -> dict[str, object]:
