@@ -139,7 +139,46 @@ def streaming() -> Table:
     return table
 
 
+def fixed_shapes() -> Table:
+    result = read_result("speed/fixed_shapes")
+    padding = result["padding"]
+    differences = result["largest relative difference"]
+    return [
+        ["Measure", "Result"],
+        ["Compiled graphs", str(result["graphs"])],
+        ["Batches that fit no shape", str(result["batches that fit no shape"])],
+        ["Padding in the tokens that pass through the weights", f"{padding['matrices of tokens']:.1%}"],
+        ["Padding in attention's scores", f"{padding['grids of attention']:.0%}"],
+        [
+            "Padding in the copies' products, on a card without a grouped product",
+            f"{padding['tiles of copies, without a grouped product']:.0%}",
+        ],
+        ["Largest relative difference from the eager loss", f"{differences['loss']:.0e}"],
+        ["Largest relative difference from the eager gradient", f"{differences['gradient']:.0e}"],
+    ]
+
+
+def optimizer_operations() -> Table:
+    operations = read_result("speed/host")["operations per step at the width of NLLB-600M"]
+    table = [["Depth", *(f"`{optimizer}`" for optimizer in operations)]]
+    for depth in operations["muon"]:
+        table.append([depth, *(str(counts[depth]) for counts in operations.values())])
+    return table
+
+
+def loader() -> Table:
+    table = [["Batch tokens", "Subword sampling", "Reversed pairs", "Million target tokens per second"]]
+    for run in read_result("speed/host")["loader"].values():
+        millions = {name: speed / 1e6 for name, speed in run["target tokens per second"].items()}
+        shares = [f"{run['subword_dropout']:g}", f"{run['reversed_share']:g}"]
+        table.append([f"{run['batch_tokens']:,}", *shares, with_range(millions, 1)])
+    return table
+
+
 TABLES = {
+    "fixed_shapes": fixed_shapes,
+    "optimizer_operations": optimizer_operations,
+    "loader": loader,
     "training": training,
     "share_of_peak": share_of_peak,
     "memory": memory,

@@ -145,7 +145,9 @@ class Engine:
         self._pairs_seen.update(new_pairs)
         for source, target in new_pairs:
             if not self.config.was_trained_on(source, target):
-                message = f"This model was never trained on {source}:{target}, so its output may be no translation."
+                # Two models may be translating, as in a comparison.
+                model = self.config.name_or_path or "This model"
+                message = f"{model} was never trained on {source}:{target}, so its output may be no translation."
                 warnings.warn(message, TranslationWarning, stacklevel=2)
 
     def _first_attempts(self, window: list[Segment]) -> tuple[list[Attempt], list[list[int]]]:
