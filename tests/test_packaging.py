@@ -13,6 +13,12 @@ from packaging.version import Version
 ROOT = Path(__file__).parent.parent
 
 
+def test_every_package_is_shipped():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    found = {".".join(file.parent.relative_to(ROOT).parts) for file in ROOT.glob("hf_mlmt/**/__init__.py")}
+    assert found - set(listed) == set()
+
+
 @pytest.mark.parametrize("name", ["transformers", "datasets", "accelerate"])
 def test_the_tests_run_on_the_oldest_versions_allowed(name):
     allowed = "\n".join(tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"])

@@ -15,7 +15,7 @@ def test_the_focus_gets_at_least_its_share_and_alone_is_scored(trained, corpus, 
     trainer = MlmtTrainer(
         model, args, train_dataset=data["train"], eval_dataset=data["dev"], processing_class=tokenizer
     )
-    plan = trainer.batch_plan()
+    plan = trainer.setup.batch_plan()
     drawn = Counter(str(plan.bitexts[index].pair) for batch in islice(plan, 300) for index in batch[:, 0])
     assert sum(drawn[pair] for pair in focus.split(",")) / drawn.total() == pytest.approx(expected, abs=0.02)
     assert {key.split("_")[1] for key in trainer.evaluate() if ":" in key} == set(focus.split(","))

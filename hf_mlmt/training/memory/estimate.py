@@ -25,7 +25,7 @@ OUTPUT = "the output layer"
 def needed_bytes(model: MlmtForConditionalGeneration, args: MlmtTrainingArguments, parts: int = 1) -> dict[str, float]:
     """Return the memory that training takes beyond the weights at its peak, by what it is for.
 
-    Sources are taken to be as long as their targets.
+    Sources are taken to be as long as their targets, and GNMT to keep as much as a Transformer of its shape.
 
     Args:
         parts: The number of parts in which each micro-batch goes through the model.
@@ -38,7 +38,7 @@ def needed_bytes(model: MlmtForConditionalGeneration, args: MlmtTrainingArgument
     state = _lasting_bytes(model, args, gradients)
     has_earlier_gradients = tokens < args.batch_tokens or args.gradient_accumulation_steps > 1
 
-    table = model.output_projection().of(0).weight
+    table = _output_table(model)
     table_gradient = FLOAT32_BYTES * table.numel() if table.requires_grad else 0
     at_the_loss = {
         STATE: state + (gradients if has_earlier_gradients else 0),
@@ -51,6 +51,12 @@ def needed_bytes(model: MlmtForConditionalGeneration, args: MlmtTrainingArgument
     if LowRank.of(model) and args.device.type == "cpu":
         phases.append({STATE: state, "merging": FLOAT32_BYTES * model.num_parameters()})
     return max(phases, key=lambda phase: sum(phase.values()))
+
+
+def _output_table(model: MlmtForConditionalGeneration) -> Tensor:
+    if model.config.is_recurrent:
+        return next(module.weight for module in model.modules() if isinstance(module, nn.Embedding))
+    return model.output_projection().of(0).weight
 
 
 def _lasting_bytes(model: nn.Module, args: MlmtTrainingArguments, gradients: int) -> int:
