@@ -1,11 +1,14 @@
 import json
 
+import pytest
+
 from benchmarks import budgets
 from benchmarks.common.synthetic import write_corpus
 from hf_mlmt.data.corpus import load_corpus
 from hf_mlmt.settings.loading import find_recipe, load_recipe
 
 
+@pytest.mark.slow
 def test_the_generated_corpus_holds_as_many_pairs_as_it_says(tmp_path):
     pairs = write_corpus(tmp_path / "ted", share=0.001)
     found = load_corpus(tmp_path / "ted", "all:en")["train"]

@@ -71,6 +71,7 @@ def test_an_analysis_resumes_and_new_criteria_need_no_gradients(arguments, analy
     assert json.loads((tmp_path / "out/findings.json").read_text())["closest"]["en:de"]["above_threshold"]
 
 
+@pytest.mark.slow
 def test_two_processes_share_the_pairs(arguments, analysis, two_processes, tmp_path):
     assert "[2/2] en:ru" in two_processes(*arguments(pairs="en:all,de:en")).stderr
     assert importance(tmp_path / "out") == importance(analysis)

@@ -44,6 +44,7 @@ def test_a_split_model_keeps_its_parents_recipe_and_licence(mlmt, corpus, tmp_pa
 
 
 @pytest.mark.parametrize("name", ["import", "specialize"])
+@pytest.mark.slow
 def test_a_killed_conversion_can_be_run_again(name, trained, tmp_path):
     model = trained if name == "specialize" else write_opus(tmp_path / "opus", ["deu", "nld"])
     whole = child.mlmt(name, model, "--out", expected := tmp_path / "whole/out")

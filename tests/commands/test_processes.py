@@ -38,6 +38,7 @@ def test_two_equal_one_with_twice_the_accumulation(training, mlmt, two_processes
     assert files(tmp_path / "two") == files(tmp_path / "one")
 
 
+@pytest.mark.slow
 def test_two_resume_exactly(training, two_processes, tmp_path):
     settings = ["model.dropout=0.3", "training.save_steps=5", "training.ema_decay=0.5"]
     two_processes(*training("whole"), *settings)

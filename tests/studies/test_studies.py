@@ -87,6 +87,7 @@ def test_transfer_writes_its_tables_and_tests_as_sacrebleu_does(study, home):
     assert str(home.parent) not in json.dumps(done.results)
 
 
+@pytest.mark.slow
 def test_agreement_and_related_share_a_parent(study):
     done = study("agreement")
     scopes = {(row["condition"], row["scope"]) for row in done.results["agreement"]}
@@ -129,6 +130,7 @@ def test_specialize_counts_weights_and_steps(study):
     assert sum({row["run"]: row["steps"] for row in rows if row["condition"] == "separate_models"}.values()) == 6
 
 
+@pytest.mark.slow
 def test_plans_and_the_wider_model_have_as_many_weights_and_steps(study):
     done = study(
         "plans_multi30k",

@@ -31,6 +31,7 @@ def same_weights(one, other):
     return all(one[name].equal(other[name]) for name in one)
 
 
+@pytest.mark.slow
 def test_the_last_model_is_kept_if_it_translates_better_and_also_after_a_kill(train, corpus, mlmt, tmp_path):
     by_loss, run = tmp_path / "by_loss", tmp_path / "run"
     assert train(by_loss)["best_step"] == 10
