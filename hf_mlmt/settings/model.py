@@ -20,6 +20,16 @@ def parse_sharing(text: str) -> str | list[str]:
     return [part.strip() for part in text.split(",") if part.strip()]
 
 
+def as_sharing(value: object) -> object:
+    """Parse a setting that names what is shared. A value of another type is left to the check of its type."""
+    return parse_sharing(value) if isinstance(value, str) else value
+
+
+def as_groups(value: object) -> object:
+    """Parse a setting that names groups of languages. A value of another type is left to the check of its type."""
+    return parse_groups(value) if isinstance(value, str | list) else value
+
+
 def _part_of_size(name: str, help: str, highest: int) -> Any:
     return setting(help, range=Range(1, highest), automatic=size_defaults.from_size(name))
 
@@ -66,12 +76,5 @@ class ModelSettings(Section):
     new_language: Language | None = setting("The target that `mlmt add-language` adds.")
     like: Language | None = setting("The target whose weights the new one starts from.")
 
-    @field_validator("sharing", mode="before")
-    @classmethod
-    def _parts(cls, value: object) -> object:
-        return parse_sharing(value) if isinstance(value, str) else value
-
-    @field_validator("groups", mode="before")
-    @classmethod
-    def _groups(cls, value: object) -> object:
-        return parse_groups(value) if isinstance(value, str | list) else value
+    _parts = field_validator("sharing", mode="before")(as_sharing)
+    _groups = field_validator("groups", mode="before")(as_groups)

@@ -7,8 +7,7 @@ from pydantic import Field, field_validator
 
 from hf_mlmt.errors import UserError, unknown
 from hf_mlmt.settings.declaration import COUNT, SEED, WEIGHT_BUDGET, Language, Range, Section, setting
-from hf_mlmt.settings.model import parse_sharing
-from hf_mlmt.settings.pairs import parse_groups
+from hf_mlmt.settings.model import as_groups, as_sharing
 from hf_mlmt.settings.plans import parse_plan
 
 
@@ -19,15 +18,8 @@ class CustomCondition(Section):
     groups: list[list[str]] | None = None
     plan: dict[str, dict[str, int | str]] | str | None = None
 
-    @field_validator("sharing", mode="before")
-    @classmethod
-    def _parts(cls, value: object) -> object:
-        return parse_sharing(value) if isinstance(value, str) else value
-
-    @field_validator("groups", mode="before")
-    @classmethod
-    def _groups(cls, value: object) -> object:
-        return parse_groups(value) if isinstance(value, str | list) else value
+    _parts = field_validator("sharing", mode="before")(as_sharing)
+    _groups = field_validator("groups", mode="before")(as_groups)
 
     @field_validator("plan", mode="before")
     @classmethod
@@ -107,12 +99,5 @@ class StudySettings(Section):
                 raise UserError(f"The condition '{name}' needs `sharing` or a `plan`.")
         return value
 
-    @field_validator("sets", mode="before")
-    @classmethod
-    def _sets(cls, value: object) -> object:
-        return parse_groups(value) if isinstance(value, str | list) else value
-
-    @field_validator("sharing", mode="before")
-    @classmethod
-    def _parts(cls, value: object) -> object:
-        return parse_sharing(value) if isinstance(value, str) else value
+    _sets = field_validator("sets", mode="before")(as_groups)
+    _parts = field_validator("sharing", mode="before")(as_sharing)

@@ -75,6 +75,13 @@ class MlmtTrainingArguments(_DeclaredArguments):
         """The number of batches, over all processes, that make one step of the optimizer."""
         return self.gradient_accumulation_steps * self.world_size
 
+    @property
+    def chosen_precision(self) -> str:
+        """The precision that the run computes in, which is never `auto`."""
+        if self.bf16:
+            return "bfloat16"
+        return "float16" if self.fp16 else "float32"
+
     def as_settings(self) -> dict[str, Any]:
         """Return the arguments that are declared settings and have a value, by `section.key`, as JSON holds them."""
         values = {key: getattr(self, name) for name, key in KEYS.items()}

@@ -148,11 +148,10 @@ def _facts_of_encoded(train: Iterable[EncodedBitext], args: MlmtTrainingArgument
     for bitext in train:
         tokens[bitext.pair] += int(bitext.target_lengths.sum(dtype=int))
     focus = focused(args.focus, list(tokens)) if tokens else []
-    precision = "bfloat16" if args.bf16 else "float16" if args.fp16 else "float32"
     return Facts(
         corpus_tokens=tokens.total() or 1,
         languages=2,  # Only the size of a new vocabulary would follow it.
-        speed=speed_of(args.device, args.world_size, precision, args.minutes),
+        speed=speed_of(args.device, args.world_size, args.chosen_precision, args.minutes),
         batches_per_step=args.batches_per_step,
         focus_tokens=sum(tokens[pair] for pair in focus),
         has_both_ways=_has_both_ways(tokens),

@@ -140,9 +140,6 @@ def _announcement(trainer: MlmtTrainer, schedule: Schedule) -> str:
     config = trainer.model.config
     args = trainer.args
     steps = "1 step" if schedule.steps == 1 else f"{schedule.steps:,} steps"
-    precision = "float32"
-    if args.bf16 or args.fp16:
-        precision = "bfloat16" if args.bf16 else "float16"
     weights = f"{trainer.model.num_parameters():,}"
     if LowRank.of(trainer.model):
         weights = f"{trainer.model.num_parameters(only_trainable=True):,} of {weights}"
@@ -150,5 +147,5 @@ def _announcement(trainer: MlmtTrainer, schedule: Schedule) -> str:
         f"Training {weights} weights ({config.d_model} wide, "
         f"{config.encoder_layers}+{config.decoder_layers} layers, {config.vocab_size:,} subwords) on "
         f"{trainer.setup.batch_plan().sentences:,} sentence pairs for {steps}, "
-        f"in {precision} on {args.world_size} x {args.device.type}."
+        f"in {args.chosen_precision} on {args.world_size} x {args.device.type}."
     )

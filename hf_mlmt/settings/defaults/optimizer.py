@@ -1,7 +1,7 @@
 """Defaults for the optimizer and its learning rates."""
 
 from hf_mlmt.settings.defaults.estimates import Shape, effective_passes, planned_tokens
-from hf_mlmt.settings.defaults.facts import Choice, Facts, clamp
+from hf_mlmt.settings.defaults.facts import Choice, Facts, clamp, two_digits
 
 # The optimizers whose learning rate is a share of each weight tensor's size.
 SCALED_OPTIMIZERS = ("scaled_adamw", "adafactor")
@@ -44,7 +44,7 @@ def learning_rate(facts: Facts) -> Choice | None:
     if facts["training.optimizer"] in SCALED_OPTIMIZERS:
         steps = planned_tokens(facts) / facts["training.batch_tokens"] / facts.batches_per_step
         rate = clamp(SCALED_RATE * (SCALED_RATE_STEPS / max(1, steps)) ** 0.25, LOWEST_SCALED_RATE, SCALED_RATE)
-        return Choice(_two_digits(rate), f"The run has about {steps:,.0f} steps, and a longer one needs a lower rate.")
+        return Choice(two_digits(rate), f"The run has about {steps:,.0f} steps, and a longer one needs a lower rate.")
     if facts.parent is None or not facts.parent.is_loaded_whole:
         return _share_of_new_rate(facts, 1.0, "This suits new weights at the model's width.")
     if facts.parent.is_split_now:
@@ -63,7 +63,7 @@ def copy_learning_rate(facts: Facts) -> Choice | None:
     """
     if facts["training.lora_rank"] and facts["training.learning_rate"]:
         rate = LOW_RANK_FACTOR * facts["training.learning_rate"]
-        return Choice(_two_digits(rate), "Low-rank differences need longer steps than whole matrices.")
+        return Choice(two_digits(rate), "Low-rank differences need longer steps than whole matrices.")
     is_split = facts.parent is not None and facts.parent.is_loaded_whole and facts.parent.is_split_now
     has_rate = "training.learning_rate" in facts.given or facts["training.noam_factor"]
     if not is_split or has_rate or facts["training.optimizer"] in SCALED_OPTIMIZERS:
@@ -83,8 +83,4 @@ def adam_beta1(facts: Facts) -> Choice:
 
 def _share_of_new_rate(facts: Facts, share: float, reason: str) -> Choice:
     new_rate = RATE_AT_WIDTH_128[facts["training.optimizer"]] * 128 / max(facts["model.d_model"], 128)
-    return Choice(_two_digits(new_rate * share), reason)
-
-
-def _two_digits(rate: float) -> float:
-    return float(f"{rate:.2g}")
+    return Choice(two_digits(new_rate * share), reason)

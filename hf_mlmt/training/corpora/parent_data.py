@@ -8,6 +8,7 @@ from hf_mlmt.checkpoints.recipes import stored_recipe
 from hf_mlmt.data.corpus import Corpus
 from hf_mlmt.errors import UserError
 from hf_mlmt.settings.data import DataSettings
+from hf_mlmt.settings.defaults.facts import two_digits
 from hf_mlmt.settings.recipe import Recipe
 from hf_mlmt.settings.sources import Source, as_source
 from hf_mlmt.settings.training import BUDGETS
@@ -82,7 +83,7 @@ def _with_sources(request: Recipe, new: Corpus, parent: Corpus, positions: list[
     old_size = _weighted_size(parent, positions)
     drawn = max(FEWEST_DRAWN, NEW_PASSES * new_size / MOST_NEW_SHARE)
     new_share = NEW_PASSES * new_size / drawn
-    new_factor = max(1.0, _two_digits(new_share / (1 - new_share) * old_size / new_size))
+    new_factor = max(1.0, two_digits(new_share / (1 - new_share) * old_size / new_size))
 
     sources = [_without_dev(new, position, parent) for position in new_positions]
     sources += [_with_encoding(parent.settings, position) for position in positions]
@@ -96,11 +97,7 @@ def _with_sources(request: Recipe, new: Corpus, parent: Corpus, positions: list[
     if new_factor == 1 or has_budget:
         return request
     sentences = sum(len(bitext.rows) for corpus in (new, parent) for bitext in corpus.from_files("train"))
-    return request.updated(training={"epochs": _two_digits(drawn / sentences)})
-
-
-def _two_digits(number: float) -> float:
-    return float(f"{number:.2g}")
+    return request.updated(training={"epochs": two_digits(drawn / sentences)})
 
 
 def _weight(data: DataSettings, position: int) -> float:
