@@ -63,7 +63,8 @@ def summarize(trainer: MlmtTrainer, outcome: Outcome, dev_split: Split) -> dict[
 
 
 def _train_loss(trainer: MlmtTrainer, pairs: int) -> float:
-    sample = trainer.setup.data.train_sample(max(FEWEST_TRAIN_SENTENCES_PER_PAIR, TRAIN_SENTENCES // pairs))
+    sentences_per_pair = max(FEWEST_TRAIN_SENTENCES_PER_PAIR, TRAIN_SENTENCES // pairs)
+    sample = trainer.setup.data.sample_of(trainer.setup.batch_plan().bitexts, sentences_per_pair)
     return fmean(dev_losses(trainer.setup.checkpoint.model.eval(), sample, trainer.args, trainer.accelerator).values())
 
 

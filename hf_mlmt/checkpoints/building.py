@@ -16,7 +16,7 @@ ARCHITECTURES: dict[str, tuple[type[MlmtConfig], Any]] = {
     "transformer": (MlmtConfig, MlmtForConditionalGeneration),
     "gnmt": (GnmtConfig, GnmtForConditionalGeneration),
 }
-_NOT_COPIED_TO_CONFIG = {"architecture", "size", "groups", "plan", "untied", "vocab_size"}  # of the model's settings
+NOT_COPIED_TO_CONFIG = {"architecture", "size", "groups", "plan", "untied", "vocab_size"}  # of the model's settings
 
 
 def new_model(recipe: Recipe, targets: list[str], tokenizer: PreTrainedTokenizerBase) -> Checkpoint:
@@ -24,7 +24,7 @@ def new_model(recipe: Recipe, targets: list[str], tokenizer: PreTrainedTokenizer
     config_class, model_class = ARCHITECTURES[recipe.model.architecture]
     tags: Any = {language: tokenizer.convert_tokens_to_ids(tag(language)) for language in targets}
     config = config_class(
-        **recipe.model.model_dump(exclude_none=True, exclude=_NOT_COPIED_TO_CONFIG),
+        **recipe.model.model_dump(exclude_none=True, exclude=NOT_COPIED_TO_CONFIG),
         vocab_size=len(tokenizer),
         share_encoder_decoder_embeddings=not recipe.model.untied,
         language_tags=tags,

@@ -69,7 +69,7 @@ def with_pairs(checkpoint: Checkpoint, pairs: Sequence[Pair]) -> Checkpoint:
 
     if config.naming == "prefix":
         add_prefixes(checkpoint, pairs)
-    elif config.names_target_in_decoder:  # its sources have tokens too
+    elif config.names_source:  # its sources have tokens too
         checkpoint = with_tokens(checkpoint, lacking(known, (language for pair in pairs for language in pair)))
     else:
         checkpoint = with_tokens(checkpoint, new_targets)
@@ -113,11 +113,11 @@ def with_only(checkpoint: Checkpoint, languages: Sequence[str]) -> Checkpoint:
             "This model's languages have modules of their own, so none can be dropped. Leave --languages out."
         )
     # The sources of a model with tags have no tokens, so of these languages it only keeps the targets that it has.
-    if config.naming != "tag":
+    if config.names_source:
         checkpoint = with_pairs(checkpoint, [Pair(*pair) for pair in permutations(dict.fromkeys(languages), 2)])
     known = config.target_languages()
     wanted = set(own_codes(known, languages).values())
-    if config.naming == "tag" and config.language_tags and wanted.isdisjoint(known):
+    if not config.names_source and config.language_tags and wanted.isdisjoint(known):
         raise unknown("target language", languages[-1], known, "for this model")
 
     config.language_tags = {name: tag for name, tag in (config.language_tags or {}).items() if name in wanted}

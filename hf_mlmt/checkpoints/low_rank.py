@@ -114,10 +114,24 @@ class LowRank:
 
 
 def add_low_rank(
-    model: MlmtForConditionalGeneration, rank: int, matrix_dtype: torch.dtype, table_dtype: torch.dtype
+    model: MlmtForConditionalGeneration,
+    rank: int,
+    matrix_dtype: torch.dtype,
+    table_dtype: torch.dtype,
+    first_layer: int | None = None,
 ) -> None:
-    """Freeze a model's matrices and subword tables in these types, and add differences that change nothing yet."""
-    differences = _new_differences(model.config, rank)
+    """Freeze a model's matrices and subword tables in these types, and add differences that change nothing yet.
+
+    Args:
+        first_layer: Do that only to the encoder's layers from this one on, counted from 0.
+    """
+    changed: nn.Module = model if first_layer is None else model.encoder.layers[first_layer:]
+    modules = list(changed.modules())
+    differences = {
+        name: difference
+        for name, difference in _new_differences(model.config, rank).items()
+        if model.get_submodule(name.rpartition(".")[0]) in modules
+    }
     generator = torch.Generator().manual_seed(0)
     for name, difference in differences.items():
         initial = difference.initial_weights(generator)
@@ -126,7 +140,7 @@ def add_low_rank(
         model.get_submodule(holder).add_module(matrix, difference)
 
     originals: dict[nn.Module, Tensor] = {}
-    for module in model.modules():
+    for module in modules:
         if isinstance(module, nn.Linear | PieceTable):
             original = module.weight.detach()
             originals[module] = original

@@ -1,6 +1,7 @@
 """Opening a checkpoint with the installed code, never with its own. A stock one is converted on the way."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
@@ -15,18 +16,22 @@ from transformers import (
     PreTrainedModel,
     PreTrainedTokenizerBase,
 )
+from transformers.models.auto.tokenization_auto import REGISTERED_TOKENIZER_CLASSES
+from transformers.utils import logging as transformers_logging
 
 from hf_mlmt.checkpoints.building import ARCHITECTURES
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
-from hf_mlmt.checkpoints.families import family_of
+from hf_mlmt.checkpoints.families import ENCODER_FAMILIES, family_of, lacks_decoder
 from hf_mlmt.checkpoints.families.m2m_100 import refuse_small100
 from hf_mlmt.checkpoints.files import CARD, is_local, original
 from hf_mlmt.checkpoints.hub_errors import hub_error
 from hf_mlmt.checkpoints.stock.conversion import as_checkpoint, logit_gap
 from hf_mlmt.checkpoints.stock.tokenizers import refuse_if_empty, set_splits_special_tokens
+from hf_mlmt.checkpoints.text_encoder.conversion import as_text_encoder
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.gnmt import GnmtConfig
+from hf_mlmt.model.text.tokenizer import MlmtTokenizer
 from hf_mlmt.model.tokenizer_check import check_tokenizer
 from hf_mlmt.model.transformer import MlmtModel
 from hf_mlmt.storage.fingerprints import Fingerprint, weights_fingerprint
@@ -40,6 +45,27 @@ def register_auto_classes() -> None:
         AutoConfig.register(config.model_type, config, exist_ok=True)
         AutoModelForSeq2SeqLM.register(config, model, exist_ok=True)
     AutoModel.register(MlmtConfig, MlmtModel, exist_ok=True)
+    # `AutoTokenizer.register` would make this the tokenizer of all our models.
+    REGISTERED_TOKENIZER_CLASSES[MlmtTokenizer.__name__] = MlmtTokenizer
+
+
+def open_parent(name: str | PathLike[str]) -> Checkpoint:
+    """Open what a training starts from: a translation model, or a text encoder, whose config `lacks_decoder`."""
+    config = _stored_config(name, {})
+    if not is_text_encoder(name):
+        return open_transformer(name)
+    original(fspath(name), CARD)  # into the cache, so that its licence is known offline too
+    if config["model_type"] in ENCODER_FAMILIES:
+        with _without_load_report():
+            stock = _load(name, {}, AutoModel, add_pooling_layer=False)
+        return as_text_encoder(stock, _load_tokenizer(name, config, {}))
+    return as_checkpoint(_load(name, {}), _load_tokenizer(name, config, {}))
+
+
+def is_text_encoder(name: str | PathLike[str]) -> bool:
+    """Return whether a model has no decoder, without loading any weights."""
+    config = _stored_config(name, {})
+    return config["model_type"] in ENCODER_FAMILIES or _is_imported_encoder(config)
 
 
 def open_transformer(name: str | PathLike[str]) -> Checkpoint:
@@ -97,7 +123,8 @@ def is_whole(folder: Path) -> bool:
 
 def fingerprint_of(name: str, model: torch.nn.Module) -> Fingerprint:
     """Return what identifies the weights of a model that was just opened."""
-    return Fingerprint(weights_fingerprint(model), load_as_stored=lambda: _load(name, {}))
+    # Format version 1 had no text encoders.
+    return Fingerprint(weights_fingerprint(model), lambda: model if is_text_encoder(name) else _load(name, {}))
 
 
 def _migrate_search(checkpoint: Checkpoint, run: RunFolder) -> None:
@@ -108,11 +135,28 @@ def _migrate_search(checkpoint: Checkpoint, run: RunFolder) -> None:
 
 def _refuse_unknown_family(config: Mapping[str, Any], name: str) -> None:
     model_type = config["model_type"]
+    if _is_imported_encoder(config):
+        raise lacks_decoder(name)
     if model_type.startswith(MlmtConfig.model_type):
         return
     family_of(model_type, name)
     own_code = original(name, "tokenization_small100.py") if model_type == "m2m_100" else None
     refuse_small100(config, name, own_code.name if own_code else "")
+
+
+def _is_imported_encoder(config: Mapping[str, Any]) -> bool:
+    return config["model_type"] == MlmtConfig.model_type and config.get("decoder_layers") == 0
+
+
+@contextmanager
+def _without_load_report() -> Iterator[None]:
+    """A text encoder's file also has the head that it was trained with, which Transformers would list as unexpected."""
+    verbosity = transformers_logging.get_verbosity()
+    transformers_logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        transformers_logging.set_verbosity(verbosity)
 
 
 def _load_tokenizer(
@@ -143,12 +187,14 @@ def _stored_config(name: str | PathLike[str], hub: Mapping[str, Any]) -> dict[st
         raise hub_error(name, error, hub.get("token")) or otherwise from None
 
 
-def _load(name: str | PathLike[str], hub: Mapping[str, Any]) -> PreTrainedModel:
+def _load(
+    name: str | PathLike[str], hub: Mapping[str, Any], auto_class: Any = AutoModelForSeq2SeqLM, **options: Any
+) -> PreTrainedModel:
     """Return the model in the class that it was stored by, with all its weights."""
     register_auto_classes()
     try:
-        model, loading = AutoModelForSeq2SeqLM.from_pretrained(
-            name, trust_remote_code=False, output_loading_info=True, dtype=torch.float32, **hub
+        model, loading = auto_class.from_pretrained(
+            name, trust_remote_code=False, output_loading_info=True, dtype=torch.float32, **hub, **options
         )
     except UserError:
         raise

@@ -39,7 +39,7 @@ def spelled_out(
 
 def source_codes(config: MlmtConfig, sources: Sequence[str]) -> list[str]:
     """Return the codes that a model has for sources once it is trained on them. A model with tags takes any."""
-    if config.naming == "tag":
+    if not config.names_source:
         return list(dict.fromkeys(sources))
     return list(own_codes(config.known_sources(), sources).values())
 

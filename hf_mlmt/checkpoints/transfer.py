@@ -46,8 +46,10 @@ def load_model(name: str | PathLike[str], corpus: Corpus | None = None) -> Check
 
 def ready_for(checkpoint: Checkpoint, corpus: Corpus) -> Checkpoint:
     """Change a model, in place, so that it can be told the corpus's pairs, and loses none of its characters."""
-    train = texts_of(corpus["train"])
     checkpoint = with_pairs(checkpoint, corpus.pairs)
+    if checkpoint.config.has_text_encoder:
+        return checkpoint
+    train = texts_of(corpus["train"])
     checkpoint, losses = without_losses(checkpoint, [*train, *texts_of(corpus["dev"])])
     # A language that loses next to nothing is one that the model knows, by the subwords that it has.
     return grown(checkpoint, train, {language for language, count in losses.items() if count >= FEWEST_USES})

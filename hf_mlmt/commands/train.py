@@ -5,7 +5,7 @@ from typing import Any
 
 from hf_mlmt.analysis.measured_plan import with_measured_plan
 from hf_mlmt.analysis.run_summary import summarize
-from hf_mlmt.checkpoints.opening import open_transformer
+from hf_mlmt.checkpoints.opening import open_parent
 from hf_mlmt.checkpoints.transfer import ready_for
 from hf_mlmt.data.inspection import warn_before_training
 from hf_mlmt.hardware import processes
@@ -46,7 +46,7 @@ def train(request: Recipe, out: Path, may_extend: bool = True, keeps_parent: boo
 def _train(request: Recipe, out: Path, may_extend: bool = False) -> dict[str, Any]:
     with processes_for(request).main_process_first():
         corpus = corpus_to_train_on(request, out)
-    parent = open_transformer(request.training.init_from) if request.training.init_from else None
+    parent = open_parent(request.training.init_from) if request.training.init_from else None
     folder = RunFolder(out)
 
     with Run.open(folder, recipe_run.request_for(request, corpus, parent, folder, may_extend)) as run:

@@ -53,7 +53,7 @@ def cached(key: str, features: Features, batches: Callable[[], Iterable[Columns]
 @cache  # Once in each process is enough.
 def _remove_abandoned_files(folder: Path) -> None:
     """Remove what a killed job left half-written, if it is so old that no running job can still be writing it."""
-    for partial in folder.glob(f"{PARTIAL}*"):
+    for partial in list(folder.rglob(f"{PARTIAL}*")):
         with suppress(OSError):
             if time.time() - partial.stat().st_mtime > ABANDONED_AFTER_SECONDS:
                 remove(partial)

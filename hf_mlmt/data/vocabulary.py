@@ -3,6 +3,7 @@
 import io
 import math
 from collections import Counter, defaultdict
+from typing import Any
 
 import numpy as np
 import sentencepiece
@@ -27,7 +28,7 @@ MIN_LEARNED_SUBWORDS = 16
 MAX_SENTENCES = 500_000  # The vocabulary is learned from so many sentences,
 MAX_CHARACTERS = 2000  # and from so many characters of each.
 
-_SPACE_MARK = "\u2581"  # SentencePiece writes a space as this character.
+SPACE_MARK = "\u2581"  # SentencePiece writes a space as this character.
 _ESCAPED_SPACE_MARK = "\ufdd0"  # Where a text has that character itself, this noncharacter takes its place.
 
 
@@ -84,7 +85,7 @@ def train_sentencepiece(sentences: list[str], vocab_size: int, tags: list[str]) 
     for sentence in sentences:
         character_counts.update(sentence)
     rare_characters = [character for character, _ in character_counts.most_common()[learned_count // 2 :]]
-    to_spaces = {ord(character): " " for character in [*rare_characters, _SPACE_MARK]}
+    to_spaces = {ord(character): " " for character in [*rare_characters, SPACE_MARK]}
     model = io.BytesIO()
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=(sentence.translate(to_spaces) for sentence in sentences),
@@ -117,33 +118,39 @@ def to_tokenizer(processor: sentencepiece.SentencePieceProcessor, tags: list[str
     # SentencePiece joins any two neighbours that spell a subword, and the subword with the lowest id first.
     merges = generate_merges(vocabulary, skip_tokens=reserved)
     backend = Tokenizer(models.BPE(vocabulary, merges, unk_token=UNK, byte_fallback=True))
+    return TokenizersBackend(**lossless_tokenizer_options(backend, tags))
+
+
+def lossless_tokenizer_options(backend: Tokenizer, tags: list[str]) -> dict[str, Any]:
+    """Give a backend with byte fallback our rules, and return the arguments of the tokenizer around it."""
     backend.normalizer = normalizers.Sequence(
         [
             normalizers.NFC(),
             normalizers.Replace(Regex(r"[\x00-\x20\x7f\u0085\u2028\u2029]+"), " "),
             normalizers.Strip(),
-            normalizers.Replace(_SPACE_MARK, _ESCAPED_SPACE_MARK),
+            normalizers.Replace(SPACE_MARK, _ESCAPED_SPACE_MARK),
         ]
     )
-    backend.pre_tokenizer = pre_tokenizers.Metaspace(_SPACE_MARK)
-    backend.post_processor = processors.TemplateProcessing(f"$A {EOS}", special_tokens=[(EOS, vocabulary[EOS])])
+    backend.pre_tokenizer = pre_tokenizers.Metaspace(SPACE_MARK)
+    end = (EOS, backend.token_to_id(EOS))
+    backend.post_processor = processors.TemplateProcessing(f"$A {EOS}", special_tokens=[end])
     backend.decoder = decoders.Sequence(
         [
-            decoders.Replace(_SPACE_MARK, " "),
+            decoders.Replace(SPACE_MARK, " "),
             decoders.ByteFallback(),
             decoders.Fuse(),
             decoders.Strip(" ", left=1),
-            decoders.Replace(_ESCAPED_SPACE_MARK, _SPACE_MARK),
+            decoders.Replace(_ESCAPED_SPACE_MARK, SPACE_MARK),
         ]
     )
-    return TokenizersBackend(
-        tokenizer_object=backend,
-        pad_token=PAD,
-        unk_token=UNK,
-        bos_token=BOS,
-        eos_token=EOS,
-        extra_special_tokens=tags,
-        split_special_tokens=True,  # A tag or </s> that is typed in a sentence stays text.
-        clean_up_tokenization_spaces=False,
-        model_input_names=["input_ids", "attention_mask"],
-    )
+    return {
+        "tokenizer_object": backend,
+        "pad_token": PAD,
+        "unk_token": UNK,
+        "bos_token": BOS,
+        "eos_token": EOS,
+        "extra_special_tokens": tags,
+        "split_special_tokens": True,  # A tag or </s> that is typed in a sentence stays text.
+        "clean_up_tokenization_spaces": False,
+        "model_input_names": ["input_ids", "attention_mask"],
+    }

@@ -22,6 +22,8 @@ class MlmtConfig(LanguageSettings, PreTrainedConfig):
 
     Args:
         family: The stock model type that the model was converted from, if any.
+        encoder_family: The stock model type of the text encoder that the encoder was, if it was one. Such an encoder
+            keeps its own tokenizer, and its last states are standardized for the decoder.
         vocab_size: The number of subwords, with the special tokens and the languages' tags.
         d_model: The width. It and the numbers of layers, heads and feed-forward units have Marian's names.
         max_position_embeddings: The most tokens that a source or a target may have.
@@ -47,7 +49,8 @@ class MlmtConfig(LanguageSettings, PreTrainedConfig):
         label_smoothing: What the trainer and head importance use by default. `forward` smooths only if asked.
         naming: How the model is told its languages. A `tag` for the target goes before the source. A `prefix` is
             a sentence before the source. With `first_token`, source and target each begin with their language's
-            token. With `start_token` they end with it, and the decoder starts from the target's.
+            token. With `start_token` they end with it, and the decoder starts from the target's. With
+            `target_token`, only the target begins with its language's token.
         language_tags: The id of each language's token. Tags of languages that were added with weights of their own
             have the ids from `vocab_size` on.
         before_tag: The ids that come before a tag, as the subword for a space does in MADLAD-400.
@@ -81,6 +84,7 @@ class MlmtConfig(LanguageSettings, PreTrainedConfig):
     }
 
     family: str | None = None
+    encoder_family: str | None = None
     vocab_size: int = 8000
     d_model: int = 256
     encoder_layers: int = 3
@@ -157,6 +161,11 @@ class MlmtConfig(LanguageSettings, PreTrainedConfig):
         """The size of the encoder's vocabulary, without the tags of added languages."""
         return (self.encoder_stack or {}).get("vocab_size", self.vocab_size)
 
+    @property
+    def lacks_decoder(self) -> bool:
+        """Whether this is a text encoder as it was opened, which can only be trained from."""
+        return self.decoder_layers == 0
+
     def stack(self, side: str) -> StackShape:
         """Return the architecture of the `encoder` or the `decoder`, with every value settled."""
         return stack_shape(side, vars(self), getattr(self, f"{side}_stack") or {})
@@ -188,8 +197,8 @@ class MlmtConfig(LanguageSettings, PreTrainedConfig):
         return type(self)(**self.to_dict() | changes)
 
     def check_one_vocabulary(self) -> None:
-        """Refuse to change the vocabulary of a model that has one for each stack."""
-        if "vocab_size" in (self.encoder_stack or {}):
+        """Refuse to change the vocabulary of a model that has one for each stack, but only one tokenizer."""
+        if "vocab_size" in (self.encoder_stack or {}) and not self.has_text_encoder:
             raise UserError("This model's encoder has a vocabulary of its own, so its subwords cannot be changed.")
 
     def _check(self) -> None:
@@ -215,7 +224,9 @@ class MlmtConfig(LanguageSettings, PreTrainedConfig):
         if self.naming not in NAMINGS:
             raise unknown("naming", self.naming, NAMINGS)
         ids = list((self.language_tags or {}).values())
-        size = min(self.source_vocab_size, self.vocab_size) if self.names_target_in_decoder else self.source_vocab_size
+        size = self.vocab_size if self.naming == "target_token" else self.source_vocab_size
+        if self.names_target_in_decoder:
+            size = min(size, self.vocab_size)
         end = size + len(self.added_languages())
         if len(set(ids)) < len(ids) or not all(0 <= tag < end for tag in ids):
             raise UserError(f"language_tags needs distinct ids below vocab_size ({size}); got {ids}.")

@@ -148,6 +148,8 @@ class Engine:
                 # Two models may be translating, as in a comparison.
                 model = self.config.name_or_path or "This model"
                 message = f"{model} was never trained on {source}:{target}, so its output may be no translation."
+                if self.config.has_text_encoder and source not in self.config.known_sources():
+                    message = f"{model} was never trained on {source}, and relies on what its encoder knows of it."
                 warnings.warn(message, TranslationWarning, stacklevel=2)
 
     def _first_attempts(self, window: list[Segment]) -> tuple[list[Attempt], list[list[int]]]:
@@ -213,7 +215,7 @@ class Engine:
             faults.append(Fault.STOPPED)
         # Bytes that make no character are decoded as U+FFFD.
         has_broken_bytes = "\ufffd" in text and "\ufffd" not in attempt.masked.text
-        if self._coverage.unknown_id in hypothesis.ids or has_broken_bytes:
+        if self.tokenizer.unk_token_id in hypothesis.ids or has_broken_bytes:
             faults.append(Fault.UNWRITABLE)
         elif not text:
             faults.append(Fault.EMPTY)

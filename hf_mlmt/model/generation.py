@@ -69,7 +69,7 @@ class MlmtGenerationMixin(GenerationMixin):
         if tgt_lang is not None:
             targets = [config.resolve_target(name) for name in _for_each_row("tgt_lang", tgt_lang, rows)]
             if config.names_target_in_decoder:
-                if src_lang is not None and not routes_by_source:
+                if src_lang is not None and config.names_source and not routes_by_source:
                     raise UserError("With this model, name the source language in tokenizer.src_lang.")
                 kwargs["language_ids"] = self._ids_of_targets(targets, kwargs.get("language_ids"))
             elif inputs is None:
@@ -78,6 +78,8 @@ class MlmtGenerationMixin(GenerationMixin):
                 pairs = zip(sources, targets, strict=True)
                 marks = [self._marks_before_source(source, target) for source, target in pairs]
                 inputs = self._with_marks(inputs, marks, kwargs)
+        elif config.naming == "target_token" and not _names_target(kwargs):
+            kwargs["language_ids"] = self._ids_of_targets([config.resolve_target(None)] * rows, None)
         if config.names_target_in_decoder:
             self._tell_decoder(kwargs, rows)
         if must_name_sources:
@@ -134,13 +136,13 @@ class MlmtGenerationMixin(GenerationMixin):
     def _tell_decoder(self, kwargs: dict[str, Any], rows: int) -> None:
         """Make `kwargs` name each row's target both to the decoder and, in `language_ids`, to the routing."""
         config = self.config
-        setting = "forced_bos_token_id" if config.naming == "first_token" else "decoder_start_token_id"
+        setting = "forced_bos_token_id" if config.forces_first_token else "decoder_start_token_id"
         prompt = kwargs.get("decoder_input_ids")
         if kwargs.get("language_ids") is not None:
             kwargs["language_ids"] = kwargs["language_ids"].to(self.device)
             tags = [(config.language_tags or {})[target] for target in config.target_languages()]
             tokens = torch.tensor(tags, device=self.device)[kwargs["language_ids"] % len(tags)]
-            if config.naming == "first_token":
+            if config.forces_first_token:
                 processors = kwargs.get("logits_processor") or ()
                 kwargs["logits_processor"] = LogitsProcessorList([*processors, _FirstToken(tokens)])
             elif prompt is None:
@@ -155,6 +157,11 @@ class MlmtGenerationMixin(GenerationMixin):
             token = kwargs.get(setting) or getattr(defaults, setting) or -1
             tokens = torch.as_tensor(token, device=self.device).expand(rows)
             kwargs["language_ids"] = named_targets(config, tokens[:, None])
+
+
+def _names_target(options: dict[str, Any]) -> bool:
+    """Return whether the options of `generate` tell the decoder its language in a way other than `tgt_lang`."""
+    return any(options.get(name) is not None for name in ("language_ids", "decoder_input_ids", "forced_bos_token_id"))
 
 
 def _for_each_row(name: str, languages: Languages, rows: int) -> Sequence[str | None]:

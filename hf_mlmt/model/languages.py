@@ -7,7 +7,7 @@ from typing import NamedTuple
 from .errors import UserError, unknown
 from .sharing.plan import SharingPlan
 
-NAMINGS = ("tag", "prefix", "first_token", "start_token")
+NAMINGS = ("tag", "prefix", "first_token", "start_token", "target_token")
 _REGION = re.compile(r"-([a-z]{2}|\d{3})$")
 
 
@@ -33,6 +33,7 @@ class LanguageSettings:
     """The methods of `MlmtConfig` that are about languages."""
 
     naming: str
+    encoder_family: str | None
     language_tags: dict[str, int] | None
     before_tag: list[int] | None
     trained_pairs: list[str] | None
@@ -51,9 +52,24 @@ class LanguageSettings:
         raise NotImplementedError
 
     @property
+    def has_text_encoder(self) -> bool:
+        """Whether the encoder is a pretrained text encoder, with a tokenizer of its own."""
+        return self.encoder_family is not None
+
+    @property
     def names_target_in_decoder(self) -> bool:
         """Whether the source says nothing of the target language, as in M2M-100, NLLB and mBART."""
-        return self.naming in ("first_token", "start_token")
+        return self.forces_first_token or self.naming == "start_token"
+
+    @property
+    def forces_first_token(self) -> bool:
+        """Whether a target begins with its language's token, which the search must write first."""
+        return self.naming in ("first_token", "target_token")
+
+    @property
+    def names_source(self) -> bool:
+        """Whether the model's input also says which language the source is in."""
+        return self.naming not in ("tag", "target_token")
 
     def target_languages(self) -> list[str]:
         """List the targets that can be named. The order decides which copy each owns, and survives saving."""
@@ -74,7 +90,7 @@ class LanguageSettings:
         """List the sources that can be named. A model that lists none takes any."""
         if self.naming == "prefix":
             return sorted({pair.partition(":")[0] for pair in self.prefixes or ()})
-        if self.names_target_in_decoder:
+        if self.names_source:
             return self.target_languages()
         return list(self.source_languages or ())
 
@@ -84,7 +100,7 @@ class LanguageSettings:
 
     def tags_outside_vocabulary(self) -> list[str]:
         """List the added targets whose tags are not subwords of the vocabulary, in the order of their ids."""
-        tags = self.language_tags or {}
+        tags = {} if self.names_target_in_decoder else self.language_tags or {}
         size = self.source_vocab_size
         return [target for target in sorted(tags, key=tags.__getitem__) if tags[target] >= size]
 
@@ -114,7 +130,7 @@ class LanguageSettings:
         if spelling is None:
             return self._implied_source(known, target)
         source = self._find(spelling, known)
-        if source is None and known:
+        if source is None and known and not self.has_text_encoder:  # A text encoder has read many more languages.
             raise unknown("source language", spelling, known, "for this model")
         return source or spelling
 
@@ -152,7 +168,7 @@ class LanguageSettings:
         """
         target = self.resolve_target(target, must_be_trained=False)
         plan = self.sharing_plan()
-        if self.naming != "tag":
+        if self.names_source:
             source = self.resolve_source(source, target)
         elif plan.routes_by_source and source is None:
             source = self.resolve_source(None, target)
@@ -169,8 +185,10 @@ class LanguageSettings:
                 raise UserError("This model names no pair of languages. Give it some with mlmt import --languages.")
             return Marks(before_source=prefix, language_id=language_id)
         tags = self.language_tags or {}
-        source_token = [tags[str(source)]]
         target_token = [tags[str(target)]]
+        if self.naming == "target_token":
+            return Marks(before_target=target_token, language_id=language_id)
+        source_token = [tags[str(source)]]
         if self.naming == "first_token":
             return Marks(before_source=source_token, before_target=target_token, language_id=language_id)
         return Marks(after_source=source_token, after_target=target_token, language_id=language_id)
@@ -198,7 +216,7 @@ class LanguageSettings:
         likely = [source for source in likely if self.was_trained_on(source, target)] or likely
         if len(likely) == 1:
             return likely[0]
-        if self.naming == "tag":
+        if not self.names_source:
             plan = self.sharing_plan()
             is_ambiguous = plan.routes_by_source and len({plan.source_group_of(source) for source in likely}) != 1
             known = known or list(plan.named_sources)

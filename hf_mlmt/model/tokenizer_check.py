@@ -2,10 +2,12 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from .errors import UserError
+from .text.tokenizer import source_side
 
 
 def check_tokenizer(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> None:
@@ -21,13 +23,23 @@ def _misfit(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> str |
     if not hasattr(tokenizer, "get_vocab"):
         return f"it is a {type(tokenizer).__name__}, and not a tokenizer of Transformers"
     size = max(config.vocab_size, getattr(config, "source_vocab_size", 0))
+    sample: dict[str, Any] = {"text": "a"}
+    if getattr(config, "has_text_encoder", False):
+        if source_side(tokenizer) is tokenizer:
+            return "it lacks the subwords of the model's text encoder. Load it with trust_remote_code=True"
+        if len(source_side(tokenizer)) > config.source_vocab_size:
+            return f"it has more subwords for sources than the model's {config.source_vocab_size:,}"
+        size = config.vocab_size
+        sample = {"text_target": "a"}
     if len(tokenizer) > size + 1:  # some stock models have no row for their tokenizer's <mask>
         return f"it has {len(tokenizer):,} subwords, and the model has {size:,}"
-    if tokenizer.eos_token_id != config.eos_token_id or config.eos_token_id not in tokenizer("a")["input_ids"]:
+    if tokenizer.eos_token_id != config.eos_token_id or config.eos_token_id not in tokenizer(**sample)["input_ids"]:
         return f"it does not end a sentence with the model's eos_token_id, {config.eos_token_id}"
     stored = Path(model.name_or_path or "", "tokenizer.json")
     if model.name_or_path and stored.is_file() and tokenizer.name_or_path != model.name_or_path:
         subwords = json.loads(stored.read_bytes())["model"]["vocab"]
+        if isinstance(subwords, list) and getattr(config, "has_text_encoder", False):
+            subwords = {subword: number for number, (subword, _) in enumerate(subwords)}
         if isinstance(subwords, dict) and not subwords.items() <= tokenizer.get_vocab().items():
             return "its subwords are not those of the tokenizer that was saved with the model"
     return None

@@ -17,7 +17,7 @@ from .errors import UserError
 from .network.attention import Attention
 from .network.head_masks import HeadMask
 from .network.layers import DecoderLayer, EncoderLayer
-from .network.modules import OutputBias, PieceTable, ResidualProjection
+from .network.modules import OutputBias, PieceTable, ResidualProjection, Standardization
 from .network.routing import marks_in, refuse_unnamed_sources, routes_of, targets_by_decoder
 from .network.stacks import Decoder, Encoder, EncoderOutput, Trace, as_tuple, source_keys
 from .sharing.fixed import FixedLayout, through_copies
@@ -58,6 +58,9 @@ class TransformerBase(MlmtPreTrainedModel):
         elif isinstance(module, nn.LayerNorm | nn.RMSNorm):
             is_last_norm = module in (self.decoder.norm or ())
             init.constant_(module.weight, OUTPUT_GAIN if is_last_norm else 1.0)
+        elif isinstance(module, Standardization):
+            init.zeros_(module.mean)
+            init.ones_(module.deviation)
         elif isinstance(module, Owned):
             for name, weight in module.initial_weights().items():
                 init.copy_(module.get_parameter(name), weight)
@@ -112,8 +115,9 @@ class TransformerBase(MlmtPreTrainedModel):
                     yield cast(Difference, difference), getattr(block.ffn.of(route), name)
 
     def vocabulary_weights(self) -> list[tuple[nn.Module, str]]:
-        """List the weights that have a row for each subword, each as its module and its name there."""
-        tables = [(module, "weight") for module in self.modules() if isinstance(module, PieceTable)]
+        """List the weights that have a row for each of the `vocab_size` subwords, each as its module and its name."""
+        holder = self.decoder if self.config.has_text_encoder else self
+        tables = [(module, "weight") for module in holder.modules() if isinstance(module, PieceTable)]
         biases = [(module, "bias") for module in self.decoder.output if module.bias is not None]
         return [*tables, *biases]
 

@@ -26,7 +26,7 @@ def example_for(config: MlmtConfig, target: str | None = None, source: str | Non
     targets = [target] if target else config.offered_targets()
     directions = [pair for pair in _directions_into(targets, config) if source in (None, pair[0])]
     if not directions:
-        if config.naming != "tag":
+        if config.names_source:
             return None
         return Example(source, targets[0] if targets else None, _sentence_in(source or "en"))
     # A trained direction is preferred, and then one out of English.
@@ -39,7 +39,7 @@ def _directions_into(targets: list[str], config: MlmtConfig) -> list[tuple[str, 
         pairs = [name.split(":") for name in config.prefixes or ()]
         return [(source, target) for source, target in pairs if target in targets]
     sources = config.source_languages or []
-    if not sources and config.names_target_in_decoder:
+    if not sources and config.names_source:
         # Such a model has one token for each language, on either side.
         sources = config.target_languages()
     return [(source, target) for target in targets for source in sources if source != target]

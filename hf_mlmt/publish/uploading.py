@@ -9,6 +9,7 @@ from huggingface_hub import CommitInfo, CommitOperationAdd, CommitOperationDelet
 from hf_mlmt.checkpoints.files import CARD
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.remote import CODE
+from hf_mlmt.model.text.tokenizer import SOURCE_FILE
 from hf_mlmt.model.visibility import open_repository
 from hf_mlmt.storage.old_uploads import OBSOLETE_CODE_FILES
 
@@ -19,6 +20,7 @@ _WEIGHT_FILES = ("model*.safetensors", "model.safetensors.index.json")
 _CONFIG_FILES = ("config.json", "generation_config.json", "recipe.yaml")
 _TOKENIZER_FILES = (
     "tokenizer.json",
+    SOURCE_FILE,
     "tokenizer_config.json",
     "added_tokens.json",
     "vocab.json",

@@ -58,7 +58,8 @@ class ModelSettings(Section):
     )
     size: Literal["tiny", "mini", "small", "base"] | None = setting(
         "Gives the widths and depths that are not set: `tiny` (128 wide, 3+2 layers, feed-forward 384), "
-        "`mini` (192, 3+2, 576), `small` (256, 3+3, 1024) or `base` (512, 6+6, 2048), each with 8 heads.",
+        "`mini` (192, 3+2, 576), `small` (256, 3+3, 1024) or `base` (512, 6+6, 2048), each with 8 heads. "
+        "On a text encoder it gives the decoder, with at least 3 layers.",
         automatic=size_defaults.size,
     )
     positions: Literal["rotary", "sinusoids"] | None = setting(
@@ -67,7 +68,9 @@ class ModelSettings(Section):
     )
     untied: bool | None = setting("Whether the source and the target have an embedding each.")
     d_model: int | None = _part_of_size("d_model", "The model's width.", 16_384)
-    encoder_layers: int | None = _part_of_size("encoder_layers", "The encoder's depth.", 200)
+    encoder_layers: int | None = setting(
+        "The encoder's depth.", range=Range(1, 200), automatic=size_defaults.encoder_layers
+    )
     decoder_layers: int | None = _part_of_size("decoder_layers", "The decoder's depth.", 200)
     encoder_ffn_dim: int | None = _part_of_size("encoder_ffn_dim", "The encoder's feed-forward width.", 131_072)
     decoder_ffn_dim: int | None = _part_of_size("decoder_ffn_dim", "The decoder's feed-forward width.", 131_072)

@@ -20,11 +20,12 @@ from hf_mlmt.settings.declaration import (
     Section,
     setting,
 )
-from hf_mlmt.settings.defaults import batches, evaluation, regularization
+from hf_mlmt.settings.defaults import batches, evaluation, regularization, text_encoder
 from hf_mlmt.settings.defaults import optimizer as optimizer_defaults
 from hf_mlmt.settings.inherited import INHERITED
 
 BUDGETS = ("max_steps", "epochs", "minutes")
+FOR_TEXT_ENCODERS = ("frozen_layers", "unfreeze_at", "encoder_learning_rate", "cache_states", "encoded_tokens")
 Side = Literal["encoder", "decoder"]
 Optimizer = Literal["muon", "adamw", "scaled_adamw", "adafactor"]
 Precision = Literal["auto", "float32", "bfloat16", "float16"]
@@ -121,7 +122,9 @@ class TrainingSettings(Section):
         "auto",
     )
     seed: int = argument("The seed of the weights, the batches and dropout.", 42, range=SEED)
-    init_from: str | None = setting("A folder or a Hub id to start from.", on_resume=OnResume.MAY_CHANGE)
+    init_from: str | None = setting(
+        "A translation model or a text encoder to start from, as a folder or a Hub id.", on_resume=OnResume.MAY_CHANGE
+    )
     back_translator: str | None = setting(
         "A model that translates `data.monolingual`, in place of a new one.", on_resume=OnResume.MAY_CHANGE
     )
@@ -133,11 +136,38 @@ class TrainingSettings(Section):
         "`bfloat16` halves the frozen matrices' memory. It is the default with `lora_rank`."
     )
     lora_rank: int | None = setting(
-        "Freeze that model's matrices, and train differences of this rank, which are merged when it is saved.",
+        "Freeze that model's matrices, and train differences of this rank, which are merged when it is saved. On a "
+        "text encoder, only its layers above `frozen_layers` get them.",
         range=Range(1, 1024),
     )
+    frozen_layers: int | None = argument(
+        "The first layers of a text encoder that are never trained. Unless it is 0, the embeddings are frozen too.",
+        range=Range(0, 200),
+        automatic=text_encoder.frozen_layers,
+    )
+    unfreeze_at: float | None = argument(
+        "The share of the steps after which its other layers are trained.",
+        range=BELOW_ONE,
+        automatic=text_encoder.unfreeze_at,
+    )
+    encoder_learning_rate: float | None = argument(
+        "Their peak learning rate with `muon` or `adamw`, as a share of each tensor's size.",
+        range=RATE,
+        automatic=text_encoder.encoder_learning_rate,
+    )
+    cache_states: bool | None = argument(
+        "Whether the frozen layers' states are stored on disk, or computed in each step.",
+        automatic=text_encoder.cache_states,
+        on_resume=OnResume.MAY_CHANGE,
+    )
+    encoded_tokens: int | None = argument(
+        "Train on a sample whose distinct sources have so many tokens. 0 takes all.",
+        range=Range(0, 10**12),
+        automatic=text_encoder.encoded_tokens,
+    )
     save_steps: int | None = argument(
-        "Steps between two checkpoints. By default a tenth of the run, from 50 to 1,000.",
+        "Steps between two checkpoints. By default a tenth of the run, from 50 to 1,000. A text encoder, which is "
+        "slow to write, gets at least one token of training for every 80 of its frozen weights.",
         range=INTERVAL,
         on_resume=OnResume.MAY_CHANGE,
     )

@@ -22,8 +22,8 @@ _NO_PART_OF_THE_MODEL = (
     "architectures",
     "dtype",
 )
-# Some exports of format version 2 were made before these fields existed.
-_LEFT_OUT_IF_UNSET = ("plain_punctuation", "length_ratio", "trained_pairs", "before_tag")
+# Some exports were made before these fields existed.
+_LEFT_OUT_IF_UNSET = ("plain_punctuation", "length_ratio", "trained_pairs", "before_tag", "encoder_family")
 
 
 @dataclass(frozen=True)

@@ -95,7 +95,7 @@ def conduct(run: Run, trainer: Trainer, schedule: Schedule, parent: str | None, 
     setup.before.write_to(setup.checkpoint.model, result.result_step(trainer.state), setup.data.train)
     setup.model.eval()
     output.metrics.update(asdict(tally), resumed_from_step=first_step)
-    return Outcome(output, schedule, _tune_search(trainer))
+    return Outcome(output, schedule, _tune_search(trainer, schedule))
 
 
 def _fit(trainer: Trainer, schedule: Schedule, tally: Tally, checkpoint: Path | None, **options: Any) -> TrainOutput:
@@ -153,11 +153,13 @@ def _record_data(setup: Setup, parent: str | None) -> None:
         (setup.out / DROPPED).unlink(missing_ok=True)  # A start that was given up may have left one.
 
 
-def _tune_search(trainer: Trainer) -> Search:
+def _tune_search(trainer: Trainer, schedule: Schedule) -> Search:
     setup = trainer.setup
     if not setup.args.tuning_sentences or not setup.data.dev_set:
         return {}
-    search = choose_search(setup.checkpoint, setup.data.dev_sample(setup.args.tuning_sentences), trainer.accelerator)
+    dev = setup.data.dev_sample(setup.args.tuning_sentences)
+    with trainer.states.in_use(setup, schedule.clock.most_steps):
+        search = choose_search(setup.checkpoint, dev, trainer.accelerator)
     if search:
         setattr(setup.checkpoint.model.generation_config, TUNED_SEARCH, search)
         if setup.args.should_save and not setup.has_adapter:

@@ -10,6 +10,7 @@ import torch
 from accelerate.utils import gather_object
 
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
+from hf_mlmt.checkpoints.families import lacks_decoder
 from hf_mlmt.checkpoints.transfer import splits
 from hf_mlmt.checkpoints.vocabulary.subwords import algorithm_of
 from hf_mlmt.data.batching.encoded import EncodedBitext
@@ -19,7 +20,7 @@ from hf_mlmt.hardware import has_fast_bfloat16, matrix_flops, processes, quickes
 from hf_mlmt.launcher import agreed_precision
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.settings.defaults.estimates import Shape
-from hf_mlmt.settings.defaults.facts import Facts, Parent
+from hf_mlmt.settings.defaults.facts import Facts, Parent, TextEncoder
 from hf_mlmt.settings.defaults.speed import CPU_THREAD_FLOPS, GPU_FLOPS, Speed
 from hf_mlmt.settings.model import DROPOUTS, ModelSettings
 from hf_mlmt.settings.pairs import Pair, focused
@@ -90,6 +91,9 @@ def resolve(request: Recipe, parent: Checkpoint | None, facts: Facts) -> Resolve
     """Return the recipe with every value settled. A parent settles the shape, and gives the defaults for sharing."""
     if parent is None:
         return with_defaults(request, facts)
+    facts = replace(facts, encoder=_encoder_facts(parent.config))
+    if parent.config.lacks_decoder:
+        return with_defaults(_on_text_encoder(request, parent.config), facts)
     recipe = request.updated(model=_model_settings_after(parent.config, request.model))
     if "max_length" not in request.data.model_fields_set and algorithm_of(parent.tokenizer) == "bytes":
         recipe = recipe.updated(data={"max_length": LONGEST_IN_BYTES})
@@ -99,6 +103,23 @@ def resolve(request: Recipe, parent: Checkpoint | None, facts: Facts) -> Resolve
         is_split_now=splits(recipe.model, parent.config),
     )
     return with_defaults(recipe, replace(facts, parent=parent_facts))
+
+
+def _on_text_encoder(request: Recipe, encoder: MlmtConfig) -> Recipe:
+    """Return a request for a new decoder, with the settings that the encoder settles."""
+    training = request.training
+    if training.load not in ("both", "encoder") or training.freeze not in ("none", "encoder"):
+        raise UserError(
+            f"{training.init_from} is a text encoder with no decoder, so training.load and training.freeze can only "
+            "name the encoder."
+        )
+    settled = {name: getattr(encoder, name) for name in ("encoder_ffn_dim", "encoder_attention_heads")}
+    for name, value in (settled | {"architecture": "transformer", "untied": True}).items():
+        if getattr(request.model, name) not in (None, value):
+            raise UserError(f"model.{name} is settled by the text encoder in training.init_from; leave it out.")
+    if request.model.budget or request.model.new_language:
+        raise lacks_decoder(str(training.init_from))
+    return request.updated(model=settled)
 
 
 def _model_settings_after(parent: MlmtConfig, settings: ModelSettings) -> dict[str, Any]:
@@ -134,7 +155,7 @@ def automatic_arguments(
     preset = {key: value for key, value in preset.items() if key not in asked}
     model_settings = [*(field.name for field in fields(Shape)), "vocab_size", "sharing", "plan"]
     given = asked | preset | {f"model.{name}": getattr(config, name) for name in model_settings}
-    facts = _facts_of_encoded(train, args)
+    facts = replace(_facts_of_encoded(train, args), encoder=_encoder_facts(config))
     if was_trained and not has_adapter:
         facts = replace(facts, parent=_parent_facts(config))
     # From Python, the user has chosen the dev set, so no rule makes it smaller.
@@ -156,6 +177,12 @@ def _facts_of_encoded(train: Iterable[EncodedBitext], args: MlmtTrainingArgument
         focus_tokens=sum(tokens[pair] for pair in focus),
         has_both_ways=_has_both_ways(tokens),
     )
+
+
+def _encoder_facts(config: MlmtConfig) -> TextEncoder | None:
+    if not (config.has_text_encoder or config.lacks_decoder):
+        return None
+    return TextEncoder(config.encoder_layers, config.stack("encoder").d_model, config.encoder_ffn_dim)
 
 
 def _parent_facts(config: MlmtConfig) -> Parent:

@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 FEWEST_STEPS_BETWEEN = 50  # two evaluations or two checkpoints
 MOST_STEPS_BETWEEN_CHECKPOINTS = 1000
 TRAINED_PER_DEV_TOKEN = 10  # between two evaluations, which then take about 3% of the time
+SAVED_WEIGHTS_PER_TOKEN = 80  # that is trained on between two saves, which then take about 2% of the time
 UNTIMED_STEPS = 2
 FEWEST_TIMED_STEPS = 4
 TIMED_SHARE_OF_BUDGET = 0.02
@@ -43,10 +44,12 @@ def new_schedule(trainer: Trainer) -> Schedule:
     _fit_into_memory(trainer)
     limits = _step_limits(setup)
     clock = Clock(args.minutes, min(limits, default=None))
-    if args.minutes:
-        limits.append(_steps_in_time(trainer, clock))
+    started = perf_counter()
+    with trainer.states.in_use(setup, clock.most_steps):
+        if args.minutes:
+            limits.append(_steps_in_time(trainer, clock, started))
     steps = min(limits)
-    eval_steps, save_steps = intervals(args, steps, setup.data.dev_set)
+    eval_steps, save_steps = intervals(args, steps, setup.data.dev_set, _frozen_weights(setup))
     return Schedule(steps, eval_steps, save_steps, list(args.replanned or []), clock)
 
 
@@ -75,15 +78,26 @@ def extend(schedule: Schedule, setup: Setup) -> None:
         schedule.change_length(schedule.steps, min(limits))
 
 
-def intervals(args: MlmtTrainingArguments, steps: int, dev: DevSet) -> tuple[int, int]:
-    """Return the steps between two evaluations, and those between two checkpoints."""
-    tenth = max(FEWEST_STEPS_BETWEEN, math.ceil(steps / 10))
+def intervals(args: MlmtTrainingArguments, steps: int, dev: DevSet, frozen_weights: int = 0) -> tuple[int, int]:
+    """Return the steps between two evaluations, and those between two checkpoints.
+
+    Args:
+        frozen_weights: Those of a text encoder. Either may write them again, though they cost a step next to nothing.
+    """
+    steps_to_repay_saving = frozen_weights // (SAVED_WEIGHTS_PER_TOKEN * args.batch_tokens * args.batches_per_step)
+    tenth = max(FEWEST_STEPS_BETWEEN, math.ceil(steps / 10), steps_to_repay_saving)
     dev_tokens = sum(len(example.target) for examples in dev.values() for example in examples)
     steps_to_repay_evaluation = TRAINED_PER_DEV_TOKEN * dev_tokens // (args.batch_tokens * args.batches_per_step)
     evaluations = max(1, round(steps / max(tenth, steps_to_repay_evaluation)))
     eval_steps = args.eval_steps or max(FEWEST_STEPS_BETWEEN, math.ceil(steps / evaluations))
-    save_steps = args.save_steps or min(tenth, MOST_STEPS_BETWEEN_CHECKPOINTS)
+    save_steps = args.save_steps or min(tenth, max(MOST_STEPS_BETWEEN_CHECKPOINTS, steps_to_repay_saving))
     return in_steps(eval_steps, steps), in_steps(save_steps, steps)
+
+
+def _frozen_weights(setup: Setup) -> int:
+    if not setup.checkpoint.config.has_text_encoder:
+        return 0
+    return setup.model.num_parameters() - setup.model.num_parameters(only_trainable=True)
 
 
 def _fit_into_memory(trainer: Trainer) -> None:
@@ -102,16 +116,17 @@ def _step_limits(setup: Setup) -> list[int]:
     return limits
 
 
-def _steps_in_time(trainer: Trainer, clock: Clock) -> int:
+def _steps_in_time(trainer: Trainer, clock: Clock, started: float) -> int:
     """Time some steps and part of an evaluation, and return how many steps fit into the rest of the minutes."""
     args = trainer.setup.args
-    started = perf_counter()
-    seconds_per_step = MARGIN * _seconds_per_step(trainer)
+    seconds_per_step = MARGIN * _mean_seconds_per_step(trainer, clock)
     clock.seconds_per_evaluation = _seconds_per_evaluation(trainer)
     seconds_left = 60 * args.minutes - _seconds_since(started, trainer) - steps_for_tuning(args) * seconds_per_step
 
+    frozen_weights = _frozen_weights(trainer.setup)
+
     def seconds_for(steps: int) -> float:
-        eval_steps, _ = intervals(args, steps, trainer.setup.data.dev_set)
+        eval_steps, _ = intervals(args, steps, trainer.setup.data.dev_set, frozen_weights)
         evaluations = args.eval_on_start + math.ceil(steps / eval_steps)
         return steps * seconds_per_step + evaluations * clock.seconds_per_evaluation
 
@@ -119,6 +134,22 @@ def _steps_in_time(trainer: Trainer, clock: Clock) -> int:
     while steps > 1 and seconds_for(steps) > seconds_left:
         steps -= 1
     return steps
+
+
+def _mean_seconds_per_step(trainer: Trainer, clock: Clock) -> float:
+    """Time each kind of step that the run has, and note on the clock how they compare."""
+    seconds = _seconds_per_step(trainer)
+    if not trainer.setup.has_frozen_phase:
+        return seconds
+    encoder = trainer.setup.checkpoint.model.encoder
+    encoder.takes_gradients = False
+    try:
+        frozen_seconds = _seconds_per_step(trainer)
+    finally:
+        encoder.takes_gradients = True
+    clock.slowdown = max(1.0, seconds / frozen_seconds)
+    frozen_share = trainer.setup.args.unfreeze_at
+    return frozen_share * frozen_seconds + (1 - frozen_share) * seconds
 
 
 def _seconds_per_step(trainer: Trainer) -> float:
@@ -131,7 +162,10 @@ def _seconds_per_step(trainer: Trainer) -> float:
     for group in optimizer.param_groups:
         group["lr"] = 0.0
     # Copy examples would count their word links within the timed steps, and then again for the run.
-    feed = replace(Feed.of(setup.batch_plan(), setup.checkpoint, args), copying=None)
+    # But a text encoder's states are stored for the sentences as those examples have them.
+    feed = Feed.of(setup.batch_plan(), setup.checkpoint, args)
+    if not args.cache_states:
+        feed = replace(feed, copying=None)
     wanted_seconds = min(MOST_TIMED_SECONDS, TIMED_SHARE_OF_BUDGET * 60 * args.minutes)
     with torch.random.fork_rng(devices=[args.device] if args.device.type == "cuda" else []):
         batches = iter(batch_stream(feed, args.process_index, args.world_size))

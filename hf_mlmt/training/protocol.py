@@ -15,6 +15,7 @@ from hf_mlmt.training.hooks import Publisher
 from hf_mlmt.training.memory.recovery import Recovery
 from hf_mlmt.training.schedule import Schedule
 from hf_mlmt.training.setup import Setup
+from hf_mlmt.training.states.cache import States
 
 
 @dataclass
@@ -30,6 +31,7 @@ class Trainer(Protocol):
     publisher: Publisher
     step_sums: StepSums
     recovery: Recovery
+    states: States
     accelerator: Accelerator
     state: TrainerState
 

@@ -118,7 +118,9 @@ def train_by_recipe(run: Run, trainer: MlmtTrainer, recipe: Recipe, reasons: Map
 
 
 def _record(run: Run, trainer: MlmtTrainer, recipe: Recipe, reasons: Mapping[str, str], schedule: Schedule) -> None:
-    planned = recipe.with_settings(schedule.as_settings())
+    planned = recipe.with_settings(schedule.as_settings() | trainer.states.as_settings())
+    if trainer.states.lacks_room:
+        reasons = {**reasons, "training.cache_states": "The disk had no room for the states."}
     if recipe.training.max_steps is None:
         reasons = {**reasons, "training.max_steps": _reason_for_steps(recipe, reasons)}
     elif run.status is Status.EXTEND:
@@ -141,7 +143,7 @@ def _announcement(trainer: MlmtTrainer, schedule: Schedule) -> str:
     args = trainer.args
     steps = "1 step" if schedule.steps == 1 else f"{schedule.steps:,} steps"
     weights = f"{trainer.model.num_parameters():,}"
-    if LowRank.of(trainer.model):
+    if LowRank.of(trainer.model) or config.has_text_encoder:
         weights = f"{trainer.model.num_parameters(only_trainable=True):,} of {weights}"
     return (
         f"Training {weights} weights ({config.d_model} wide, "

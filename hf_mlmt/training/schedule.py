@@ -18,6 +18,7 @@ class Clock:
     most_steps: int | None = None  # what the other budgets allow
     seconds: float = 0.0  # at the last reading
     seconds_per_evaluation: float = 0.0
+    slowdown: float = 1.0  # of a step, once a text encoder is trained too
 
     def __post_init__(self) -> None:
         self._last_reading = perf_counter()
@@ -55,6 +56,20 @@ class Schedule:
     def share_done(self, step: int) -> float:
         """Return the share of the run that so many steps were, by the length that it had at the time."""
         return step / self.length_at(step)
+
+    def unfreezing_step(self, args: MlmtTrainingArguments) -> int:
+        """Return the number of steps after which a text encoder is trained too."""
+        return int((args.unfreeze_at or 0) * self.length_at(0))
+
+    def work_in(self, steps: int, args: MlmtTrainingArguments) -> float:
+        """Return the time of the run's first so many steps, as a multiple of the very first one's."""
+        quick_steps = min(steps, self.unfreezing_step(args))
+        return quick_steps + (steps - quick_steps) * self.clock.slowdown
+
+    def steps_in(self, work: float, args: MlmtTrainingArguments) -> int:
+        """Return the number of steps for which `work_in` gives this."""
+        quick_steps = min(work, self.unfreezing_step(args))
+        return int(quick_steps + (work - quick_steps) / self.clock.slowdown)
 
     @property
     def last_ending(self) -> int:

@@ -1,6 +1,7 @@
 """All that a trainer settles before its first step: the encoded data, the resolved arguments and the model's state."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,8 @@ from torch import Tensor
 from transformers import PreTrainedTokenizerBase
 
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
+from hf_mlmt.checkpoints.families import lacks_decoder
+from hf_mlmt.checkpoints.text_encoder.freezing import freeze_layers, trained_encoder_weights
 from hf_mlmt.data.batching.batches import BatchPlan
 from hf_mlmt.errors import UserError
 from hf_mlmt.hardware import has_fast_bfloat16
@@ -17,11 +20,13 @@ from hf_mlmt.model.decoding.batches import DEFAULT_BEAMS
 from hf_mlmt.model.decoding.overflow import overflows_in_float16
 from hf_mlmt.model.tokenizer_check import check_tokenizer
 from hf_mlmt.settings.pairs import focused
+from hf_mlmt.settings.training import FOR_TEXT_ENCODERS
 from hf_mlmt.training.adapter import has_adapter, train_new_subwords
 from hf_mlmt.training.arguments import MlmtTrainingArguments
 from hf_mlmt.training.defaults import automatic_arguments
 from hf_mlmt.training.inputs.targets import TrainedState
 from hf_mlmt.training.inputs.training_data import Data, TrainingData
+from hf_mlmt.training.states.sample import within_tokens
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,15 @@ class Setup:
             automatic["training.eval_on_start"] = before.is_trained
         resolved = _suited_to(args.with_settings(automatic), config, has_dev=dev is not None)
 
+        if config.has_text_encoder:
+            freeze_layers(network, resolved.frozen_layers)
+        else:
+            _refuse_encoder_arguments(resolved)
+        if resolved.ddp_find_unused_parameters is None:
+            # A process may see no row of some language, and a text encoder gets no gradients at first.
+            has_unused = config.sharing_plan().routes or bool(resolved.unfreeze_at and trained_encoder_weights(network))
+            resolved = resolved.with_settings({"training.ddp_find_unused_parameters": has_unused})
+
         config.label_smoothing = resolved.label_smoothing
         network.generation_config.num_beams = network.generation_config.num_beams or DEFAULT_BEAMS
         network.generation_config.max_length = config.max_position_embeddings
@@ -77,12 +91,21 @@ class Setup:
         """The arguments of the model's `forward` that shape the training loss."""
         return {"label_smoothing": self.args.label_smoothing, "softmax_samples": self.args.softmax_samples}
 
+    @property
+    def has_frozen_phase(self) -> bool:
+        """Whether the first steps leave out the backward pass through a text encoder. A compiled step cannot."""
+        return bool(self.args.unfreeze_at and not self.args.torch_compile and trained_encoder_weights(self.model))
+
     def batch_plan(self) -> BatchPlan:
         """Return the series of training batches."""
+        return self._batch_plan
+
+    @cached_property
+    def _batch_plan(self) -> BatchPlan:
         args = self.args
         if self.data.train is None:
             raise UserError("Training needs a train_dataset.")
-        return BatchPlan(
+        plan = BatchPlan(
             self.data.train.bitexts,
             args.batch_tokens,
             args.temperature,
@@ -91,11 +114,26 @@ class Setup:
             focused(args.focus, self.data.train.pairs),
             args.focus_share or 0.0,
         )
+        return replace(plan, bitexts=within_tokens(plan, args.encoded_tokens)) if args.encoded_tokens else plan
+
+
+def _refuse_encoder_arguments(args: MlmtTrainingArguments) -> None:
+    for name in FOR_TEXT_ENCODERS:
+        if getattr(args, name) is not None:
+            raise UserError(f"training.{name} is for a model that starts from a text encoder. Leave it out.")
 
 
 def _check_model(network: Any, args: MlmtTrainingArguments) -> None:
     if not hasattr(network, "packed_inputs"):
         raise UserError(f"MlmtTrainer cannot train a {type(network).__name__}. Open it with hf_mlmt.load_model.")
+    if network.config.lacks_decoder:
+        raise lacks_decoder(network.name_or_path)
+    if network.config.has_text_encoder and (args.subword_dropout or args.reversed_share):
+        raise UserError(
+            "A text encoder has subwords of its own, so training.subword_dropout and reversed_share must be 0."
+        )
+    if args.cache_states and args.torch_compile:
+        raise UserError("A compiled step computes its own states. Leave training.cache_states or torch_compile out.")
     is_bfloat16_emulated = args.bf16 and args.use_cpu and not has_fast_bfloat16(args.device)
     if is_bfloat16_emulated and network.config.is_recurrent:
         raise UserError("GNMT's LSTMs need a CPU that has bfloat16 natively. Set training.precision=float32.")
@@ -110,7 +148,4 @@ def _suited_to(args: MlmtTrainingArguments, config: MlmtConfig, has_dev: bool) -
         changes |= {"training.fp16": False, "training.mixed_precision": "no"}
     if not has_dev or args.eval_strategy == "no":
         changes |= {"training.eval_strategy": "no", "training.eval_on_start": False}
-    if args.ddp_find_unused_parameters is None:
-        # A process may see no row of some language.
-        changes["training.ddp_find_unused_parameters"] = config.sharing_plan().routes
     return args.with_settings(changes)

@@ -1,5 +1,6 @@
 """The one way from a resolved recipe to a model and its trainer, for real runs and for trials."""
 
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from hf_mlmt.checkpoints.building import new_model
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
 from hf_mlmt.checkpoints.low_rank import add_low_rank
 from hf_mlmt.checkpoints.specialize import specialize
+from hf_mlmt.checkpoints.text_encoder.decoder import with_new_decoder
+from hf_mlmt.checkpoints.text_encoder.freezing import freeze_layers
 from hf_mlmt.checkpoints.transfer import SIDES, freeze_part, from_parent
 from hf_mlmt.data.batching.batches import BatchPlan
 from hf_mlmt.data.corpus import Corpus
@@ -21,8 +24,9 @@ from hf_mlmt.model.modeling import MlmtForConditionalGeneration
 from hf_mlmt.settings.recipe import Recipe
 from hf_mlmt.settings.training import TrainingSettings
 from hf_mlmt.training.arguments import MlmtTrainingArguments
+from hf_mlmt.training.inputs.targets import TrainedState
 from hf_mlmt.training.memory.check import fitting_parts
-from hf_mlmt.training.recipes import training_arguments
+from hf_mlmt.training.recipes import passed_through, training_arguments
 from hf_mlmt.training.trainer import MlmtTrainer
 
 COUNTED_TOKENS = 300_000
@@ -46,15 +50,18 @@ def starting_model(
         parent: The model in `training.init_from`, which is used up.
         tokenizer: That of a new model, if it has been learned already.
     """
-    if parent is not None:
+    if parent is not None and not parent.config.lacks_decoder:
         return from_parent(parent, recipe, corpus)
-    if tokenizer is None:
-        tokenizer = new_tokenizer(recipe, corpus)
-    set_seed(recipe.training.seed)
-    checkpoint = new_model(recipe, corpus.targets, tokenizer)
+    if parent is None:
+        tokenizer = tokenizer or new_tokenizer(recipe, corpus)
+        set_seed(recipe.training.seed)
+        checkpoint = new_model(recipe, corpus.targets, tokenizer)
+    else:
+        set_seed(recipe.training.seed)
+        checkpoint = with_new_decoder(parent, recipe.model, corpus["train"])
     if recipe.model.plan:
         sources = [pair.src for pair in corpus.pairs]
-        return Checkpoint(specialize(checkpoint.model, plan=recipe.model.plan, sources=sources), tokenizer)
+        return checkpoint._replace(model=specialize(checkpoint.model, plan=recipe.model.plan, sources=sources))
     return checkpoint
 
 
@@ -62,17 +69,23 @@ def trainer_for(recipe: Recipe, checkpoint: Checkpoint, train: Split, dev: Split
     """Freeze what a resolved recipe freezes, build its trainer, and start a new decoder from the subwords' counts."""
     settings = recipe.training
     model, tokenizer = checkpoint
+    has_new_decoder = settings.init_from is None or "decoder" not in SIDES[settings.load]
     args = training_arguments(recipe, out)
+    if model.config.has_text_encoder and not TrainedState.of(model.config).is_trained:
+        has_new_decoder = True
+        args = args.with_settings({"training.eval_on_start": passed_through(recipe).get("eval_on_start", False)})
     freeze(model, settings, args)
     fitting_parts(model, args)  # This refuses a model that the trainer could not even move to the device.
     trainer = MlmtTrainer(model, args, train_dataset=train, eval_dataset=dev, processing_class=tokenizer)
-    if settings.init_from is None or "decoder" not in SIDES[settings.load]:
+    if has_new_decoder:
         start_from_frequencies(model, trainer.setup.batch_plan())
     return trainer
 
 
 def freeze(model: MlmtForConditionalGeneration, settings: TrainingSettings, args: MlmtTrainingArguments) -> None:
     """Freeze and round what the settings ask for. That is done on the host, so the device gets only the result."""
+    if model.config.has_text_encoder:
+        freeze_layers(model, settings.frozen_layers or 0)
     if not settings.lora_rank:
         freeze_part(model, settings.freeze, settings.frozen_precision or "float32")
         return
@@ -80,13 +93,15 @@ def freeze(model: MlmtForConditionalGeneration, settings: TrainingSettings, args
     computed = torch.bfloat16 if args.bf16 else torch.float32
     if args.fp16 and not overflows_in_float16(model.config):
         computed = torch.float16
+    # A text encoder's decoder is small, and is trained whole.
+    add = partial(add_low_rank, model, settings.lora_rank, first_layer=settings.frozen_layers)
     if settings.frozen_precision == "float32":
-        add_low_rank(model, settings.lora_rank, torch.float32, torch.float32)
+        add(torch.float32, torch.float32)
     elif computed == torch.float32:
         # The matrices are converted one at a time, but the loss would need a second copy of a whole table.
-        add_low_rank(model, settings.lora_rank, torch.bfloat16, torch.float32)
+        add(torch.bfloat16, torch.float32)
     else:
-        add_low_rank(model, settings.lora_rank, computed, computed)
+        add(computed, computed)
 
 
 @torch.no_grad()

@@ -27,6 +27,7 @@ from hf_mlmt.training.callbacks.average import WeightAverage
 from hf_mlmt.training.callbacks.interruption import SaveOnSignal
 from hf_mlmt.training.callbacks.progress import show_dev_loss
 from hf_mlmt.training.callbacks.resume_points import ResumePoints
+from hf_mlmt.training.callbacks.unfreezing import Unfreezing
 from hf_mlmt.training.compiled.step import CompiledStep, Compiler, check_compilable
 from hf_mlmt.training.conducting import conduct, schedule_of
 from hf_mlmt.training.dev.scores import SCORES, OwnDevMetrics, as_metrics, dev_scores, dev_set
@@ -39,6 +40,7 @@ from hf_mlmt.training.optim.choosing import new_optimizer, new_scheduler
 from hf_mlmt.training.protocol import StepSums
 from hf_mlmt.training.schedule import Schedule
 from hf_mlmt.training.setup import Setup
+from hf_mlmt.training.states.cache import States
 
 ENDLESS = 10**12  # steps in the one epoch that Transformers is told of, since the batches never run out
 _PASSED_ON = ("optimizer_cls_and_kwargs", "optimizers", "preprocess_logits_for_metrics")
@@ -89,6 +91,7 @@ class MlmtTrainer(Seq2SeqTrainer):
         config = self.setup.checkpoint.config
         self.publisher = HOOKS.publisher_for(config.name_or_path or None)
         self.step_sums = StepSums()
+        self.states = States()
         self.recovery = Recovery(partial(_step_inputs, self))
         self._result_step: int | None = None  # the step whose weights the model has, once it has those of a result
         others |= {"train_dataset": train_dataset, "eval_dataset": eval_dataset, "compute_metrics": compute_metrics}
@@ -115,12 +118,13 @@ class MlmtTrainer(Seq2SeqTrainer):
         """
         self.setup.batch_plan()  # A trainer without data is refused before its folder is touched.
         self._compiler = Compiler(self.compute_loss_context_manager)  # The model may have changed since any last run.
+        self.states = States()
         splits = cast(python_run.Splits, (self.train_dataset, self.eval_dataset))
         with python_run.open_run(self.setup, splits, resume_from_checkpoint) as (run, self.setup):
             self.args = self.setup.args
             self.processing_class = self.setup.checkpoint.tokenizer
             schedule = schedule_of(run, self)
-            run.record(python_run.resolved_settings(run, self.setup))
+            run.record(python_run.resolved_settings(run, self.setup) | self.states.as_settings())
             parent = self.setup.checkpoint.config.name_or_path or None
             outcome = conduct(run, self, schedule, parent, **options)
             self._result_step = result.result_step(self.state)
@@ -142,10 +146,13 @@ class MlmtTrainer(Seq2SeqTrainer):
         if resume_point:
             self.args = self.args.with_settings({"training.eval_on_start": False})
         self.compiled_step()  # The callbacks must not count compiling as the time of the first step.
+        if self.setup.has_frozen_phase:
+            callbacks = [Unfreezing(self.setup.checkpoint.model.encoder, schedule), *callbacks]
         for callback in callbacks:
             self.add_callback(callback)
         try:
-            return super().train(str(resume_point) if resume_point else None, **options)
+            with self.states.in_use(self.setup, schedule.clock.most_steps):
+                return super().train(str(resume_point) if resume_point else None, **options)
         except StopNow:
             return self._end_between_steps()
         finally:

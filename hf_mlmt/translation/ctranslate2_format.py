@@ -10,6 +10,7 @@ from hf_mlmt.checkpoints.vocabulary.subwords import vocabulary_of
 from hf_mlmt.errors import unknown
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.decoding.tuned_search import TUNED_SEARCH
+from hf_mlmt.model.text.tokenizer import source_side
 from hf_mlmt.storage.versions import write_json
 from hf_mlmt.translation.ctranslate2_spec import check_exportable, transformer_spec
 
@@ -25,11 +26,14 @@ def model_name(route: int) -> str:
 
 def subword_lists(config: MlmtConfig, tokenizer: PreTrainedTokenizerBase) -> tuple[list[str], list[str]]:
     """Return a subword for every id of the source and for every id of the target, since CTranslate2 takes no ids."""
-    by_id = {number: subword for subword, number in vocabulary_of(tokenizer).items()}
-    size = max(config.source_vocab_size, config.vocab_size)
-    subwords = [by_id.get(number, f"<unused {number}>") for number in range(size)]
     added_tags = [f"<added {language}>" for language in config.tags_outside_vocabulary()]
-    return subwords[: config.source_vocab_size] + added_tags, subwords[: config.vocab_size]
+    source_subwords = _subwords(source_side(tokenizer), config.source_vocab_size)
+    return source_subwords + added_tags, _subwords(tokenizer, config.vocab_size)
+
+
+def _subwords(tokenizer: PreTrainedTokenizerBase, size: int) -> list[str]:
+    by_id = {number: subword for subword, number in vocabulary_of(tokenizer).items()}
+    return [by_id.get(number, f"<unused {number}>") for number in range(size)]
 
 
 def write_export(checkpoint: Checkpoint, folder: Path, quantization: str, fingerprint: str) -> None:

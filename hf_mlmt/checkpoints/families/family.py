@@ -45,6 +45,21 @@ class Family:
         return name
 
 
+@dataclass(frozen=True)
+class EncoderFamily:
+    """Text encoders, which have BERT's layers and no decoder. `text_encoder/conversion.py` has their names for those.
+
+    Attributes:
+        model_types: The `model_type` in their stock configs.
+        names: The models of these types, as users know them.
+        first_position: Returns the row of the stock position table that a sentence's first token gets.
+    """
+
+    model_types: tuple[str, ...]
+    names: str
+    first_position: Callable[[PreTrainedConfig], int]
+
+
 def same(*names: str) -> dict[str, str]:
     """Return the entries of `fields` for those that have our name."""
     return {name: name for name in names}

@@ -18,7 +18,7 @@ from hf_mlmt.checkpoints.vocabulary.subwords import has_backend, is_bpe, parse_s
 BOTH_SIDES = frozenset([False, True])
 _SIDES_OF_FILE = {"source.spm": frozenset([False]), "target.spm": frozenset([True])}
 # With this Unigram score, no text is ever split into the token.
-_UNREACHABLE_SCORE = -1e4
+UNREACHABLE_SCORE = -1e4
 _SPECIAL_TOKEN_FLAGS = {"single_word": False, "lstrip": False, "rstrip": False, "normalized": False, "special": True}
 
 
@@ -97,7 +97,7 @@ def _edit_backend(backend: dict[str, Any], changes: _Changes) -> None:
         unknown_token = list(old_scores)[model["unk_id"]]
         ids = changes.new_ids([*old_scores, *special_texts])
         scores = {subword.text: math.log(subword.frequency) for subword in changes.added} | old_scores
-        model["vocab"] = [[subword, scores.get(subword, _UNREACHABLE_SCORE)] for subword in ids]
+        model["vocab"] = [[subword, scores.get(subword, UNREACHABLE_SCORE)] for subword in ids]
         model["unk_id"] = ids[unknown_token]
     else:
         ids = changes.new_ids([*_in_order_of_ids(model["vocab"]), *special_texts])

@@ -118,15 +118,17 @@ class BatchPlan:
                 return number
         return math.ceil(MAX_COUNTED_BATCHES * wanted / seen)
 
+    def bitext_shares(self) -> np.ndarray:
+        """Return each bitext's share of the sentences that are drawn."""
+        strata = self._strata()
+        bitext_shares = np.zeros(len(self.bitexts))
+        for stratum in strata:
+            bitext_shares[stratum.members] = stratum.shares / len(strata)
+        return bitext_shares
+
     def share_of(self, pair: Pair) -> float:
         """Return a language pair's share of the sentences that are drawn."""
-        strata = self._strata()
-        total = 0.0
-        for stratum in strata:
-            for index, share in zip(stratum.members, stratum.shares, strict=True):
-                if self.bitexts[index].pair == pair:
-                    total += float(share)
-        return total / len(strata)
+        return float(self.bitext_shares()[[bitext.pair == pair for bitext in self.bitexts]].sum())
 
     def examples(self, batch: np.ndarray) -> list[Example]:
         """Return the token ids of a batch's sentence pairs."""

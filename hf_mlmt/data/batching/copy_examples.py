@@ -4,11 +4,13 @@ When a model translates, a stand-in such as `X1` takes the place of each placeho
 has to come out unchanged. So in some training examples, a word and its translation are both replaced by one stand-in.
 """
 
-from collections.abc import Sequence
+import zlib
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from tokenizers.models import WordPiece
 from transformers import PreTrainedTokenizerBase
 
 from hf_mlmt.data.batching.batches import STAND_IN_STREAM, BatchPlan
@@ -16,6 +18,7 @@ from hf_mlmt.data.batching.encoded import EncodedBitext, Example
 from hf_mlmt.data.batching.flat import as_run
 from hf_mlmt.data.sampling import spread
 from hf_mlmt.model.text.masking import STAND_IN
+from hf_mlmt.model.text.tokenizer import source_side
 
 SAMPLE_PAIRS = 5000  # So many sentence pairs of a bitext show which subwords translate each other.
 MIN_DICE = 0.3
@@ -36,9 +39,45 @@ class _StandIn(NamedTuple):
     attached: list[int]
 
 
+class _Words:
+    """Finds and replaces whole words among one side's ids."""
+
+    def __init__(self, tokenizer: PreTrainedTokenizerBase, encode: Callable[[list[str]], list[list[int]]]) -> None:
+        subwords = dict(enumerate(tokenizer.convert_ids_to_tokens(list(range(len(tokenizer))))))
+        subwords = {token: subword for token, subword in subwords.items() if subword}
+        backend = getattr(tokenizer, "backend_tokenizer", None)
+        if backend and isinstance(backend.model, WordPiece):
+            self._starts = {token for token, subword in subwords.items() if not subword.startswith("##")}
+        else:
+            self._starts = {token for token, subword in subwords.items() if subword.startswith("▁")}
+        self.text = {token for token, subword in subwords.items() if _is_text(subword)}
+        self._continuations = self.text - self._starts
+        self._stand_ins = {number: _encode_stand_in(encode, number) for number in STAND_IN_NUMBERS}
+
+    def around(self, ids: list[int], position: int) -> _Span:
+        """Return the word that has the token at a position."""
+        start = position
+        while start > 0 and ids[start] not in self._starts and ids[start - 1] in self.text:
+            start -= 1
+        stop = position + 1
+        while stop < len(ids) and ids[stop] in self._continuations:
+            stop += 1
+        if stop - start > MAX_WORD_SUBWORDS:
+            return position, position + 1
+        return start, stop
+
+    def replace(self, ids: list[int], words: list[_Span], numbers: list[int]) -> None:
+        """Put the stand-ins with these numbers in the words' places."""
+        # Going from the end keeps the positions of the remaining words valid.
+        for (start, stop), number in sorted(zip(words, numbers, strict=True), reverse=True):
+            stand_in = self._stand_ins[number]
+            ids[start:stop] = stand_in.after_space if ids[start] in self._starts else stand_in.attached
+
+
 class CopyExamples:
     """Puts stand-ins into about `share` of the sentence pairs. The seed and a batch's number decide how.
 
+    With a text encoder, the source decides instead. A sentence then has the same states each time that it is drawn.
     A sentence pair stays as it is if it would get more than `max_length` tokens on a side.
     """
 
@@ -46,19 +85,29 @@ class CopyExamples:
         self.plan = plan
         self.share = share
         self.max_length = max_length
-        subwords = dict(enumerate(tokenizer.convert_ids_to_tokens(list(range(len(tokenizer))))))
-        self._word_starts = {token for token, subword in subwords.items() if subword and subword.startswith("▁")}
-        self._text = {token for token, subword in subwords.items() if subword and _is_text(subword)}
-        self._continuations = self._text - self._word_starts
-        self._stand_ins = {number: _encode_stand_in(tokenizer, number) for number in STAND_IN_NUMBERS}
+        source = source_side(tokenizer)
+        self._follows_source = source is not tokenizer
+        self._source = _Words(source, lambda texts: source(texts, add_special_tokens=False)["input_ids"])
+        self._target = self._source
+        if source is not tokenizer:
+            self._target = _Words(
+                tokenizer, lambda texts: tokenizer(text_target=texts, add_special_tokens=False)["input_ids"]
+            )
         self._links: dict[int, dict[int, int]] = {}  # The links of each bitext are found when they are first needed.
         self._rng = np.random.RandomState(0)  # It is seeded for each batch, which is faster than making a new one.
 
     def sides(self, batch: np.ndarray, number: int) -> list[memoryview]:
         """Return `BatchPlan.sides` of the plan's batch with this number, some of them with stand-ins."""
         sides = self.plan.sides(batch)
-        self._rng.seed([self.plan.seed, STAND_IN_STREAM, number])
-        for row in np.flatnonzero(self._rng.random_sample(len(batch)) < self.share).tolist():
+        if self._follows_source:
+            checksums = np.array([zlib.crc32(source) for source in sides[::2]])
+            chances = checksums / 2**32
+        else:
+            self._rng.seed([self.plan.seed, STAND_IN_STREAM, number])
+            chances = self._rng.random_sample(len(batch))
+        for row in np.flatnonzero(chances < self.share).tolist():
+            if self._follows_source:
+                self._rng.seed(checksums[row])
             bitext_index = batch.item(row, 0)
             bitext = self.plan.bitexts[bitext_index]
             if bitext_index not in self._links:
@@ -73,8 +122,10 @@ class CopyExamples:
 
     def _find_links(self, bitext: EncodedBitext) -> dict[int, int]:
         positions = spread(len(bitext), min(len(bitext), SAMPLE_PAIRS))
-        links = _linked_subwords([bitext.example(position) for position in positions])
-        return {source: target for source, target in links.items() if source in self._text and target in self._text}
+        links = _linked_subwords([bitext.example(position) for position in positions]).items()
+        return {
+            source: target for source, target in links if source in self._source.text and target in self._target.text
+        }
 
     def _put_stand_ins(self, source: list[int], target: list[int], links: dict[int, int]) -> None:
         word_pairs = self._linked_words(source, target, links)
@@ -83,8 +134,8 @@ class CopyExamples:
         # The numbers are in no order, or the model would learn to count the stand-ins instead of copying them.
         numbers = list(STAND_IN_NUMBERS)
         self._rng.shuffle(numbers)
-        self._replace_words(source, [source_word for source_word, _ in word_pairs[:count]], numbers[:count])
-        self._replace_words(target, [target_word for _, target_word in word_pairs[:count]], numbers[:count])
+        self._source.replace(source, [source_word for source_word, _ in word_pairs[:count]], numbers[:count])
+        self._target.replace(target, [target_word for _, target_word in word_pairs[:count]], numbers[:count])
 
     def _linked_words(self, source: list[int], target: list[int], links: dict[int, int]) -> list[tuple[_Span, _Span]]:
         """Return the words that translate each other, going by linked subwords that occur once on their side."""
@@ -92,28 +143,11 @@ class CopyExamples:
         for token in filter(links.__contains__, source):
             if target.count(links[token]) != 1 or source.count(token) != 1:
                 continue
-            source_word = self._word_around(source, source.index(token))
-            target_word = self._word_around(target, target.index(links[token]))
+            source_word = self._source.around(source, source.index(token))
+            target_word = self._target.around(target, target.index(links[token]))
             if source_word not in translations and target_word not in translations.values():
                 translations[source_word] = target_word
         return list(translations.items())
-
-    def _replace_words(self, ids: list[int], words: list[_Span], numbers: list[int]) -> None:
-        # Going from the end keeps the positions of the remaining words valid.
-        for (start, stop), number in sorted(zip(words, numbers, strict=True), reverse=True):
-            stand_in = self._stand_ins[number]
-            ids[start:stop] = stand_in.after_space if ids[start] in self._word_starts else stand_in.attached
-
-    def _word_around(self, ids: list[int], position: int) -> _Span:
-        start = position
-        while start > 0 and ids[start] not in self._word_starts and ids[start - 1] in self._text:
-            start -= 1
-        stop = position + 1
-        while stop < len(ids) and ids[stop] in self._continuations:
-            stop += 1
-        if stop - start > MAX_WORD_SUBWORDS:
-            return position, position + 1
-        return start, stop
 
 
 def _is_text(subword: str) -> bool:
@@ -121,10 +155,10 @@ def _is_text(subword: str) -> bool:
     return any(map(str.isalpha, subword)) and not subword.endswith((">", "<"))
 
 
-def _encode_stand_in(tokenizer: PreTrainedTokenizerBase, number: int) -> _StandIn:
+def _encode_stand_in(encode: Callable[[list[str]], list[list[int]]], number: int) -> _StandIn:
     text = STAND_IN.format(number)
     # A tokenizer puts a space before a text. So the attached form is encoded behind a digit, which is then cut off.
-    after_space, behind_digit, digit = tokenizer([text, "0" + text, "0"], add_special_tokens=False)["input_ids"]
+    after_space, behind_digit, digit = encode([text, "0" + text, "0"])
     return _StandIn(after_space, behind_digit[len(digit) :])
 
 

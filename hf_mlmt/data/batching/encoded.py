@@ -24,6 +24,7 @@ from hf_mlmt.errors import UserError
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.languages import Marks
 from hf_mlmt.model.text.ids import encode_texts, has_two_sides
+from hf_mlmt.model.text.tokenizer import source_side
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.storage.digests import bytes_digest, digest
 
@@ -234,6 +235,8 @@ def _tokenizer_fingerprint(tokenizer: PreTrainedTokenizerBase, config: MlmtConfi
         rules = [bytes_digest(model.serialized_model_proto()) for model in models if model is not None]
     # Encoding a text shows which tokens are added around it, and whether a special token in it stays text.
     samples = [encode_texts(tokenizer, config, ["</s>"], are_targets) for are_targets in (False, True)]
+    if config.has_text_encoder:
+        rules.append(bytes_digest(source_side(tokenizer).backend_tokenizer.to_str().encode()))
     return digest(sorted(tokenizer.get_vocab().items()), rules, samples, config.plain_punctuation)
 
 

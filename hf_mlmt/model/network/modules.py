@@ -104,6 +104,23 @@ class OutputBias(nn.Module):
         return self.bias
 
 
+class Standardization(nn.Module):
+    """Gives each feature of a text encoder's states a mean of 0 and a deviation of 1. A few are far larger."""
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(width))
+        self.register_buffer("deviation", torch.ones(width))
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = (x - self.mean).div_(self.deviation)
+        # Otherwise each key and each value projection of the decoder would convert these wide states again.
+        return x.to(torch.get_autocast_dtype(x.device.type)) if torch.is_autocast_enabled(x.device.type) else x
+
+
 def norms(shape: StackShape, owners: Sequence[int]) -> Routed:
     """Build the copies of one norm."""
     kind = nn.RMSNorm if shape.norm == "rms" else nn.LayerNorm

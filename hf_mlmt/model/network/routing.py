@@ -31,7 +31,7 @@ def named_targets(config: MlmtConfig, ids: Tensor) -> Tensor:
 
 def targets_by_decoder(config: MlmtConfig, decoder_input_ids: Tensor) -> Tensor:
     """Return each row's target, for a model whose decoder is told it."""
-    start = 1 if config.naming == "first_token" else 0
+    start = 1 if config.forces_first_token else 0
     return named_targets(config, decoder_input_ids[:, start:])
 
 

@@ -1,6 +1,7 @@
 """The encoder and the decoder."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, cast
@@ -20,9 +21,18 @@ from .attention import Keys
 from .dropout import dropout
 from .head_masks import HeadMask, gates_for_rows
 from .layers import DecoderLayer, EncoderLayer
-from .modules import OutputBias, norms, piece_tables
+from .modules import OutputBias, Standardization, norms, piece_tables
 from .positions import LEARNED_OFFSET, fairseq_sinusoids, relative_buckets, rotations, sinusoids
 from .routing import marks_in, refuse_unnamed_sources, routes_by_input
+
+LayerInputs = tuple[Keys | Tensor | None, ...]
+
+
+class StoredStates(NamedTuple):
+    """A way to get what the encoder's first layers give, without running them."""
+
+    layers: int
+    of_rows: Callable[[Tensor, Tensor | None], Tensor]  # from padded ids and their mask to `[rows, length, d]`
 
 
 @dataclass
@@ -64,6 +74,8 @@ class _Stack(nn.Module):
         self.config = config
         self.shape = shape
         self.is_causal = side == "decoder"
+        # Without dropout, a text encoder's frozen layers give a sentence the same states each time.
+        self.has_dropout = self.is_causal or not config.has_text_encoder
         self.positions = None
         if shape.positions == "learned":
             rows = config.max_position_embeddings + LEARNED_OFFSET
@@ -126,7 +138,7 @@ class _Stack(nn.Module):
             x = self.embedding_norm(x, layout)
         is_causal = self.is_causal and mask is None and layout.length > 1
         keys = Keys(None, layout, mask, cache, length, is_causal, rotation, trace.weights)
-        return dropout(x, self.config.dropout, self.training), keys
+        return dropout(x, self.config.dropout, self.training and self.has_dropout), keys
 
     def _relative_bias(self, queries: Tensor, keys: int, mask: Tensor | None) -> Tensor:
         """Return T5's bias as `[rows or 1, heads, queries, keys]`, far below zero where the mask hides a key."""
@@ -139,10 +151,10 @@ class _Stack(nn.Module):
         return bias if mask is None else bias.where(mask, torch.finfo(bias.dtype).min / 2)
 
     def _through_layers(
-        self, x: Tensor, layout: Layout, trace: Trace, inputs: Iterable[tuple[Keys | Tensor | None, ...]]
+        self, x: Tensor, layout: Layout, trace: Trace, inputs: Iterable[LayerInputs], first: int = 0
     ) -> Tensor:
-        """Run the layers and the last norm. `inputs` has each layer's further arguments."""
-        for layer, arguments in zip(self.layers, inputs, strict=True):
+        """Run the layers from `first` on, and the last norm. `inputs` has every layer's further arguments."""
+        for layer, arguments in list(zip(self.layers, inputs, strict=True))[first:]:
             if trace.states is not None:
                 trace.states.append(layout.pad(x))
             x = layer(x, layout, *arguments)
@@ -160,11 +172,20 @@ class Encoder(_Stack):
         super().__init__(config, plan, "encoder")
         shape = self.shape
         self.embedding = piece_tables(config.source_vocab_size, shape.d_model, plan.owners("embedding"))
-        self.layers = nn.ModuleList(EncoderLayer(config, shape, plan, layer) for layer in range(len(shape.layers)))
+        inner = (
+            config if self.has_dropout else config.changed(dropout=0.0, attention_dropout=0.0, activation_dropout=0.0)
+        )
+        self.layers = nn.ModuleList(EncoderLayer(inner, shape, plan, layer) for layer in range(len(shape.layers)))
         self.norm = norms(shape, plan.owners("encoder.norm")) if shape.normalize_before else None
         # These tags are outside the embedding, where a new row would also be a new output for every other language.
         build_tag = partial(nn.Embedding, 1, shape.d_model)
         self.added_tags = nn.ModuleList(Routed(SHARED, build_tag) for _ in config.tags_outside_vocabulary())
+        self.standardization = (
+            Routed(SHARED, partial(Standardization, shape.d_model)) if config.has_text_encoder else None
+        )
+        # A training sets these two for a text encoder.
+        self.stored_states: StoredStates | None = None
+        self.takes_gradients = True
 
     def forward(
         self,
@@ -187,14 +208,33 @@ class Encoder(_Stack):
         if layout is None:
             routes = self._routes(inputs, language_ids)
             layout = lay_out(inputs.shape, keep, routes)
-        x = layout.pack(inputs)
-        if inputs_embeds is None:
-            x = self._embed(x, layout)
         trace = Trace.wanted(self.config, output_attentions, output_hidden_states)
-        x, own = self._begin(x, layout, None if keep is None else keep[:, None, None, :], None, 0, trace)
+        visible = None if keep is None else keep[:, None, None, :]
+        needs_every_layer = inputs_embeds is not None or head_mask is not None or trace != Trace(None, None, None)
+        if self.stored_states is None or needs_every_layer:
+            first = 0
+            x = layout.pack(inputs)
+            x, own = self._begin(
+                self._embed(x, layout) if inputs_embeds is None else x, layout, visible, None, 0, trace
+            )
+        else:
+            first = self.stored_states.layers
+            x = layout.pack(self.stored_states.of_rows(inputs, keep)).to(self.dtype)
+            own = Keys(None, layout, visible, length=layout.length)
         gates = gates_for_rows("head_mask", head_mask, self.shape, inputs)
-        x = self._through_layers(x, layout, trace, ((own, layer_gates) for layer_gates in gates))
+        with nullcontext() if self.takes_gradients else torch.no_grad():
+            x = self._through_layers(x, layout, trace, ((own, layer_gates) for layer_gates in gates), first)
+        if self.standardization is not None:
+            x = dropout(self.standardization.of(0)(x), self.config.dropout, self.training)
         return EncoderOutput(layout.pad(x), as_tuple(trace.states), as_tuple(trace.weights), routes)
+
+    def states_after(self, layers: int, ids: Tensor) -> Tensor:
+        """Return `[rows, length, d]` after the first layers, which all languages share. The rows have no padding."""
+        layout = lay_out(ids.shape, None, None)
+        x, own = self._begin(self._embed(layout.pack(ids), layout), layout, None, None, 0, Trace(None, None, None))
+        for layer in list(self.layers)[:layers]:
+            x = layer(x, layout, own, None)
+        return layout.pad(x)
 
     def source_table(self, route: int = 0) -> Tensor:
         """Return a route's source embedding, with the added tags as its last rows."""

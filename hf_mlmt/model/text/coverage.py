@@ -8,6 +8,7 @@ from transformers import PreTrainedTokenizerBase
 
 from ..config import MlmtConfig
 from .ids import encode_texts
+from .tokenizer import source_side
 
 # Normalising a symbol changes its meaning, as from 10⁶ to 106, unless it only makes a full-width symbol narrow.
 _MAY_BE_NORMALISED = regex.compile(r"[^\p{S}\p{No}]+|[\uff00-\uffef]")
@@ -20,7 +21,8 @@ class Coverage:
     def __init__(self, tokenizer: PreTrainedTokenizerBase, config: MlmtConfig) -> None:
         self.tokenizer = tokenizer
         self.config = config
-        self.unknown_id = tokenizer.unk_token_id
+        self._source = source_side(tokenizer)
+        self.unknown_id = self._source.unk_token_id
         self._answers: dict[str, bool] = {}
 
     def reads(self, text: str) -> bool:
@@ -34,7 +36,7 @@ class Coverage:
         """Return whether the ids that a text was encoded as still say all of it."""
         if self.unknown_id in ids:
             return False
-        decoded = str(self.tokenizer.decode(list(ids), skip_special_tokens=True, clean_up_tokenization_spaces=False))
+        decoded = str(self._source.decode(list(ids), skip_special_tokens=True, clean_up_tokenization_spaces=False))
         return decoded == text or _comparable(decoded) == _comparable(text)
 
 

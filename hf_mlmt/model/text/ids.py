@@ -21,7 +21,7 @@ def encode_texts(
     # MarianTokenizer would take a leading `>>de<<` for a tag, but not after a space.
     texts = [f" {text}" if text.startswith(">>") else text for text in texts]
     options = {"return_attention_mask": False, "verbose": False}
-    if config.names_target_in_decoder:
+    if config.names_target_in_decoder and config.names_source:  # Its tokenizer would add a language's token.
         rows = tokenizer(texts, add_special_tokens=False, **options)["input_ids"]
         return [[*ids, config.eos_token_id] for ids in rows]
     if are_targets:
@@ -30,10 +30,11 @@ def encode_texts(
 
 
 def subword_counter(tokenizer: PreTrainedTokenizerBase, config: MlmtConfig, are_targets: bool = False) -> CountSubwords:
-    """Return a function that counts the subwords of each text, without its end token."""
+    """Return a function that counts the subwords of each text, without the tokens around it."""
+    around = 2 if config.has_text_encoder and not are_targets else 1
 
     def count_subwords(texts: Sequence[str]) -> list[int]:
-        return [len(ids) - 1 for ids in encode_texts(tokenizer, config, texts, are_targets)]
+        return [len(ids) - around for ids in encode_texts(tokenizer, config, texts, are_targets)]
 
     return count_subwords
 
@@ -45,7 +46,7 @@ def as_source(config: MlmtConfig, text: str) -> str:
 
 def has_two_sides(tokenizer: PreTrainedTokenizerBase, config: MlmtConfig) -> bool:
     """Return whether a text gets other ids as a source than as a target."""
-    return hasattr(tokenizer, "spm_target") or bool(config.plain_punctuation)
+    return hasattr(tokenizer, "spm_target") or bool(config.plain_punctuation or config.has_text_encoder)
 
 
 def decode_texts(tokenizer: PreTrainedTokenizerBase, config: MlmtConfig, outputs: Sequence[Sequence[int]]) -> list[str]:

@@ -1,10 +1,11 @@
 """Estimates on which several defaults rest: a model's weights, and how much a run will train on."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 from hf_mlmt.settings.defaults.facts import Facts
 
 LABELS_PER_SAMPLED_SOFTMAX = 256  # it also takes in the labels of its chunk of tokens
+BACKWARD_COST = 2  # as a multiple of the forward pass
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,11 @@ class Shape:
     @staticmethod
     def of(facts: Facts) -> "Shape":
         """Return the shape that the run's model will have."""
-        return Shape(*(facts[f"model.{field.name}"] for field in fields(Shape)))
+        return Shape(*(facts[f"model.{field.name}"] for field in fields(Shape))).beside_text_encoder(facts)
+
+    def beside_text_encoder(self, facts: Facts) -> "Shape":
+        """Return the shape without its encoder if that is a text encoder, whose cost is counted apart."""
+        return replace(self, encoder_layers=0) if facts.encoder else self
 
     @property
     def layers(self) -> int:
@@ -46,8 +51,36 @@ def tokens_trained(facts: Facts, shape: Shape, batch_tokens: int) -> float:
         if facts["training.softmax_samples"]:
             subwords = min(subwords, LABELS_PER_SAMPLED_SOFTMAX + facts["training.softmax_samples"])
         per_minute = facts.speed.tokens_per_minute(shape.weights(subwords), subwords, batch_tokens, shape.layers)
-        limits.append(facts["training.minutes"] * per_minute)
+        limits.append(_tokens_in_minutes(facts, per_minute))
     return min(limits)
+
+
+def _tokens_in_minutes(facts: Facts, per_minute: float) -> float:
+    """Return the tokens that fit into the minutes, given the speed that there would be without a text encoder."""
+    minutes = facts["training.minutes"]
+    if facts.encoder is None:
+        return minutes * per_minute
+    frozen = facts["training.frozen_layers"]
+    trained = facts["model.encoder_layers"] - frozen
+    seconds = 60 * minutes
+    layers = trained * (1 + BACKWARD_COST * (1 - facts["training.unfreeze_at"]))
+    if facts["training.cache_states"]:
+        seconds = max(seconds / 2, seconds - used_tokens(facts) * seconds_in_layers(facts, frozen))
+    else:
+        layers += frozen
+    return seconds / (60 / per_minute + seconds_in_layers(facts, layers))
+
+
+def seconds_in_layers(facts: Facts, layers: float) -> float:
+    """Return the time of one token's forward pass through so many layers of the text encoder."""
+    assert facts.encoder is not None
+    speed = facts.speed
+    return 2 * layers * facts.encoder.weights_per_layer / (speed.flops * speed.product_speedup * speed.processes)
+
+
+def used_tokens(facts: Facts) -> float:
+    """Return the tokens of the corpus that the run trains on. A source is taken to be as long as its target."""
+    return min(facts.corpus_tokens, facts["training.encoded_tokens"] or facts.corpus_tokens)
 
 
 def planned_tokens(facts: Facts) -> float:
@@ -57,7 +90,7 @@ def planned_tokens(facts: Facts) -> float:
 
 def corpus_passes(facts: Facts) -> float:
     """Return about how often the run sees the whole corpus."""
-    return planned_tokens(facts) / facts.corpus_tokens
+    return planned_tokens(facts) / used_tokens(facts)
 
 
 def effective_passes(facts: Facts) -> float:
@@ -70,5 +103,5 @@ def effective_passes(facts: Facts) -> float:
 
 def overfitting_risk(facts: Facts) -> float:
     """Return the passes, counted higher for a model that has more weights than its corpus has tokens."""
-    weights_per_token = Shape.of(facts).weights(facts["model.vocab_size"]) / facts.corpus_tokens
+    weights_per_token = Shape.of(facts).weights(facts["model.vocab_size"]) / used_tokens(facts)
     return effective_passes(facts) * max(1, weights_per_token) ** 0.5

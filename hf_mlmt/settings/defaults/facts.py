@@ -30,6 +30,19 @@ class Parent:
 
 
 @dataclass(frozen=True)
+class TextEncoder:
+    """The text encoder that a run starts from. If a decoder was trained on it, that model is also the `Parent`."""
+
+    layers: int
+    width: int
+    ffn_dim: int
+
+    @property
+    def weights_per_layer(self) -> int:
+        return self.width * (4 * self.width + 2 * self.ffn_dim)
+
+
+@dataclass(frozen=True)
 class Facts:
     """`facts["training.batch_tokens"]` is the value that the user gave a setting, or else its automatic default."""
 
@@ -40,6 +53,7 @@ class Facts:
     focus_tokens: float = 0  # the corpus tokens of the pairs in `training.focus`
     has_both_ways: bool = False  # whether some pair is trained in both directions
     parent: Parent | None = None
+    encoder: TextEncoder | None = None
     given: Mapping[str, Any] = field(default_factory=dict)  # by `section.key`, as `rules` is
     rules: Mapping[str, Rule] = field(default_factory=dict)
 

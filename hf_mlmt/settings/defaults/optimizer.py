@@ -21,8 +21,10 @@ LOW_RANK_FACTOR = 5  # A difference moves its matrix in only a few directions, s
 def optimizer(facts: Facts) -> Choice:
     """`muon`. A pretrained model gets `scaled_adamw`, or above 150 million weights in its layers `adafactor`.
 
-    With `lora_rank`, it is always `scaled_adamw`.
+    With `lora_rank` it is `scaled_adamw`, and on a text encoder it is always `muon`.
     """
+    if facts.encoder:
+        return Choice("muon", "Muon is the optimizer for the decoder. The encoder gets AdamW, at a rate of its own.")
     if facts["training.lora_rank"]:
         return Choice("scaled_adamw", "Low-rank differences need a rate that follows the size of their matrices.")
     if not facts.is_pretrained:
@@ -61,7 +63,7 @@ def copy_learning_rate(facts: Facts) -> Choice | None:
 
     The differences of `lora_rank` get 5 times `learning_rate`.
     """
-    if facts["training.lora_rank"] and facts["training.learning_rate"]:
+    if facts["training.lora_rank"] and facts["training.learning_rate"] and not facts.encoder:
         rate = LOW_RANK_FACTOR * facts["training.learning_rate"]
         return Choice(two_digits(rate), "Low-rank differences need longer steps than whole matrices.")
     is_split = facts.parent is not None and facts.parent.is_loaded_whole and facts.parent.is_split_now

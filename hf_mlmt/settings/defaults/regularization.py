@@ -56,6 +56,8 @@ def subword_dropout(facts: Facts) -> Choice:
     """From nothing, 0.1 for 12 passes or more, or sooner as with `dropout`, and 0.15 from 30 passes. Otherwise 0."""
     if facts.parent:
         return Choice(0.0, _ONLY_FROM_NOTHING)
+    if facts.encoder:
+        return Choice(0.0, "A text encoder reads best what is split in its own way.")
     if overfitting_risk(facts) < RISK_FOR_SAMPLING:
         return Choice(0.0, "The corpus is not seen often enough to gain from subword sampling.")
     return Choice(0.15 if corpus_passes(facts) >= PASSES_FOR_MORE_SAMPLING else 0.1, _passes(facts))
@@ -63,7 +65,7 @@ def subword_dropout(facts: Facts) -> Choice:
 
 def reversed_share(facts: Facts) -> Choice:
     """0.5 for a new, fully shared model from 70 passes on, unless some pair is trained both ways. Otherwise 0."""
-    if facts.parent:
+    if facts.parent or facts.encoder:
         return Choice(0.0, _ONLY_FROM_NOTHING)
     if corpus_passes(facts) < PASSES_FOR_REVERSING:
         return Choice(0.0, "The corpus is not seen often enough to gain from reversed pairs.")

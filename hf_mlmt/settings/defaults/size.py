@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 from hf_mlmt.settings.defaults.batches import busy_batch, largest_batch
 from hf_mlmt.settings.defaults.estimates import Shape, tokens_trained
 from hf_mlmt.settings.defaults.facts import Choice, Facts, Rule
+from hf_mlmt.settings.defaults.text_encoder import kept_layers
 
 SIZES = {
     "tiny": Shape(128, 3, 2, 384, 384),
@@ -13,6 +14,7 @@ SIZES = {
     "base": Shape(512, 6, 6, 2048, 2048),
 }
 HEADS = 8
+FEWEST_LAYERS_ON_TEXT_ENCODER = 3  # of the decoder, which is all that a short run trains
 FEWEST_CORPUS_TOKENS = {"base": 10_000_000, "small": 2_000_000, "mini": 500_000}
 # A budget in steps or epochs must give more tokens per weight, since a larger model also makes such a run longer.
 TOKENS_PER_WEIGHT = 6
@@ -40,21 +42,34 @@ def size(facts: Facts) -> Choice | None:
     tokens_per_weight = TIMED_TOKENS_PER_WEIGHT if facts.is_timed else TOKENS_PER_WEIGHT
 
     def tokens_for(shape: Shape) -> float:
+        shape = shape.beside_text_encoder(facts)
         return tokens_trained(facts, shape, max(largest_batch(facts), busy_batch(facts, shape)))
 
     def chosen(name: str, reason: str) -> Choice:
         return Choice(name, facts.speed.explained(reason))
 
-    tokens_for_tiny = tokens_for(replace(SIZES["tiny"], **given))
+    tokens_for_tiny = tokens_for(replace(_shape_for(facts, "tiny"), **given))
     for name, fewest_tokens in FEWEST_CORPUS_TOKENS.items():
         if facts.corpus_tokens < fewest_tokens:
             continue
-        shape = replace(SIZES[name], **given)
+        shape = replace(_shape_for(facts, name), **given).beside_text_encoder(facts)
         if tokens_for(shape) >= tokens_per_weight * shape.weights(facts["model.vocab_size"]):
             return chosen(name, "This is the largest size that the corpus and the budget can train well.")
         if facts.is_timed_on_accelerator and tokens_for(shape) >= ALMOST_AS_FAST * tokens_for_tiny:
             return chosen(name, "A smaller model would train hardly faster, since the device waits for Python.")
     return chosen("tiny", "The corpus or the budget is too small for a larger size.")
+
+
+def _shape_for(facts: Facts, name: str) -> Shape:
+    shape = SIZES[name]
+    if facts.encoder:
+        return replace(shape, decoder_layers=max(shape.decoder_layers, FEWEST_LAYERS_ON_TEXT_ENCODER))
+    return shape
+
+
+def encoder_layers(facts: Facts) -> Choice | None:
+    """As `size` has it. Of a text encoder, half of the layers are kept, or two thirds if the last ones are trained."""
+    return kept_layers(facts) if facts.encoder else from_size("encoder_layers")(facts)
 
 
 def from_size(setting: str) -> Rule:
@@ -63,7 +78,7 @@ def from_size(setting: str) -> Rule:
     def rule(facts: Facts) -> Choice:
         """As `size` has it."""
         name = facts["model.size"] or "tiny"  # without a size, only the heads are left, which all sizes have alike
-        return Choice(shape_of(name)[setting], f"As in the size {name}.")
+        return Choice((shape_of(name) | asdict(_shape_for(facts, name)))[setting], f"As in the size {name}.")
 
     return rule
 

@@ -51,17 +51,20 @@ class Pace(TrainerCallback):
         clock = self.schedule.clock
         oldest = self._checks[0]
         self._checks.append(_Check(step, self.tally.train_seconds))
-        own_seconds_per_step = (self.tally.train_seconds - oldest.train_seconds) / (step - oldest.step)
+        work = self.schedule.work_in(step, args)
+        recent_work = work - self.schedule.work_in(oldest.step, args)
+        own_seconds_per_step = (self.tally.train_seconds - oldest.train_seconds) / recent_work
         own_times = torch.tensor(
             [[clock.read(), own_seconds_per_step, clock.seconds_per_evaluation]], device=args.device
         )
         # All processes take the slowest one's times, so that they choose the same number of steps.
         seconds_spent, seconds_per_step, seconds_per_evaluation = self.accelerator.gather(own_times).amax(0).tolist()
-        seconds_per_step += seconds_per_evaluation / self.schedule.eval_steps
+        seconds_per_step += seconds_per_evaluation / (self.schedule.eval_steps * clock.slowdown)
         seconds_left = budget_seconds - seconds_spent - seconds_per_evaluation
-        steps = step + max(1, int(seconds_left / seconds_per_step) - steps_for_tuning(args))
+        steps = self.schedule.steps_in(work + int(seconds_left / seconds_per_step) - steps_for_tuning(args), args)
+        steps = max(step + 1, steps)
         steps = min(steps, clock.most_steps or steps)
-        if abs(steps - self.schedule.steps) * seconds_per_step > TOLERANCE * budget_seconds:
+        if abs(steps - self.schedule.steps) * seconds_per_step * clock.slowdown > TOLERANCE * budget_seconds:
             self.schedule.change_length(step, steps)
 
 

@@ -77,7 +77,8 @@ def rows_of_ids(dataset: Dataset, config: MlmtConfig, limit: int) -> EncodedRows
 def _language_id(config: MlmtConfig, source: list[int], target: list[int]) -> int:
     if not config.target_marks():
         return 0
-    ids_that_name_it = {"first_token": target, "start_token": target[-1:]}.get(config.naming, source)
+    ids_by_naming = {"first_token": target, "target_token": target, "start_token": target[-1:]}
+    ids_that_name_it = ids_by_naming.get(config.naming, source)
     return int(named_targets(config, torch.tensor([ids_that_name_it])))
 
 

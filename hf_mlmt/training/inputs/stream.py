@@ -98,12 +98,19 @@ class Feed:
                 kinds = np.where(fits, varied_kinds, kinds)
             yield collate_spans(sentences, marks.of_rows(kinds), language_ids[batch[:, 0]], self.config.pad_token_id)
 
+    def plans(self) -> list[BatchPlan]:
+        """List the plan, and that of the last phase if it differs."""
+        if self.last_focus_share > self.plan.focus_share:
+            return [self.plan, replace(self.plan, focus_share=self.last_focus_share)]
+        return [self.plan]
+
+    def sources(self, batch: np.ndarray) -> list[memoryview]:
+        """Return the sources that a text encoder gets for these sentence pairs, in whichever batch they come."""
+        return (self.copying.sides(batch, 0) if self.copying else self.plan.sides(batch))[::2]
+
     def _drawn(self, first: int, stride: int) -> Iterator[tuple[int, float, np.ndarray]]:
         """Yield each batch of its phase's plan, after its number and the share of the run that comes before it."""
-        plans = [self.plan]
-        if self.last_focus_share > self.plan.focus_share:
-            plans.append(replace(self.plan, focus_share=self.last_focus_share))
-        for number, by_plan in islice(enumerate(zip(*plans, strict=True)), first, None, stride):
+        for number, by_plan in islice(enumerate(zip(*self.plans(), strict=True)), first, None, stride):
             progress = self.progress(number)
             yield number, progress, by_plan[-1 if progress >= LAST_PHASE_START else 0]
 

@@ -26,6 +26,8 @@ class TrainedState:
     def of(config: MlmtConfig) -> "TrainedState":
         """Return the state of a model before its training."""
         is_trained = bool(config.name_or_path or config.source_languages or config.family)
+        if config.has_text_encoder:  # With a new decoder, it has the name of its encoder.
+            is_trained = bool(config.source_languages)
         return TrainedState(is_trained, config.untrained_targets, config.untrained_pieces, config.trained_pairs)
 
     def write_to(self, model: MlmtPreTrainedModel, steps: int, train: Inputs | None) -> None:

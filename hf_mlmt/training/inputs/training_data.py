@@ -1,5 +1,6 @@
 """A trainer's train and dev data, encoded for its model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -54,14 +55,11 @@ class TrainingData:
 
     def dev_sample(self, sentences: int) -> DevSet:
         """Return about so many dev sentences in all, of the pairs that are scored."""
-        return dev_set(self._of_scored_pairs(self.dev), -(-sentences // len(self.dev_set)))
+        return self.sample_of(self.dev.bitexts if self.dev else [], -(-sentences // len(self.dev_set)))
 
-    def train_sample(self, sentences_per_pair: int) -> DevSet:
-        """Return some training sentences of the pairs that are scored."""
-        return dev_set(self._of_scored_pairs(self.train), sentences_per_pair)
-
-    def _of_scored_pairs(self, inputs: Inputs | None) -> list[EncodedBitext]:
-        return [bitext for bitext in inputs.bitexts if bitext.pair in self.dev_set] if inputs else []
+    def sample_of(self, bitexts: Sequence[EncodedBitext], sentences_per_pair: int) -> DevSet:
+        """Return some sentences of those bitexts whose pairs are scored."""
+        return dev_set([bitext for bitext in bitexts if bitext.pair in self.dev_set], sentences_per_pair)
 
 
 def _record_source_languages(config: MlmtConfig, train: Inputs) -> None:
@@ -69,7 +67,7 @@ def _record_source_languages(config: MlmtConfig, train: Inputs) -> None:
     may_know_others = config.family and config.naming == "tag" and not config.source_languages
     if train.split is None or may_know_others:
         return
-    if config.naming == "tag":
+    if not config.names_source:
         sources = {pair.src for pair in train.pairs}
     else:
         sources = {config.resolve_source(*pair) or UNKNOWN_LANGUAGE for pair in train.pairs}

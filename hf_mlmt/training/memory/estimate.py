@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from hf_mlmt.checkpoints.low_rank import LowRank
+from hf_mlmt.checkpoints.text_encoder.freezing import constant_layers
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.modeling import MlmtForConditionalGeneration
 from hf_mlmt.model.network.loss import tokens_per_chunk
@@ -91,6 +92,8 @@ def _activation_bytes(
     config = model.config
     stacks = [config.stack(side) for side in ("encoder", "decoder")]
     by_layer = [size for stack in stacks for size in _bytes_per_token(config, stack, value_bytes)]
+    if config.has_text_encoder:  # Its frozen layers keep nothing.
+        by_layer = by_layer[constant_layers(model.encoder) :]
     if args.activation_checkpointing:
         inputs = FLOAT32_BYTES * sum(stack.d_model * len(stack.layers) for stack in stacks)
         return tokens * (inputs + max(by_layer))  # One layer at a time is computed again.

@@ -1,18 +1,20 @@
 """The optimizer and the learning rate schedule that a run's arguments ask for."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.optim.lr_scheduler import LambdaLR
 
+from hf_mlmt.checkpoints.text_encoder.freezing import trained_encoder_weights
 from hf_mlmt.model.config import MlmtConfig
+from hf_mlmt.settings.defaults.facts import clamp
 from hf_mlmt.settings.defaults.optimizer import SCALED_OPTIMIZERS
 from hf_mlmt.training.arguments import MlmtTrainingArguments
-from hf_mlmt.training.optim.muon import build_optimizer
+from hf_mlmt.training.optim.muon import IS_PRETRAINED, build_optimizer
 from hf_mlmt.training.optim.rates import noam, replanned_plateau
-from hf_mlmt.training.optim.scaled import build_scaled_optimizer
+from hf_mlmt.training.optim.scaled import build_scaled_optimizer, scaled_rates
 from hf_mlmt.training.schedule import Schedule
 
 
@@ -29,8 +31,9 @@ def new_optimizer(
         new_subwords = config.untrained_pieces
         optimizer = build_scaled_optimizer(model, args.optimizer, new_subwords, args.copy_learning_rate, **adamw)
     else:
+        rates = scaled_rates(model, trained_encoder_weights(model), args.encoder_learning_rate)
         optimizer = build_optimizer(
-            model, args.optimizer, args.bf16, args.weight_decay, args.copy_learning_rate, **adamw
+            model, args.optimizer, args.bf16, args.weight_decay, args.copy_learning_rate, rates, **adamw
         )
         for group in optimizer.param_groups:
             if not set(never_decayed).isdisjoint(group["params"]):
@@ -54,8 +57,15 @@ def new_scheduler(
     def plateau_factor(done: int) -> float:
         return replanned_plateau(done, schedule.steps, schedule.changes, warmup)
 
+    def for_each_group(factor: Callable[[int], float]) -> list[Callable[[int], float]]:
+        def encoder_factor(done: int) -> float:
+            rising = (done + 1 - schedule.unfreezing_step(args)) / max(1, warmup)
+            return factor(done) * clamp(rising, 0, 1)
+
+        return [encoder_factor if group.get(IS_PRETRAINED) else factor for group in optimizer.param_groups]
+
     if args.noam_factor is not None:
-        return LambdaLR(optimizer, noam_factor)
+        return LambdaLR(optimizer, for_each_group(noam_factor))
     if args.lr_scheduler_type == "warmup_stable_decay" and not args.lr_scheduler_kwargs:
-        return LambdaLR(optimizer, plateau_factor)
+        return LambdaLR(optimizer, for_each_group(plateau_factor))
     return None

@@ -2,12 +2,14 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from hf_mlmt.model.sharing.owned import LearnedMask, Owned
+from hf_mlmt.checkpoints.text_encoder.freezing import owned_weights
+from hf_mlmt.model.sharing.owned import LearnedMask
 from hf_mlmt.model.sharing.routed import Routed
 from hf_mlmt.training.optim import stacks
 
@@ -19,6 +21,7 @@ COPIES_PER_STEP = 3
 LONGEST_WAIT = 8  # in steps, which is about as long as the momentum remembers
 EVERY_STEP = (1, 0)  # the period and the turn of a matrix that is not in a rotation
 NEGLIGIBLE = 1e-9  # of a matrix's norm
+IS_PRETRAINED = "is_pretrained"  # the entry that marks a group of a text encoder's weights
 
 
 def orthogonalize(matrices: Tensor, dtype: torch.dtype) -> Tensor:
@@ -95,14 +98,26 @@ class MuonAdamW(torch.optim.AdamW):
 
 
 def build_optimizer(
-    model: nn.Module, kind: str, bfloat16: bool, weight_decay: float, copy_rate: float | None = None, **adamw: Any
+    model: nn.Module,
+    kind: str,
+    bfloat16: bool,
+    weight_decay: float,
+    copy_rate: float | None = None,
+    pretrained_rates: Mapping[Tensor, float] | None = None,
+    **adamw: Any,
 ) -> torch.optim.Optimizer:
-    """Build `muon` or `adamw`. `copy_rate` replaces `lr` for the parts that have several copies."""
+    """Build `muon` or `adamw`.
+
+    Args:
+        copy_rate: Replaces `lr` for the parts that have several copies.
+        pretrained_rates: Weights that AdamW moves at rates of their own, and that do not decay.
+    """
+    pretrained_rates = pretrained_rates or {}
     uses_muon = kind == "muon"
     layers = [module for module in model.modules() if isinstance(module, nn.Linear | nn.LSTM)]
     hidden = {weight for layer in layers for weight in layer.parameters() if weight.dim() == 2 and len(weight) > 1}
     masks = {module.factors for module in model.modules() if isinstance(module, LearnedMask)}
-    trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    trained = [weight for weight in model.parameters() if weight.requires_grad and weight not in pretrained_rates]
     slots = _update_slots(model) if uses_muon else {}
     matrices_by_slot = defaultdict(list)
     embeddings = []
@@ -122,22 +137,14 @@ def build_optimizer(
     groups.append({"params": vectors, "muon": False, "weight_decay": 0.0})
     if copy_rate is not None:
         groups = _with_copies_apart(groups, model, copy_rate)
+    for weight, rate in pretrained_rates.items():
+        groups.append({"params": [weight], "muon": False, "weight_decay": 0.0, "lr": rate, IS_PRETRAINED: True})
     return MuonAdamW(groups, torch.bfloat16 if bfloat16 else torch.float32, fused=True, **adamw)
-
-
-def per_group_weights(model: nn.Module) -> set[Tensor]:
-    """Return the weights that not all languages share."""
-    weights: set[Tensor] = set()
-    for module in model.modules():
-        has_several_copies = isinstance(module, Routed) and len(module) > 1
-        if has_several_copies or isinstance(module, Owned):
-            weights.update(module.parameters())
-    return weights
 
 
 def _with_copies_apart(groups: list[dict[str, Any]], model: nn.Module, rate: float) -> list[dict[str, Any]]:
     """The shared weights come first, since the first group's rate is the one that is logged."""
-    copies = per_group_weights(model)
+    copies = owned_weights(model)
     shared = [group | {"params": [weight for weight in group["params"] if weight not in copies]} for group in groups]
     own = [
         group | {"params": [weight for weight in group["params"] if weight in copies], "lr": rate} for group in groups

@@ -4,16 +4,19 @@ T5's embeddings are a hundred times as large as its queries, and other families 
 them all. There is no weight decay, which would wear away what the model knows.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from hf_mlmt.checkpoints.text_encoder.freezing import owned_weights
 from hf_mlmt.model.network.modules import PieceTable
+from hf_mlmt.model.sharing.owned import Difference
 from hf_mlmt.model.transformer import TransformerBase
+from hf_mlmt.settings.defaults.optimizer import LOW_RANK_FACTOR
 from hf_mlmt.training.optim.adafactor import SMALLEST_SIZE, Adafactor, root_mean_square
 from hf_mlmt.training.optim.adamw import AdamWithManyRates
-from hf_mlmt.training.optim.muon import per_group_weights
 
 NEW_SUBWORD_FACTOR = 20  # The vector of a subword that was just added has everything to learn.
 
@@ -30,7 +33,7 @@ def build_scaled_optimizer(
     tables = [module for module in model.modules() if isinstance(module, PieceTable)]
     new_rows = {table.weight: new_subwords for table in tables}
     new_rows |= {table.new_vectors: [0, len(table.new_vectors)] for table in tables if table.new_vectors is not None}
-    copies = per_group_weights(model)
+    copies = owned_weights(model)
     sizes = _sizes_of_differences(model)
     # An empty first group has the rate itself, which is the one that Transformers logs.
     groups: list[dict[str, Any]] = [{"params": []}]
@@ -51,6 +54,18 @@ def build_scaled_optimizer(
     optimizer = Adafactor(groups, lr) if kind == "adafactor" else AdamWithManyRates(groups, lr, **adamw)
     _move_new_rows_faster(optimizer)
     return optimizer
+
+
+def scaled_rates(model: nn.Module, weights: Sequence[Tensor], share: float) -> dict[Tensor, float]:
+    """Return a rate for each of these pretrained weights, which is this share of its size."""
+    sizes = _sizes_of_differences(model) if weights else {}
+    differences = [module for module in model.modules() if isinstance(module, Difference)]
+    low_rank = {weight for difference in differences for weight in difference.parameters()}
+    rates = {}
+    for weight in weights:
+        size = max(sizes.get(weight, SMALLEST_SIZE), float(root_mean_square(weight.detach())))
+        rates[weight] = share * size * (LOW_RANK_FACTOR if weight in low_rank else 1)
+    return rates
 
 
 def _sizes_of_differences(model: nn.Module) -> dict[Tensor, float]:
