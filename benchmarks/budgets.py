@@ -3,19 +3,18 @@
 python -m benchmarks.budgets RECIPE MINUTES --data FOLDER [--commit COMMIT] [--after MINUTES]
 """
 
-import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
-from time import perf_counter
 from typing import Annotated
 
 import typer
 
 from benchmarks.common.measuring import Result, hardware
+from benchmarks.common.timed_run import is_finished, seconds_file, time_mlmt
 from benchmarks.plot import draw_budgets
 from hf_mlmt.commands.evaluate import evaluate
 from hf_mlmt.evaluation.scored_set import Scoring
@@ -48,9 +47,9 @@ def main(
     run = _run_folder(runs, name, label)
     if after and not run.exists():
         _copy_run(_run_folder(runs, name, _label(after, commit)), run)
-    package = _install(commit, runs) if commit else None
+    environment = {"PYTHONPATH": str(_install(commit, runs))} if commit else {}
     command = ["train", f"--config={recipe_file}", f"--data={source}", f"--out={run}", f"training.minutes={minutes}"]
-    seconds = _time_mlmt(command, package, run)
+    seconds = time_mlmt(command, run, environment)
 
     recipe = load_recipe(recipe_file, [], source=[str(source)])
     scored_data = recipe.updated(data={"pairs": recipe.training.focus or recipe.data.pairs}).data
@@ -77,15 +76,10 @@ def _run_folder(runs: Path, name: str, label: str) -> Path:
     return (runs / f"{name}-{label.replace(' ', '-')}").resolve()
 
 
-def _seconds_file(run: Path) -> Path:
-    """Return the file that adds up the seconds of all attempts at a run."""
-    return run.with_name(f"{run.name}.seconds")
-
-
 def _copy_run(finished: Path, run: Path) -> None:
-    if not (finished / "summary.json").exists():
+    if not is_finished(finished):
         raise typer.BadParameter(f"--after needs a finished run in {finished}. Run that budget first.")
-    shutil.copyfile(_seconds_file(finished), _seconds_file(run))
+    shutil.copyfile(seconds_file(finished), seconds_file(run))
     # With its summary, the copy would count as done.
     shutil.copytree(finished, run, ignore=shutil.ignore_patterns("summary.json"))
 
@@ -99,27 +93,6 @@ def _install(commit: str, runs: Path) -> Path:
         subprocess.run(["git", "archive", "--output", archive, commit], check=True)
         subprocess.run([sys.executable, "-m", "pip", "install", "--no-deps", "--target", folder, archive], check=True)
     return folder
-
-
-def _time_mlmt(arguments: list[str], package: Path | None, run: Path) -> float:
-    """Run the command, and return its seconds together with those of earlier attempts at the run."""
-    seconds_file = _seconds_file(run)
-    seconds = float(seconds_file.read_text()) if seconds_file.exists() else 0.0
-    if (run / "summary.json").exists():
-        return seconds
-    environment = dict(os.environ)
-    if package:
-        environment["PYTHONPATH"] = str(package)
-    # With -P, the code in the working directory does not hide that of the commit.
-    program = [sys.executable, "-P", "-c", "from hf_mlmt.cli.main import main; main()"]
-    started = perf_counter()
-    try:
-        subprocess.run([*program, *arguments], check=True, env=environment)
-    finally:
-        seconds += perf_counter() - started
-        seconds_file.parent.mkdir(parents=True, exist_ok=True)
-        seconds_file.write_text(str(seconds))
-    return seconds
 
 
 def _result_row(run: Path, seconds: float, data: DataSettings, split: str) -> Result:

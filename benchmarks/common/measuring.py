@@ -78,9 +78,14 @@ def in_own_process(function: Callable[..., T], *arguments: object) -> T:
 
 def peak_mib(process: int | str = "self") -> int:
     """Return the peak resident memory, including the pages of mapped files. This works only on Linux."""
+    return status_mib("VmHWM", process)
+
+
+def status_mib(name: str, process: int | str) -> int:
+    """Return one of Linux's figures of a process's memory. A process that has ended has none, which gives 0."""
     status = Path(f"/proc/{process}/status").read_text()
-    kib = int(status.partition("VmHWM:")[2].split()[0])
-    return kib // 1024
+    words = status.partition(f"{name}:")[2].split()
+    return int(words[0]) // 1024 if words else 0
 
 
 def hardware() -> Result:

@@ -7,11 +7,11 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks.tables import headlines, quality, small_cards, speed, studies
+from benchmarks.tables import headlines, quality, small_cards, speed, studies, text_encoder
 from benchmarks.tables.formatting import ROOT, Table, markdown
 
 TABLES: dict[str, Callable[[], Table]] = (
-    headlines.TABLES | quality.TABLES | small_cards.TABLES | speed.TABLES | studies.TABLES
+    headlines.TABLES | quality.TABLES | small_cards.TABLES | speed.TABLES | studies.TABLES | text_encoder.TABLES
 )
 MARKED_TABLE = re.compile(r"<!-- table: (\w+) -->\n.*?<!-- end of table -->", re.DOTALL)
 
