@@ -105,6 +105,11 @@ class TrainingSettings(Section):
         range=RATE,
         automatic=optimizer_defaults.copy_learning_rate,
     )
+    embedding_learning_rate: float | None = argument(
+        "The peak learning rate of the subwords' vectors, with `muon` or `adamw`.",
+        range=RATE,
+        automatic=optimizer_defaults.embedding_learning_rate,
+    )
     noam_factor: float | None = argument(
         "Use this multiple of the Noam schedule, with `warmup_steps`, in place of `learning_rate`.",
         range=Range(1e-6, 1e6),
@@ -203,7 +208,7 @@ class TrainingSettings(Section):
             raise ValueError("training.lora_rank loads and freezes both sides, so it cannot go with load or freeze")
         if self.frozen_precision == "bfloat16" and self.freeze == "none" and not self.lora_rank:
             raise ValueError("training.frozen_precision is for what training.freeze names, which is nothing")
-        for rate in ("learning_rate", "copy_learning_rate"):
+        for rate in ("learning_rate", "copy_learning_rate", "embedding_learning_rate"):
             if self.noam_factor and getattr(self, rate):
                 raise ValueError(f"training.noam_factor sets the rate; leave training.{rate} out")
         return self

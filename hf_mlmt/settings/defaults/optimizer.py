@@ -15,6 +15,8 @@ FINE_TUNING_SHARE = 0.125
 NEW_LANGUAGE_SHARE = 0.5
 SHARED_WEIGHTS_SHARE = 0.0375  # after a split
 OWN_WEIGHTS_SHARE = 0.3
+TEXT_ENCODER_FACTOR = 1.7  # A decoder on frozen states is stable at a higher rate.
+PRETRAINED_VECTORS_SHARE = 0.15
 LOW_RANK_FACTOR = 5  # A difference moves its matrix in only a few directions, so it needs longer steps.
 
 
@@ -38,8 +40,8 @@ def learning_rate(facts: Facts) -> Choice | None:
     """For the scaled optimizers, 0.003 for up to 100 steps, falling with the fourth root of the steps to 0.0005.
 
     Otherwise 0.008 for Muon and 0.003 for AdamW at width 128, and inversely proportional to a larger width.
-    A whole parent gets an eighth of that, divided by the square root of the passes; half if it gains a language;
-    and 0.0375 times if it is split.
+    A decoder on a text encoder gets 1.7 times as much. A whole parent gets an eighth of that, divided by the square
+    root of the passes; half if it gains a language; and 0.0375 times if it is split.
     """
     if facts["training.noam_factor"]:
         return None
@@ -73,6 +75,14 @@ def copy_learning_rate(facts: Facts) -> Choice | None:
     return _share_of_new_rate(facts, OWN_WEIGHTS_SHARE, "The languages' new weights must move apart quickly.")
 
 
+def embedding_learning_rate(facts: Facts) -> Choice | None:
+    """On a text encoder, 0.15 times `learning_rate`. Otherwise `learning_rate`."""
+    if not facts.encoder or not facts["training.learning_rate"]:
+        return None
+    rate = PRETRAINED_VECTORS_SHARE * facts["training.learning_rate"]
+    return Choice(two_digits(rate), "The target subwords start from the encoder's vectors, which are worth keeping.")
+
+
 def warmup_steps(facts: Facts) -> Choice:
     """0.03, or 0.1 with `adamw`."""
     return Choice(0.1 if facts["training.optimizer"] == "adamw" else 0.03, "This suits the optimizer.")
@@ -85,4 +95,6 @@ def adam_beta1(facts: Facts) -> Choice:
 
 def _share_of_new_rate(facts: Facts, share: float, reason: str) -> Choice:
     new_rate = RATE_AT_WIDTH_128[facts["training.optimizer"]] * 128 / max(facts["model.d_model"], 128)
+    if facts.encoder:
+        new_rate *= TEXT_ENCODER_FACTOR
     return Choice(two_digits(new_rate * share), reason)

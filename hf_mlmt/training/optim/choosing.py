@@ -31,9 +31,15 @@ def new_optimizer(
         new_subwords = config.untrained_pieces
         optimizer = build_scaled_optimizer(model, args.optimizer, new_subwords, args.copy_learning_rate, **adamw)
     else:
-        rates = scaled_rates(model, trained_encoder_weights(model), args.encoder_learning_rate)
         optimizer = build_optimizer(
-            model, args.optimizer, args.bf16, args.weight_decay, args.copy_learning_rate, rates, **adamw
+            model,
+            args.optimizer,
+            args.bf16,
+            args.weight_decay,
+            copy_rate=args.copy_learning_rate,
+            embedding_rate=args.embedding_learning_rate,
+            pretrained_rates=scaled_rates(model, trained_encoder_weights(model), args.encoder_learning_rate),
+            **adamw,
         )
         for group in optimizer.param_groups:
             if not set(never_decayed).isdisjoint(group["params"]):

@@ -103,6 +103,7 @@ def build_optimizer(
     bfloat16: bool,
     weight_decay: float,
     copy_rate: float | None = None,
+    embedding_rate: float | None = None,
     pretrained_rates: Mapping[Tensor, float] | None = None,
     **adamw: Any,
 ) -> torch.optim.Optimizer:
@@ -110,6 +111,7 @@ def build_optimizer(
 
     Args:
         copy_rate: Replaces `lr` for the parts that have several copies.
+        embedding_rate: Replaces `lr` for the other subword tables.
         pretrained_rates: Weights that AdamW moves at rates of their own, and that do not decay.
     """
     pretrained_rates = pretrained_rates or {}
@@ -133,7 +135,8 @@ def build_optimizer(
         {"params": parameters, "muon": uses_muon, "weight_decay": weight_decay, "period": period, "turn": turn}
         for (period, turn), parameters in matrices_by_slot.items()
     ]
-    groups.append({"params": embeddings, "muon": False, "weight_decay": weight_decay})
+    own_rate = {} if embedding_rate is None else {"lr": embedding_rate}
+    groups.append({"params": embeddings, "muon": False, "weight_decay": weight_decay} | own_rate)
     groups.append({"params": vectors, "muon": False, "weight_decay": 0.0})
     if copy_rate is not None:
         groups = _with_copies_apart(groups, model, copy_rate)
