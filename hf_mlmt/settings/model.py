@@ -75,7 +75,9 @@ class ModelSettings(Section):
     encoder_ffn_dim: int | None = _part_of_size("encoder_ffn_dim", "The encoder's feed-forward width.", 131_072)
     decoder_ffn_dim: int | None = _part_of_size("decoder_ffn_dim", "The decoder's feed-forward width.", 131_072)
     encoder_attention_heads: int | None = _part_of_size("encoder_attention_heads", "Heads per encoder layer.", 512)
-    decoder_attention_heads: int | None = _part_of_size("decoder_attention_heads", "Heads per decoder attention.", 512)
+    decoder_attention_heads: int | None = setting(
+        "Heads per decoder attention.", range=Range(1, 512), automatic=size_defaults.decoder_attention_heads
+    )
     new_language: Language | None = setting("The target that `mlmt add-language` adds.")
     like: Language | None = setting("The target whose weights the new one starts from.")
 

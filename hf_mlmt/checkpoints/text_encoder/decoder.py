@@ -23,7 +23,7 @@ from hf_mlmt.settings.model import ModelSettings
 SENTENCES_PER_TABLE = 20_000  # from which the target vocabulary is chosen
 MEASURED_SENTENCES = 128  # whose states give each feature's mean and deviation
 MEASURED_TOKENS_PER_BATCH = 1024
-START_SIZE = 1.0  # the mean length of a target subword's first vector
+START_SIZE = 0.8  # the mean length of a target subword's first vector
 LEAST_DEVIATION = 1e-3
 
 

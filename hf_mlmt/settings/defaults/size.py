@@ -15,6 +15,7 @@ SIZES = {
 }
 HEADS = 8
 FEWEST_LAYERS_ON_TEXT_ENCODER = 3  # of the decoder, which is all that a short run trains
+HEAD_WIDTH_ON_TEXT_ENCODER = 64
 FEWEST_CORPUS_TOKENS = {"base": 10_000_000, "small": 2_000_000, "mini": 500_000}
 # A budget in steps or epochs must give more tokens per weight, since a larger model also makes such a run longer.
 TOKENS_PER_WEIGHT = 6
@@ -70,6 +71,14 @@ def _shape_for(facts: Facts, name: str) -> Shape:
 def encoder_layers(facts: Facts) -> Choice | None:
     """As `size` has it. Of a text encoder, half of the layers are kept, or two thirds if the last ones are trained."""
     return kept_layers(facts) if facts.encoder else from_size("encoder_layers")(facts)
+
+
+def decoder_attention_heads(facts: Facts) -> Choice | None:
+    """As `size` has it. On a text encoder, one for every 64 of `d_model`."""
+    width = facts["model.d_model"]
+    if facts.encoder and width % HEAD_WIDTH_ON_TEXT_ENCODER == 0:
+        return Choice(width // HEAD_WIDTH_ON_TEXT_ENCODER, "A narrow head takes in too little of the wide states.")
+    return from_size("decoder_attention_heads")(facts)
 
 
 def from_size(setting: str) -> Rule:
