@@ -101,14 +101,26 @@ def _edit_backend(backend: dict[str, Any], changes: _Changes) -> None:
         model["unk_id"] = ids[unknown_token]
     else:
         ids = changes.new_ids([*_in_order_of_ids(model["vocab"]), *special_texts])
-        merges = [*model["merges"], *(subword.parts for subword in changes.added if subword.parts)]
         model["vocab"] = ids
+    if model["type"] == "BPE":
+        merges = [*model["merges"], *(subword.parts for subword in changes.added if subword.parts)]
         model["merges"] = [
             [left, right] for left, right in merges if left in ids and right in ids and left + right in ids
         ]
 
     special_tokens += [{"content": token, **_SPECIAL_TOKEN_FLAGS} for token in changes.language_tokens]
     backend["added_tokens"] = [token | {"id": ids[token["content"]]} for token in special_tokens]
+    _edit_post_processor(backend["post_processor"] or {}, ids)
+
+
+def _edit_post_processor(processor: dict[str, Any], ids: dict[str, int]) -> None:
+    """Renumber the tokens that are put around a text."""
+    for step in processor.get("processors", [processor]):
+        for entry in step.get("special_tokens", {}).values():
+            entry["ids"] = [ids.get(token, old) for token, old in zip(entry["tokens"], entry["ids"], strict=True)]
+        for name in step.keys() & {"cls", "sep"}:
+            token, _ = step[name]
+            step[name] = [token, ids[token]]
 
 
 def _edit_normalizer(normalizer: dict[str, Any], not_normalized: Collection[str]) -> None:

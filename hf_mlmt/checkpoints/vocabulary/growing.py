@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import re
 import string
 from collections import Counter
@@ -15,7 +16,13 @@ from hf_mlmt.checkpoints.checkpoint import Checkpoint
 from hf_mlmt.checkpoints.vocabulary.editing import NewSubword, edited
 from hf_mlmt.checkpoints.vocabulary.losses import FEWEST_USES, with_common_characters
 from hf_mlmt.checkpoints.vocabulary.remapping import remap
-from hf_mlmt.checkpoints.vocabulary.subwords import algorithm_of, has_model_per_side, vocabulary_of
+from hf_mlmt.checkpoints.vocabulary.subwords import (
+    CONTINUATION,
+    algorithm_of,
+    has_model_per_side,
+    vocabulary_of,
+    without_continuation,
+)
 from hf_mlmt.checkpoints.vocabulary.texts import SPACE_MARKS, Text, in_lines, in_subwords, word_counts
 
 log = logging.getLogger(__name__)
@@ -40,11 +47,16 @@ class _Sample:
 
     text: Text
     words: Counter[Word]
-    has_short_subwords: bool
+    bytes_per_subword: float
 
 
-def grown(checkpoint: Checkpoint, texts: Sequence[Text], languages: Collection[str]) -> Checkpoint:
-    """Add longer subwords for each of `languages` that has very short ones. Other languages are split as before."""
+def grown(
+    checkpoint: Checkpoint,
+    texts: Sequence[Text],
+    languages: Collection[str],
+    fewest_bytes: float = FEWEST_BYTES_PER_SUBWORD,
+) -> Checkpoint:
+    """Add longer subwords for each of `languages` whose own have under `fewest_bytes`. Others are split as before."""
     if not languages or algorithm_of(checkpoint.tokenizer) == "bytes":
         return checkpoint
     checkpoint = with_common_characters(checkpoint, [text for text in texts if text.language in languages])
@@ -52,7 +64,7 @@ def grown(checkpoint: Checkpoint, texts: Sequence[Text], languages: Collection[s
     to_keep = []
     for text in _distinct_texts(checkpoint, texts):
         sample = _sample_of(checkpoint, text)
-        if text.language in languages and sample.has_short_subwords:
+        if text.language in languages and sample.bytes_per_subword < fewest_bytes:
             to_grow.append(sample)
         else:
             to_keep.append(sample)
@@ -91,19 +103,21 @@ def _sample_of(checkpoint: Checkpoint, text: Text) -> _Sample:
     step = len(text.sentences) // MOST_SENTENCES + 1
     sentences = text.sentences[::step]
     rows = list(in_subwords(checkpoint, sentences, text.is_target))
-    words = Counter(word for row in rows for word in _words(row))
+    is_wordpiece = algorithm_of(checkpoint.tokenizer) == "wordpiece"
+    words = Counter(word for row in rows for word in _words(row, is_wordpiece))
     byte_count = sum(len(sentence.encode()) for sentence in sentences)
     subword_count = sum(len(row) - 1 for row in rows)  # The end token does not count.
-    has_short_subwords = byte_count < FEWEST_BYTES_PER_SUBWORD * subword_count
-    return _Sample(text._replace(sentences=sentences), words, has_short_subwords)
+    bytes_per_subword = byte_count / subword_count if subword_count else math.inf
+    return _Sample(text._replace(sentences=sentences), words, bytes_per_subword)
 
 
-def _words(subwords: Iterable[str]) -> Iterator[Word]:
+def _words(subwords: Iterable[str], is_wordpiece: bool) -> Iterator[Word]:
     """Yield the runs of subwords that may be joined. A run ends at a space, a digit or punctuation."""
     word: list[str] = []
     for subword in subwords:
-        is_joinable = not _DIGIT_OR_PUNCTUATION.search(subword)
-        if word and (subword.startswith(SPACE_MARKS) or not is_joinable):
+        is_joinable = not _DIGIT_OR_PUNCTUATION.search(without_continuation(subword) if is_wordpiece else subword)
+        begins_word = not subword.startswith(CONTINUATION) if is_wordpiece else subword.startswith(SPACE_MARKS)
+        if word and (begins_word or not is_joinable):
             yield tuple(word)
             word = []
         if is_joinable:
@@ -148,7 +162,11 @@ def _learn_subwords(words: Counter[Word], protected: set[tuple[str, str]]) -> It
         if left in reachable and right in reachable and not may_occur_elsewhere:
             reachable.add(left + right)
             frequency = max(uses[left + right], 1) / total
-            yield NewSubword("".join(joined), frequency, ("".join(first), "".join(second))), joined
+            yield NewSubword(_as_one(joined), frequency, (_as_one(first), _as_one(second))), joined
+
+
+def _as_one(subwords: Word) -> str:
+    return subwords[0] + "".join(map(without_continuation, subwords[1:]))
 
 
 def _train_bpe(counts: dict[str, int], vocabulary_size: int) -> Tokenizer:

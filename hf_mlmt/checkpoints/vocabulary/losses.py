@@ -8,7 +8,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
 from hf_mlmt.checkpoints.vocabulary.editing import BOTH_SIDES, NewSubword, edited
 from hf_mlmt.checkpoints.vocabulary.remapping import remap
-from hf_mlmt.checkpoints.vocabulary.subwords import algorithm_of, normalized, unknown_subwords, vocabulary_of
+from hf_mlmt.checkpoints.vocabulary.subwords import (
+    algorithm_of,
+    normalized,
+    unknown_subwords,
+    vocabulary_of,
+    without_continuation,
+)
 from hf_mlmt.checkpoints.vocabulary.texts import SPACE_MARKS, Text, encoded, in_lines, word_counts
 from hf_mlmt.model.text.ids import as_source, decode_texts, encode_texts
 
@@ -52,7 +58,7 @@ def without_losses(checkpoint: Checkpoint, texts: Sequence[Text]) -> tuple[Check
         lost = {subword for subword in unknown if len(subword) == 1}
         if lost:
             damaged_words[text.language] += sum(count for word, count in words.items() if not lost.isdisjoint(word))
-    return _with_subwords(checkpoint, missing), damaged_words
+    return with_subwords(checkpoint, missing), damaged_words
 
 
 def with_common_characters(checkpoint: Checkpoint, texts: Sequence[Text]) -> Checkpoint:
@@ -69,7 +75,7 @@ def with_common_characters(checkpoint: Checkpoint, texts: Sequence[Text]) -> Che
         if count >= FEWEST_USES:
             common.update(normalized(checkpoint.tokenizer, character))
     in_bytes = {character for character in common if character not in vocabulary and not character.isspace()}
-    return _with_subwords(checkpoint, dict.fromkeys(in_bytes, False))
+    return with_subwords(checkpoint, dict.fromkeys(in_bytes, False))
 
 
 def _is_wrongly_rewritten(checkpoint: Checkpoint, character: str) -> bool:
@@ -102,7 +108,7 @@ def _unknown_in(checkpoint: Checkpoint, lines: Sequence[str], is_target: bool) -
     return unknown
 
 
-def _with_subwords(checkpoint: Checkpoint, lacks_only_id: Mapping[str, bool]) -> Checkpoint:
+def with_subwords(checkpoint: Checkpoint, lacks_only_id: Mapping[str, bool]) -> Checkpoint:
     """Add the mapping's keys. One that lacks only an id joins no SentencePiece model, so no text is split anew."""
     if not lacks_only_id:
         return checkpoint
@@ -119,7 +125,7 @@ def _with_subwords(checkpoint: Checkpoint, lacks_only_id: Mapping[str, bool]) ->
 
 def _nearest_ids(subword: str, vocabulary: Mapping[str, int]) -> list[int]:
     """Return the ids whose embeddings a new subword starts from: its letters without accents, or else its bytes."""
-    characters = subword.lstrip("".join(SPACE_MARKS))
+    characters = without_continuation(subword).lstrip("".join(SPACE_MARKS))
     letters = []
     for character in characters:
         without_accent = unicodedata.normalize("NFD", character)[0]

@@ -9,6 +9,7 @@ from transformers import PreTrainedTokenizerBase
 
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
 from hf_mlmt.checkpoints.vocabulary.subwords import vocabulary_of
+from hf_mlmt.model.text.tokenizer import MlmtTokenizer
 
 # These settings hold ids, in a config and in a generation config.
 _ID_SETTINGS = (
@@ -44,8 +45,10 @@ class _Renumbering:
 
     def of_weight(self, weight: Tensor) -> Tensor:
         """Return a weight `[old size, ...]` as `[new size, ...]`."""
-        rows = weight.mean(0).expand(self.new_size, *weight.shape[1:]).clone()
-        rows[list(self.new_id_of.values())] = weight[list(self.new_id_of)]
+        origins = torch.full((self.new_size,), -1)
+        origins[list(self.new_id_of.values())] = torch.tensor(list(self.new_id_of))
+        rows = weight[origins]
+        rows[origins < 0] = weight.mean(0)
         for new_id, old_ids in self.old_spellings.items():
             if old_ids:
                 rows[new_id] = weight[list(old_ids)].mean(0)
@@ -87,18 +90,20 @@ def remap(
     """Change the model in place to fit a new tokenizer, and return the two together.
 
     A subword that the model had keeps its vectors. A new subword starts as the mean of the old ids that `spellings`
-    gives it, or else as the mean of all old subwords.
+    gives it, or else as the mean of all old subwords. A model on a text encoder has two vocabularies. That of its
+    sources is the one that changes if `checkpoint` holds only the encoder's tokenizer.
     """
     model = checkpoint.model
     config = checkpoint.config
     config.check_one_vocabulary()
-    renumbering = _renumbering(checkpoint, tokenizer, spellings)
-    for module, name in model.vocabulary_weights():
-        weight = getattr(module, name)
-        setattr(module, name, nn.Parameter(renumbering.of_weight(weight), weight.requires_grad))
-        if isinstance(module, nn.Embedding):
-            module.num_embeddings = renumbering.new_size
+    if config.has_text_encoder and not isinstance(checkpoint.tokenizer, MlmtTokenizer):
+        renumbering = _renumbering(checkpoint.tokenizer, config.source_vocab_size, tokenizer, spellings)
+        _renumber_weights([(table, "weight") for table in model.encoder.embedding], renumbering)
+        config.encoder_stack = (config.encoder_stack or {}) | {"vocab_size": renumbering.new_size}
+        return Checkpoint(model, tokenizer)
 
+    renumbering = _renumbering(checkpoint.tokenizer, config.vocab_size, tokenizer, spellings)
+    _renumber_weights(model.vocabulary_weights(), renumbering)
     _renumber_settings(config, [*_ID_SETTINGS, *_LANGUAGE_SETTINGS], renumbering)
     _renumber_settings(model.generation_config, _ID_SETTINGS, renumbering)
     if config.output_sizes:
@@ -115,12 +120,11 @@ def remap(
 
 
 def _renumbering(
-    checkpoint: Checkpoint, tokenizer: PreTrainedTokenizerBase, spellings: Mapping[str, Sequence[int]]
+    old: PreTrainedTokenizerBase, old_size: int, new: PreTrainedTokenizerBase, spellings: Mapping[str, Sequence[int]]
 ) -> _Renumbering:
-    old_size = checkpoint.config.vocab_size
     # A tokenizer may have ids for which the model has no vectors.
-    old_ids = {subword: number for subword, number in vocabulary_of(checkpoint.tokenizer).items() if number < old_size}
-    new_ids = vocabulary_of(tokenizer)
+    old_ids = {subword: number for subword, number in vocabulary_of(old).items() if number < old_size}
+    new_ids = vocabulary_of(new)
     new_id_of = {}
     old_spellings = {}
     for subword, new_id in new_ids.items():
@@ -129,6 +133,14 @@ def _renumbering(
         elif subword in spellings:
             old_spellings[new_id] = spellings[subword]
     return _Renumbering(new_id_of, old_spellings, old_size, new_size=1 + max(new_ids.values()))
+
+
+def _renumber_weights(weights: Iterable[tuple[nn.Module, str]], renumbering: _Renumbering) -> None:
+    for module, name in weights:
+        weight = getattr(module, name)
+        setattr(module, name, nn.Parameter(renumbering.of_weight(weight), weight.requires_grad))
+        if isinstance(module, nn.Embedding):
+            module.num_embeddings = renumbering.new_size
 
 
 def _renumber_settings(settings: object, names: Iterable[str], renumbering: _Renumbering) -> None:

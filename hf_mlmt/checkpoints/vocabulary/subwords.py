@@ -9,7 +9,10 @@ from typing import Any, Literal
 from sentencepiece import SentencePieceProcessor, sentencepiece_model_pb2
 from transformers import PreTrainedTokenizerBase
 
-Algorithm = Literal["bpe", "unigram", "bytes"]
+Algorithm = Literal["bpe", "unigram", "wordpiece", "bytes"]
+# WordPiece writes this before each subword that does not begin a word.
+CONTINUATION = "##"
+_BACKEND_ALGORITHMS: dict[str, Algorithm] = {"BPE": "bpe", "WordPiece": "wordpiece"}
 # SentencePiece builds its message classes when it is imported, so a type checker cannot see them.
 SentencePieceProto = Any
 
@@ -27,11 +30,16 @@ def has_backend(tokenizer: PreTrainedTokenizerBase) -> bool:
 def algorithm_of(tokenizer: PreTrainedTokenizerBase) -> Algorithm:
     """Return how a tokenizer splits words. One that only spells bytes, as ByT5's does, has no subwords to change."""
     if has_backend(tokenizer):
-        return "bpe" if type(tokenizer.backend_tokenizer.model).__name__ == "BPE" else "unigram"
+        return _BACKEND_ALGORITHMS.get(type(tokenizer.backend_tokenizer.model).__name__, "unigram")
     protos = _sentencepiece_protos(tokenizer)
     if not protos:
         return "bytes"
     return "bpe" if any(is_bpe(proto) for proto in protos) else "unigram"
+
+
+def without_continuation(subword: str) -> str:
+    """Return a subword without WordPiece's mark."""
+    return subword.removeprefix(CONTINUATION) or subword
 
 
 def has_model_per_side(tokenizer: PreTrainedTokenizerBase) -> bool:
@@ -60,6 +68,8 @@ def _subwords_by_frequency(tokenizer: PreTrainedTokenizerBase) -> list[list[str]
     if model["type"] == "Unigram":
         scored = sorted(model["vocab"], key=lambda entry: -entry[1])
         return [[subword for subword, _ in scored]]
+    if model["type"] == "WordPiece":  # It has no other record of them than its ids.
+        return [sorted(model["vocab"], key=model["vocab"].get)]
     # BPE learns its merges in the order of their frequency.
     return [list(dict.fromkeys(left + right for left, right in model["merges"]))]
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
 from hf_mlmt.checkpoints.vocabulary.editing import edited
 from hf_mlmt.checkpoints.vocabulary.remapping import ids_in_settings, remap
-from hf_mlmt.checkpoints.vocabulary.subwords import algorithm_of, frequency_ranks, vocabulary_of
+from hf_mlmt.checkpoints.vocabulary.subwords import algorithm_of, frequency_ranks, vocabulary_of, without_continuation
 from hf_mlmt.checkpoints.vocabulary.texts import SPACE_MARKS, Text, in_lines, in_subwords, word_counts
 
 log = logging.getLogger(__name__)
@@ -33,7 +33,11 @@ def trimmed(checkpoint: Checkpoint, texts: Sequence[Text]) -> Checkpoint:
     vocabulary = vocabulary_of(tokenizer)
     rows: list[list[str]] = []
     for text in texts:
-        rows += in_subwords(checkpoint, in_lines(word_counts(text.sentences)), text.is_target)
+        lines = in_lines(word_counts(text.sentences))
+        if algorithm == "bpe":  # Byte-level BPE splits a word in another way if no space is before it.
+            first_words = {sentence.partition(" ")[0] for sentence in text.sentences}
+            lines = [*(f" {line}" for line in lines), *first_words]
+        rows += in_subwords(checkpoint, lines, text.is_target)
 
     kept = {subword for row in rows for subword in row}
     languages = {text.language for text in texts}
@@ -46,7 +50,8 @@ def trimmed(checkpoint: Checkpoint, texts: Sequence[Text]) -> Checkpoint:
     kept |= {*tokenizer.all_special_tokens, *tokenizer.get_added_vocab()}
 
     unused = vocabulary.keys() - kept
-    dropped = {subword for subword in unused if len(subword) > 1 and not _RESERVED.fullmatch(subword)}
+    longer = {subword for subword in unused if len(without_continuation(subword)) > 1}
+    dropped = {subword for subword in longer if not _RESERVED.fullmatch(subword)}
     log.info(f"The vocabulary keeps {len(vocabulary) - len(dropped):,} of its {len(vocabulary):,} subwords.")
     return remap(checkpoint, edited(tokenizer, dropped), {})
 
@@ -54,21 +59,24 @@ def trimmed(checkpoint: Checkpoint, texts: Sequence[Text]) -> Checkpoint:
 def _common_subwords(checkpoint: Checkpoint, rows: Sequence[list[str]], count: int) -> set[str]:
     """Return the subwords with no letter, and the `count` most frequent of those that are spelled like the rows."""
     special_tokens = set(checkpoint.tokenizer.all_special_tokens)
-    lines = ["".join(subword for subword in row if subword not in special_tokens).lower() for row in rows]
+    lines = []
+    for row in rows:
+        lines.append("".join(without_continuation(subword) for subword in row if subword not in special_tokens).lower())
     alphabet = set("".join(lines)) | {mark.lower() for mark in SPACE_MARKS}
     seen_trigrams = {trigram for line in lines for trigram in _trigrams(line)}
 
     without_letters = set()
     costs = {}
     for subword, rank in frequency_ranks(checkpoint.tokenizer).items():
-        characters = subword.lstrip("".join(SPACE_MARKS)).lower()
+        spelling = without_continuation(subword).lower()
+        characters = without_continuation(subword).lstrip("".join(SPACE_MARKS)).lower()
         letters = {character for character in characters if character.isalpha()}
         if not letters:
             without_letters.add(subword)
         elif letters <= alphabet:
             unseen = 0
             if rank >= ALWAYS_COMMON:
-                unseen = sum(trigram not in seen_trigrams for trigram in _trigrams(subword.lower()))
+                unseen = sum(trigram not in seen_trigrams for trigram in _trigrams(spelling))
             costs[subword] = math.log(1 + rank) + UNSEEN_TRIGRAM_COST * min(unseen, MOST_UNSEEN_TRIGRAMS)
     likeliest = sorted(costs, key=costs.__getitem__)[:count]
     return without_letters | set(likeliest)
