@@ -27,7 +27,8 @@ class Study:
         agreement = []
         for name in names:
             result = read_result(name)
-            rows += [_without_parent(row) for row in result["rows"]]
+            has_one_parent = not result["recipe"]["study"].get("encoder")
+            rows += [_without_parent(row) if has_one_parent else row for row in result["rows"]]
             agreement += [_without_parent(row) for row in result["agreement"]]
         return Study(rows, agreement)
 
@@ -49,7 +50,7 @@ class Study:
 
 
 def _without_parent(row: Row) -> Row:
-    """Shorten a condition such as `two-way: scratch`, since each of these studies has only one kind of parent."""
+    """Shorten a condition such as `two-way: scratch`, in a study that has only one kind of parent."""
     return row | {"condition": row["condition"].rpartition(": ")[2]}
 
 
@@ -86,11 +87,11 @@ def _starred(rows: list[Row], metric: str) -> str:
     return text
 
 
-def by_pair(*names: str, with_chrf: bool = False, with_published: bool = False) -> Table:
-    """Return a row for each condition, with a column for each language pair."""
+def by_pair(*names: str, with_chrf: bool = False, with_published: bool = False, is_faulty: bool = True) -> Table:
+    """Return a row for each condition, with a column for each language pair. Faulty test sets are marked."""
     study = Study.read(*names)
     pairs = study.distinct("pair")
-    table = [["BLEU / chrF" if with_chrf else "BLEU", *map(marked, pairs)]]
+    table = [["BLEU / chrF" if with_chrf else "BLEU", *(map(marked, pairs) if is_faulty else pairs)]]
     for condition in study.distinct("condition"):
         cells = [_label(condition)]
         for pair in pairs:
@@ -118,16 +119,18 @@ def means(name: str) -> Table:
     return table
 
 
-def agreement() -> Table:
-    study = Study.read("papers/agreement")
+def agreement(name: str = "papers/agreement", with_untrained: bool = False) -> Table:
+    """Return each mean Spearman correlation, with the paper's or an untrained model's in brackets."""
+    study = Study.read(name)
+    beside = "untrained_spearman" if with_untrained else "published_spearman"
     table = [["Condition", "Pairs", "Encoder", "Decoder", "Decoder self-attention", "Cross-attention"]]
     for condition, scope in dict.fromkeys((row["condition"], row["scope"]) for row in study.agreement):
         cells = [_label(condition), scope]
         for component in ("encoder", "decoder", "decoder_self", "cross"):
             [row] = study.agreement_of(condition, scope, component)
             cell = f"{row['spearman']:.2f}"
-            if row["published_spearman"] is not None:
-                cell += f" ({row['published_spearman']:.2f})"
+            if row[beside] is not None:
+                cell += f" ({row[beside]:.2f})"
             cells.append(cell)
         table.append(cells)
     return table
@@ -155,8 +158,18 @@ def cluster_agreement() -> Table:
     return table
 
 
+def _if_run(table: Callable[..., Table], name: str, **options: bool) -> Table:
+    try:
+        return table(name, **options)
+    except FileNotFoundError:
+        return [["Not run yet"]]
+
+
 TABLES: dict[str, Callable[[], Table]] = {
     "helpers": partial(by_pair, "helpers_ted", "helpers_oldi", with_chrf=True),
+    "helpers_galician": partial(_if_run, by_pair, "helpers_galician", with_chrf=True, is_faulty=False),
+    "transfer_encoder": partial(_if_run, by_pair, "transfer_encoder", with_chrf=True, is_faulty=False),
+    "agreement_encoder": partial(_if_run, agreement, "agreement_encoder", with_untrained=True),
     "specialize": partial(means, "specialize"),
     "specialize_seeds": partial(means, "specialize_seeds"),
     "plans_multi30k": partial(means, "plans_multi30k"),

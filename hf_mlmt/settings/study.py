@@ -52,6 +52,9 @@ class StudySettings(Section):
         "With `sources`, custom plans are compared on the pairs into the pivot.", "targets"
     )
     parent: str | None = setting("A model's folder or Hub id, used as it is in place of the parents that are trained.")
+    encoder: str | None = setting("For `transfer`: a text encoder's folder or Hub id, as a further parent.")
+    encoder_layers: int = setting("The layers of `encoder` that are kept.", 6, range=COUNT)
+    trained_layers: int = setting("How many of those, the last ones, `load_encoder` trains.", 2, range=COUNT)
     parents: list[Literal["one_way", "two_way"]] = setting("For `transfer` and `clusters`.", ["one_way", "two_way"])
     directions: list[Literal["into", "out_of"]] = setting("For `transfer` and `helpers`.", ["into", "out_of"])
     groups: Literal["analysis", "paper"] = setting(

@@ -89,7 +89,7 @@ class DryRun(Study):
 
     def _start_of(self, run: StudyRun) -> str:
         if run.parent is None:
-            return self.base.training.init_from or ""
+            return run.encoder or self.base.training.init_from or ""
         return run.parent.pretrained or run.parent.name
 
     def _settings_of(self, run: StudyRun) -> str:

@@ -40,6 +40,7 @@ def plan_study(recipe: Recipe) -> DryRun:
         raise UserError("A study uploads nothing: leave out training.push_to_hub.")
     shared_parts(study.settings.sharing)
     _check_parent(study)
+    _check_encoder(study)
     _check_run_settings(study)
     _check_custom_conditions(study)
     STUDIES[study.settings.name](study)
@@ -74,6 +75,19 @@ def _check_parent(study: Study) -> None:
             "study.parent uses a model as it is, and training.init_from first fine-tunes one on all the study's pairs. "
             "Leave one of them out."
         )
+
+
+def _check_encoder(study: Study) -> None:
+    settings = study.settings
+    if not settings.encoder:
+        return
+    if settings.name != "transfer":
+        raise UserError(
+            f"study.encoder is for the transfer study. To start {settings.name} from a text encoder, use "
+            "training.init_from."
+        )
+    if settings.trained_layers >= settings.encoder_layers:
+        raise UserError("study.trained_layers must be fewer than study.encoder_layers.")
 
 
 def _check_run_settings(study: Study) -> None:

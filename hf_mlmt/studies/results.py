@@ -71,6 +71,6 @@ def _without_paths(recipe: Recipe) -> dict[str, Any]:
     recorded = recipe.updated(data={"source": [recorded_source(source) for source in recipe.data.source]})
     if recipe.training.init_from:
         recorded = recorded.updated(training={"init_from": recorded_model(recipe.training.init_from)})
-    if recipe.study.parent:
-        recorded = recorded.updated(study={"parent": public_model(recorded_model(recipe.study.parent))})
+    for key, name in recipe.study.model_dump(include={"parent", "encoder"}, exclude_none=True).items():
+        recorded = recorded.updated(study={key: public_model(recorded_model(name))})
     return public_recipe(recorded).model_dump(exclude_none=True)

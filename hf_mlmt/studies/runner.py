@@ -11,7 +11,7 @@ from hf_mlmt.analysis.clusters import FEWEST_LANGUAGES
 from hf_mlmt.analysis.findings import Findings, Selection
 from hf_mlmt.analysis.helpers import Mix
 from hf_mlmt.analysis.report.helpers import verdict
-from hf_mlmt.checkpoints.opening import fingerprint_of, open_model, open_transformer
+from hf_mlmt.checkpoints.opening import fingerprint_of, open_model, open_parent
 from hf_mlmt.checkpoints.plans import uniform_plan
 from hf_mlmt.commands.helpers import helpers
 from hf_mlmt.data.corpus import Corpus
@@ -235,4 +235,4 @@ class StudyRunner(Study):
 
 
 def _fingerprint(model: str) -> Fingerprint:
-    return fingerprint_of(model, open_transformer(model).model)
+    return fingerprint_of(model, open_parent(model).model)

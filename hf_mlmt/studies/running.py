@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from hf_mlmt.checkpoints.opening import check_model
+from hf_mlmt.checkpoints.opening import check_model, is_text_encoder
 from hf_mlmt.checkpoints.recipes import recorded_source
 from hf_mlmt.data.corpus import Corpus
 from hf_mlmt.data.sources import is_on_hub
@@ -15,6 +15,7 @@ from hf_mlmt.storage.study_folder import MARKER, StudyFolder, with_reading_rules
 from hf_mlmt.studies.planning import STUDIES, plan_study, with_plans_read
 from hf_mlmt.studies.results import write_results
 from hf_mlmt.studies.runner import StudyRunner
+from hf_mlmt.studies.study import Study
 from hf_mlmt.training.corpora.reading import read_like, trained_with
 from hf_mlmt.training.recipes import processes_for
 
@@ -29,6 +30,8 @@ def run_study(recipe: Recipe, out: Path) -> str:
     state = processes_for(recipe)
     if not recipe.data.source:
         raise UserError("This study needs a corpus. Name it as in data.source=my-corpus.")
+
+    _check_text_encoders(planned)
 
     folder = StudyFolder(out)
     data = recipe.data
@@ -47,6 +50,17 @@ def run_study(recipe: Recipe, out: Path) -> str:
         study.scored_languages()  # A wrong language fails here, before the first run.
         STUDIES[settings.name](study)
         return write_results(study, recipe, out) if state.is_main_process else ""
+
+
+def _check_text_encoders(study: Study) -> None:
+    """Refuse a model of the wrong kind before the first run. Only its config is read."""
+    settings = study.settings
+    if settings.encoder and not is_text_encoder(settings.encoder):
+        raise UserError(f"{settings.encoder} has a decoder, so name it in study.parent and not in study.encoder.")
+    # The conditions that start a side from nothing would give these parents a random text encoder.
+    start = settings.parent or study.base.training.init_from
+    if settings.name == "transfer" and start and is_text_encoder(start):
+        raise UserError(f"{start} is a text encoder, which the transfer study takes as study.encoder.")
 
 
 def _hub_commits(data: DataSettings) -> DataSettings:

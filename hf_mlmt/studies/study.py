@@ -23,6 +23,9 @@ PlanKind = Literal["measured", "uniform", "random"]
 
 PRETRAINED = "pretrained"  # the name of the model in `study.parent`
 
+# The `model` settings that a run on a text encoder takes from the recipe, so that its decoder is like the others'.
+_DECODER_SHAPE = ("size", "d_model", "decoder_layers", "decoder_ffn_dim", "decoder_attention_heads")
+
 
 @dataclass(frozen=True)
 class StudyRun:
@@ -36,6 +39,7 @@ class StudyRun:
     training: Values = field(default_factory=dict)
     budget_share: float = 1.0
     pretrained: str | None = None  # a folder or a Hub id, which is used as it is and not trained
+    encoder: str | None = None  # a text encoder, on which the run builds a new decoder
 
 
 class Study(ABC):
@@ -145,10 +149,13 @@ class Study(ABC):
         """Return a run's `model` and `training` settings."""
         model = self.base.model.model_dump(exclude_unset=True)
         training = self.base.training.model_dump(exclude_unset=True)
-        if run.parent:
-            # The parent settles the model's shape.
-            model = {name: value for name, value in (model | self.settings.tuning).items() if name in DROPOUTS}
+        if run.parent or run.encoder:
+            # A parent settles the model's shape, and a text encoder that of the encoder.
+            free = (*DROPOUTS, *_DECODER_SHAPE) if run.encoder else DROPOUTS
+            model = {name: value for name, value in (model | self.settings.tuning).items() if name in free}
             training = _with_tuning(training, self.settings.tuning)
+        if run.encoder:
+            training["init_from"] = run.encoder
         if run.budget_share < 1:
             training = _with_budget_share(training, run.budget_share)
         return {"model": model | run.model, "training": training | run.training | {"seed": run.seed}}

@@ -2,7 +2,7 @@
 
 from itertools import product
 
-from hf_mlmt.studies.study import Study, StudyRun, Values
+from hf_mlmt.studies.study import Direction, Study, StudyRun, Values
 
 # The training settings of each condition.
 CONDITIONS: dict[str, Values] = {
@@ -14,6 +14,7 @@ CONDITIONS: dict[str, Values] = {
     "freeze_decoder": {"load": "decoder", "freeze": "decoder"},
     "load_both": {"load": "both"},
 }
+TEXT_ENCODER = "text encoder"  # its name in the tables
 
 
 def transfer(study: Study) -> None:
@@ -30,3 +31,22 @@ def transfer(study: Study) -> None:
                 model = {"untied": True} if condition == "untied_scratch" else {}
                 run = study.train(StudyRun(condition, pair, seed, parent, model, CONDITIONS[condition]))
                 study.score([run], pair, f"{label}: {condition}", table, baseline)
+    for direction in study.settings.directions if study.settings.encoder else ():
+        _from_text_encoder(study, direction, conditions)
+
+
+def _from_text_encoder(study: Study, direction: Direction, conditions: list[str]) -> None:
+    """Run the two conditions that need no trained decoder, against the first parent's run from nothing."""
+    settings = study.settings
+    frozen_layers = {
+        "load_encoder": settings.encoder_layers - settings.trained_layers,
+        "freeze_encoder": settings.encoder_layers,
+    }
+    baseline = f"{next(iter(study.parent_labels().values()), TEXT_ENCODER)}: scratch"
+    model = {"encoder_layers": settings.encoder_layers}
+    asked = [condition for condition in conditions if condition in frozen_layers]
+    for language, condition, seed in product(study.scored_languages(), asked, study.seeds):
+        pair = study.pairs(direction, [language])
+        training = {"frozen_layers": frozen_layers[condition]}
+        run = study.train(StudyRun(condition, pair, seed, model=model, training=training, encoder=settings.encoder))
+        study.score([run], pair, f"{TEXT_ENCODER}: {condition}", study.table(direction), baseline)
