@@ -18,6 +18,7 @@ from benchmarks.common.measuring import Result, cached, hardware
 from benchmarks.common.timed_run import is_finished, time_mlmt
 from benchmarks.common.workload import write_lines
 from benchmarks.speed import states_memory
+from hf_mlmt.checkpoints.text_encoder.xlm_r import XLM_R
 from hf_mlmt.commands.evaluate import evaluate
 from hf_mlmt.data.corpus import load_corpus
 from hf_mlmt.evaluation.given import file_name
@@ -30,7 +31,6 @@ from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.storage.versions import read_json, write_json
 
 LONG_RECIPE = "budgets/text_encoder"
-XLM_R = "FacebookAI/xlm-roberta-base"
 TED = ("ted", "ted_more")
 CONTROL = "_from_nothing"  # This ends the name of a part's control.
 UNSEEN_LINES = 300

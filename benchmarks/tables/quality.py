@@ -141,6 +141,9 @@ def helper_ranking() -> Table:
     rankings = read_result("quality/helpers")["rankings"]
     labels = {
         "mlmt helpers": "`mlmt helpers`",
+        "with an encoder": "`mlmt helpers --model` XLM-R: distance and size",
+        "all four terms": "The terms of both together",
+        "encoder alone": "Distance in XLM-R alone",
         "overlap alone": "Shared letter sequences alone",
         "size alone": "Corpus size alone",
         "chance": "Chance",
@@ -152,8 +155,11 @@ def helper_ranking() -> Table:
 
 
 def helper_regrets() -> Table:
-    regrets = read_result("quality/helpers")["regret by language"]
-    return [["Language", *regrets], ["Regret", *(f"{regret:.2f}" for regret in regrets.values())]]
+    result = read_result("quality/helpers")
+    table = [["Language", *result["regret by language"]]]
+    for label, key in {"Regret": "regret by language", "With XLM-R": "regret by language with the encoder"}.items():
+        table.append([label, *(f"{regret:.2f}" for regret in result[key].values())])
+    return table
 
 
 def source_parts() -> Table:

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 from benchmarks.tables.formatting import Table, read_result
-from benchmarks.tables.studies import marked
 
 RESULT = "quality/text_encoder"
 INTO_ENGLISH = ("az:en", "be:en", "gl:en")
@@ -36,7 +35,7 @@ def _rows(names: list[str], text: str, pairs: tuple[str, ...]) -> Table:
 
 
 def _header(pairs: tuple[str, ...]) -> list[str]:
-    return ["Start", "Minutes", *map(marked, pairs)]
+    return ["Start", "Minutes", *pairs]
 
 
 def into_english() -> Table:

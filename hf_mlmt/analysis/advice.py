@@ -18,6 +18,7 @@ class HelperAdvice:
     trials: list[Trial]
     sizes: dict[Pair, float]  # as sampling counts them
     temperature: float
+    on_encoder: str | None = None  # whether to start from a text encoder instead, with the command
 
     @property
     def single_losses(self) -> dict[Pair, float]:

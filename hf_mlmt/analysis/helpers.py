@@ -1,16 +1,17 @@
 """Ranking the pairs that may help one pair, from their text alone.
 
-Text is compared in Latin letters, so that related languages are recognised across scripts.
+Text is compared in Latin letters, so that related languages are recognised across scripts, or by a text encoder.
 """
 
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
+import numpy as np
 from anyascii import anyascii
 
 from hf_mlmt.data.sampling import spread
@@ -22,6 +23,8 @@ SAMPLE_SENTENCES = 2000
 NGRAM_LENGTH = 4  # in letters
 # These weigh `Helper.terms`, in BLEU. `python -m benchmarks helpers` fits them.
 WEIGHTS = (12.4, -0.39, 1.25)
+ENCODER_WEIGHTS = (2.2, 1.25)  # These weigh `Helper.encoder_terms`.
+LEAST_DISTANCE = 0.05  # A language counts as this far from itself, like the closest of relatives.
 MARGIN = 1.0  # The mix has the helpers whose score is this close to the best.
 MOST_HELPERS = 3
 
@@ -52,6 +55,7 @@ class Helper:
     sentences: int
     source: Likeness
     target: Likeness
+    distances: tuple[float, float] | None = None  # of its source and its target from the focus pair's, in an encoder
 
     @property
     def terms(self) -> tuple[float, float, float]:
@@ -63,8 +67,16 @@ class Helper:
         return overlap, variety_difference, math.log(self.sentences)
 
     @property
+    def encoder_terms(self) -> tuple[float, float]:
+        """The closeness in a text encoder and the size, from which the score is made if there are distances."""
+        assert self.distances is not None
+        return -sum(map(math.log, self.distances)), math.log(self.sentences)
+
+    @property
     def score(self) -> float:
         """The expected BLEU, up to a constant. Only the difference between two helpers' scores means anything."""
+        if self.distances:
+            return float(np.dot(ENCODER_WEIGHTS, self.encoder_terms))
         return sum(weight * term for weight, term in zip(WEIGHTS, self.terms, strict=True))
 
 
@@ -108,8 +120,8 @@ def likeness(focus: Wording, helper: Wording) -> Likeness:
     return Likeness(overlap, helper.variety / focus.variety)
 
 
-def rank(split: Split, focus: Pair) -> list[Helper]:
-    """Return the split's other pairs, the most promising first."""
+def rank(split: Split, focus: Pair, vectors: Mapping[str, np.ndarray] | None = None) -> list[Helper]:
+    """Return the split's other pairs, the most promising first. `vectors` are the languages' in a text encoder."""
 
     @cache
     def sample(pair: Pair, side: int, count: int) -> Wording:
@@ -121,13 +133,20 @@ def rank(split: Split, focus: Pair) -> list[Helper]:
             return SAME_LANGUAGE
         return likeness(sample(focus, side, count), sample(pair, side, count))
 
+    def distance(language: str, focus_language: str) -> float:
+        assert vectors
+        if language == focus_language:
+            return LEAST_DISTANCE
+        return max(LEAST_DISTANCE, float(np.sqrt(np.mean((vectors[language] - vectors[focus_language]) ** 2))))
+
     helpers = []
     for pair in split.pairs:
         size = len(split.of(pair))
         if pair == focus or size == 0:
             continue
         count = min(SAMPLE_SENTENCES, size, len(split.of(focus)))
-        helpers.append(Helper(pair, size, compare(pair, SOURCE, count), compare(pair, TARGET, count)))
+        distances = (distance(pair.src, focus.src), distance(pair.tgt, focus.tgt)) if vectors else None
+        helpers.append(Helper(pair, size, compare(pair, SOURCE, count), compare(pair, TARGET, count), distances))
     return sorted(helpers, key=lambda helper: (-helper.score, helper.pair))
 
 

@@ -4,7 +4,8 @@ A short run on all the text would always favour the pair alone, which has not ye
 So a trial is a miniature of the real run: it reads as small a share of each text as its budget is of the real one.
 """
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -15,12 +16,15 @@ import numpy as np
 from transformers import PreTrainedTokenizerBase
 
 from hf_mlmt.analysis.helpers import Mix
+from hf_mlmt.checkpoints.building import empty_model
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
 from hf_mlmt.checkpoints.opening import open_transformer
+from hf_mlmt.checkpoints.text_encoder.freezing import freeze_layers
 from hf_mlmt.data.corpus import Corpus
 from hf_mlmt.data.sampling import spread
 from hf_mlmt.data.split import Split
 from hf_mlmt.settings.defaults.estimates import planned_tokens
+from hf_mlmt.settings.defaults.facts import TextEncoder
 from hf_mlmt.settings.model import DROPOUTS
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.settings.recipe import Recipe
@@ -105,49 +109,87 @@ class Miniature:
     corpus: Corpus  # the pair and the candidates
     focus: Pair
     folder: Path  # The trainer needs one, and writes nothing into it.
+    parent: Checkpoint | None = None  # the model in `training.init_from`, which stays as it is
 
     def steps_within(self, minutes: float) -> int:
         """Time some steps, and return how many fit."""
         every_helper = Mix(tuple(pair for pair in self.corpus.pairs if pair != self.focus))
-        return new_schedule(self._trainer(every_helper, self.corpus["train"], {"minutes": minutes})).steps
+        # Encoding all the text for these few steps would take longer than the trials.
+        train = _sampled(self.corpus["train"], 0) if self._text_encoder else self.corpus["train"]
+        trainer = self._trainer(every_helper, train, {"minutes": minutes})
+        with trainer.states.in_use(trainer.setup, None):  # This encodes before the clock starts.
+            return new_schedule(trainer).steps
 
     def run(self, round_: int, mix: Mix, steps: int) -> Trial:
         """Train a mix for so many steps, or for as long as the real run if that is less."""
         started = perf_counter()
         tokens_per_step = self._batch_tokens * batches_per_step(self.request)
         steps = max(1, min(steps, round(self._real_tokens / tokens_per_step)))
-        train = _sampled(self._train_split(mix), steps * tokens_per_step / self._real_tokens)
-        trainer = self._trainer(mix, train, {"max_steps": steps})
-        trainer.fit(new_schedule(trainer))
+        scale = steps * tokens_per_step / self._real_tokens
+        budget = {"max_steps": steps}
+        if self.real.training.encoded_tokens:
+            budget["encoded_tokens"] = math.ceil(scale * self.real.training.encoded_tokens)
+        trainer = self._trainer(mix, _sampled(self._train_split(mix), scale), budget)
+        with trainer.states.in_use(trainer.setup, steps):
+            trainer.fit(new_schedule(trainer))
+            loss = trainer.evaluate()["eval_loss"]
         share = None
         if mix.helpers:
             share = min(round(trainer.setup.batch_plan().share_of(self.focus), 2), HIGHEST_SHARE)
-        return Trial(round_, Mix(mix.helpers, share), trainer.evaluate()["eval_loss"], perf_counter() - started)
+        return Trial(round_, Mix(mix.helpers, share), loss, perf_counter() - started)
 
     @cached_property
     def real(self) -> Recipe:
         """The resolved recipe of the real run with every candidate."""
-        return resolve(self.request, self._parent, facts_of(self.request, self.corpus["train"])).recipe
+        return resolve(self.request, self.parent, facts_of(self.request, self.corpus["train"])).recipe
 
     @cached_property
     def _real_tokens(self) -> float:
-        return planned_tokens(with_given(facts_of(self.request, self.corpus["train"]), self.real.flat()))
+        facts = facts_of(self.request, self.corpus["train"])
+        if self._text_encoder:
+            config = self._text_encoder.config
+            facts = replace(facts, encoder=TextEncoder(config.encoder_layers, config.d_model, config.encoder_ffn_dim))
+        return planned_tokens(with_given(facts, self.real.flat()))
+
+    @property
+    def _text_encoder(self) -> Checkpoint | None:
+        return self.parent if self.parent and self.parent.config.lacks_decoder else None
 
     @cached_property
-    def _parent(self) -> Checkpoint | None:
-        return self._open_parent()
+    def _frozen_encoder(self) -> dict[str, object]:
+        """The settings with which a trial trains only its decoder, on the states that the real run will store."""
+        real = self.real
+        layers = real.training.frozen_layers
+        if real.model.plan or not layers:  # A plan may name any of the layers.
+            layers = real.model.encoder_layers
+        may_store = self.request.training.cache_states is not False and not real.flat().get("training.torch_compile")
+        return {
+            "model.encoder_layers": layers,
+            "training.frozen_layers": layers,
+            "training.lora_rank": None,
+            "training.cache_states": may_store,
+        }
+
+    @cached_property
+    def _on_text_encoder(self) -> Checkpoint:
+        """The untrained model that every trial copies."""
+        start = starting_model(self.real.with_settings(self._frozen_encoder), self.corpus, self._text_encoder)
+        freeze_layers(start.model, start.config.encoder_layers)
+        return start
 
     @cached_property
     def _tokenizer(self) -> PreTrainedTokenizerBase | None:
-        return None if self._parent else new_tokenizer(self.real, self.corpus)
+        return None if self.parent else new_tokenizer(self.real, self.corpus)
 
     @property
     def _batch_tokens(self) -> int:
         return min(BATCH_TOKENS, self.real.training.batch_tokens or BATCH_TOKENS)
 
-    def _open_parent(self) -> Checkpoint | None:
+    def _starting_model(self, recipe: Recipe) -> Checkpoint:
+        if self._text_encoder:
+            return _copy_sharing_frozen_weights(self._on_text_encoder, recipe)
         name = self.request.training.init_from
-        return open_transformer(name) if name else None
+        return starting_model(recipe, self.corpus, open_transformer(name) if name else None, self._tokenizer)
 
     def _train_split(self, mix: Mix) -> Split:
         pairs = (self.focus, *mix.helpers)
@@ -155,21 +197,34 @@ class Miniature:
 
     def _resolved(self, mix: Mix) -> Recipe:
         """Return the settings that the real run would have with this mix, in the same shape and at the same length."""
-        shape = {} if self._parent else self.real.model.model_dump(exclude_none=True, exclude=set(DROPOUTS))
+        is_new = self.parent is None or self._text_encoder is not None
+        shape = self.real.model.model_dump(exclude_none=True, exclude=set(DROPOUTS)) if is_new else {}
         batch_tokens = self.real.training.batch_tokens or 1
         steps = max(1, round(self._real_tokens / batch_tokens / batches_per_step(self.request)))
         budget = {"max_steps": steps, "epochs": None, "minutes": None, "batch_tokens": batch_tokens}
         request = mix.applied_to(self.request, self.focus).updated(model=shape, training=budget)
         # Varied batches would blur what a mix does in so few steps.
         request = request.with_settings(NO_EXTRAS)
-        return resolve(request, self._parent, facts_of(self.request, self._train_split(mix))).recipe
+        if self._text_encoder:
+            request = request.with_settings(self._frozen_encoder)
+        return resolve(request, self.parent, facts_of(self.request, self._train_split(mix))).recipe
 
-    def _trainer(self, mix: Mix, train: Split, budget: dict[str, float]) -> MlmtTrainer:
+    def _trainer(self, mix: Mix, train: Split, budget: Mapping[str, float]) -> MlmtTrainer:
         quiet = {"eval_strategy": "no", "save_strategy": "no", "report_to": "none", "eval_sentences": DEV_SENTENCES}
-        short = {"max_steps": None, "batch_tokens": self._batch_tokens} | budget
+        short = {"max_steps": None, "batch_tokens": self._batch_tokens, **budget}
         recipe = self._resolved(mix).updated(training=short | quiet)
-        checkpoint = starting_model(recipe, self.corpus, self._open_parent(), self._tokenizer)
+        checkpoint = self._starting_model(recipe)
         return trainer_for(recipe, checkpoint, train, self.corpus["dev"].of(self.focus), self.folder)
+
+
+def _copy_sharing_frozen_weights(start: Checkpoint, recipe: Recipe) -> Checkpoint:
+    """Return a model with the recipe's dropouts, whose training leaves `start` as it is."""
+    model = empty_model(start.config.changed(**recipe.model.model_dump(include=set(DROPOUTS), exclude_none=True)))
+    weights = {}
+    for name, weight in start.model.state_dict(keep_vars=True).items():
+        weights[name] = weight.detach().clone() if weight.requires_grad else weight.detach()
+    model.load_state_dict(weights, assign=True)
+    return Checkpoint(model.train(), start.tokenizer)
 
 
 def _sampled(split: Split, share: float) -> Split:

@@ -18,7 +18,9 @@ def helpers(
     focus: Annotated[str, Option("--for", metavar="PAIR", help="The pair to find helpers for, as in gl:en.")],
     data: options.Data = None,
     pairs: options.Pairs = None,
-    model: Annotated[str | None, Option(metavar="MODEL", help="The model that is to be fine-tuned, if any.")] = None,
+    model: Annotated[
+        str | None, Option(metavar="MODEL", help="The model or the text encoder to start from, if any.")
+    ] = None,
     trials: Annotated[
         float | None,
         Option(callback=options.in_range, metavar="MINUTES", help="Try the best helpers in short training runs."),

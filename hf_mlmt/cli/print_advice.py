@@ -26,7 +26,10 @@ def helpers(advice: "HelperAdvice", out: Path | None) -> None:
         say()
     say(wording.verdict(advice))
     if out:
-        say(f"    mlmt train --config {shlex.quote(str(out / RECIPE))} --out runs/{'-'.join(advice.focus)}")
+        say(f"    mlmt train --config {shlex.quote(str(out / RECIPE))} --out {wording.run_folder(advice)}")
+    if advice.on_encoder:
+        say()
+        say(advice.on_encoder)
 
 
 def analysis(result: "Analysis", folder: Path) -> None:

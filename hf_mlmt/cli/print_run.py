@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from hf_mlmt.cli import print_advice, print_scores
 from hf_mlmt.cli.printing import say, shortened, table
+from hf_mlmt.settings.recipe import Recipe
 
 if TYPE_CHECKING:
     from hf_mlmt.commands.run import Outcome
@@ -29,6 +30,15 @@ def training_summary(summary: dict[str, Any], out: Path) -> None:
         say(summary["unusable"])
     if "advice" in summary:
         say(f"{summary['advice']} The learning curves are in {out / 'curves.svg'}")
+
+
+def encoder_advice(summary: dict[str, Any], request: Recipe, out: Path) -> None:
+    """Print whether a run from nothing would do better from a text encoder, if its summary says."""
+    from hf_mlmt.analysis.encoder_advice import EncoderAdvice, with_command
+
+    if "encoder_advice" in summary:
+        say()
+        say(with_command(EncoderAdvice(**summary["encoder_advice"]), request, out))
 
 
 def _samples(samples: Sequence[dict[str, Any]]) -> None:

@@ -57,6 +57,7 @@ def _run_one_model(recipe: Recipe, out: Path, dry_run: bool) -> None:
     outcome = interruptible(run, recipe, out)
     if outcome:
         print_run.outcome(outcome, out, is_demonstration=recipe.data.source == ["phrasebook"])
+        print_run.encoder_advice(outcome.summary, recipe, out)
 
 
 def train(
@@ -72,6 +73,7 @@ def train(
 
     summary = interruptible(train, recipe, out)
     print_run.training_summary(summary, out)
+    print_run.encoder_advice(summary, recipe, out)
 
 
 def data(

@@ -2,16 +2,21 @@
 
 import logging
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from hf_mlmt.analysis import trials
 from hf_mlmt.analysis.advice import HelperAdvice
+from hf_mlmt.analysis.encoder_advice import encoder_advice, with_command
+from hf_mlmt.analysis.encoder_distances import are_reliable, language_vectors
 from hf_mlmt.analysis.helpers import Helper, Mix, mix_of, rank
-from hf_mlmt.analysis.report.helpers import as_markdown, evidence
-from hf_mlmt.checkpoints.opening import fingerprint_of, open_transformer
+from hf_mlmt.analysis.report.helpers import as_markdown, evidence, run_folder
+from hf_mlmt.checkpoints.checkpoint import Checkpoint
+from hf_mlmt.checkpoints.opening import fingerprint_of, open_parent
 from hf_mlmt.data.cache import cache_path
 from hf_mlmt.data.corpus import Corpus
+from hf_mlmt.data.split import Split
 from hf_mlmt.errors import UserError
 from hf_mlmt.hardware import claim_for_all, processes
 from hf_mlmt.settings.loading import dump_recipe
@@ -39,24 +44,26 @@ def helpers(request: Recipe, focus: Pair, minutes: float | None, out: Path | Non
     if request.training.focus not in (None, str(focus)):
         raise UserError(f"--for names {focus}, and training.focus names {request.training.focus}. Leave that out.")
     check_recipe(Mix(()).applied_to(request, focus))
-    parent = request.training.init_from
-    if parent:
-        open_transformer(parent)  # A wrong name fails before any text is read.
-        request = request.model_copy(update={"data": read_like(request.data, trained_with(parent))})
+    name = request.training.init_from
+    parent = open_parent(name) if name else None  # A wrong name fails before any text is read.
+    if name:
+        request = request.model_copy(update={"data": read_like(request.data, trained_with(name))})
     candidates = request.data.pairs or f"{ALL}:{focus.tgt},{focus.src}:{ALL}"
     corpus = Corpus(request.updated(data={"pairs": f"{focus},{candidates}"}).data)
     corpus.inventory.report_unread()
     split = corpus.available(corpus.splits[0])
     if not len(split.of(focus)):
         raise UserError(f"The data has no {split.name} sentences of {focus}.")
-    ranking = rank(split, focus)
-    if not ranking:
+    if len(split.of(focus)) == len(split):
         raise UserError(f"The data has {split.name} sentences of no other pair among {candidates}.")
+    vectors = language_vectors(parent, split) if parent and are_reliable(parent, focus) else None
+    ranking = rank(split, focus, vectors)
     sizes = {pair: sum(bitext.weight * len(bitext.rows) for bitext in split.of(pair).bitexts) for pair in split.pairs}
     with claim_for_all(out, RESULT) if out else nullcontext():
         _refuse_if_edited(out)
-        tried = _trials(request, focus, ranking, minutes) if minutes else []
+        tried = _trials(request, parent, focus, ranking, minutes) if minutes else []
         advice = HelperAdvice(focus, ranking, tried, sizes, request.data.temperature)
+        advice = _with_advice_on_encoder(advice, request, split)
         if out and processes().is_main_process:
             _write(advice, request, out)
     return advice
@@ -71,6 +78,7 @@ def as_json(advice: HelperAdvice) -> dict[str, Any]:
             "sentences": helper.sentences,
             "source": helper.source._asdict(),
             "target": helper.target._asdict(),
+            **({"distances": helper.distances} if helper.distances else {}),
             "evidence": evidence(helper, advice),
         }
         for helper in advice.helpers
@@ -81,19 +89,27 @@ def as_json(advice: HelperAdvice) -> dict[str, Any]:
         "mix": list(map(str, advice.mix.helpers)),
         "shares": {str(pair): round(share, 3) for pair, share in advice.shares.items()},
         "trials": list(map(_stored, advice.trials)),
+        **({"encoder_advice": advice.on_encoder} if advice.on_encoder else {}),
     }
 
 
-def _trials(request: Recipe, focus: Pair, ranking: list[Helper], minutes: float) -> list[trials.Trial]:
+def _with_advice_on_encoder(advice: HelperAdvice, request: Recipe, split: Split) -> HelperAdvice:
+    recipe = advice.mix.applied_to(request, advice.focus)
+    on_encoder = encoder_advice(recipe, {pair: len(split.of(pair)) for pair in (advice.focus, *advice.mix.helpers)})
+    return replace(advice, on_encoder=with_command(on_encoder, recipe, run_folder(advice))) if on_encoder else advice
+
+
+def _trials(
+    request: Recipe, parent: Checkpoint | None, focus: Pair, ranking: list[Helper], minutes: float
+) -> list[trials.Trial]:
     """Run the trials. Each is kept in the cache as it ends, so that the same request goes on with the next."""
     candidates = tuple(helper.pair for helper in ranking[: trials.CANDIDATES])
     request = Mix(candidates).applied_to(request, focus)
     with processes().main_process_first():
         corpus = Corpus(request.data)
         sentences = corpus.fingerprint()
-    miniature = trials.Miniature(request, corpus, focus, cache_path("trials").parent)
-    parent = request.training.init_from
-    parent_weights = fingerprint_of(parent, open_transformer(parent).model).current if parent else None
+    miniature = trials.Miniature(request, corpus, focus, cache_path("trials").parent, parent)
+    parent_weights = fingerprint_of(str(request.training.init_from), parent.model).current if parent else None
     # The key has the defaults too, because trials under other defaults say nothing about this run.
     settings = decisive(miniature.real.flat())
     file = cache_path(f"trials-{digest(settings, sentences, parent_weights, minutes)}.json")

@@ -1,6 +1,7 @@
 """A ranking of helper pairs in words."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from hf_mlmt.analysis.advice import HelperAdvice
 from hf_mlmt.analysis.helpers import Helper, Likeness
@@ -25,6 +26,10 @@ def evidence(helper: Helper, advice: HelperAdvice) -> str:
         sentences.append(_compared(helper.pair.src, advice.focus.src, helper.source))
     if helper.pair.tgt != advice.focus.tgt:
         sentences.append(_compared(helper.pair.tgt, advice.focus.tgt, helper.target))
+    if helper.distances:
+        sides = zip(helper.pair, advice.focus, helper.distances, strict=True)
+        distances = [f"{distance:.2f}" for language, own, distance in sides if language != own]
+        sentences.append(f"The distance in the encoder is {' and '.join(distances)}.")
 
     losses = advice.single_losses
     if helper.pair in losses:
@@ -77,6 +82,11 @@ def verdict(advice: HelperAdvice) -> str:
     )
 
 
+def run_folder(advice: HelperAdvice) -> Path:
+    """Return the folder that the proposed commands train into."""
+    return Path("runs", "-".join(advice.focus))
+
+
 def as_markdown(advice: HelperAdvice) -> str:
     """Return the advice with its evidence as a page."""
     paragraphs = [
@@ -86,6 +96,8 @@ def as_markdown(advice: HelperAdvice) -> str:
         markdown_table(RANKING, ranking_rows(advice)),
         LEGEND,
     ]
+    if advice.on_encoder:
+        paragraphs.insert(3, advice.on_encoder.replace("\n", "\n\n"))  # This makes its command a block of code.
     if advice.trials:
         paragraphs.append(markdown_table(TRIALS, trial_rows(advice.trials)))
         paragraphs.append("Round 1 is shorter, so compare its losses only within it.")
