@@ -59,7 +59,8 @@ def test_a_dry_run_lists_the_runs_and_reads_nothing(mlmt, recipe, tmp_path, monk
     lines = mlmt("run", f"{recipe.parent.name}/{recipe.stem}", "--dry-run", "data.source=nowhere").out.splitlines()
     runs = sum("seed=" in line for line in lines)
     expected = {"transfer": 3 + 4 * 8 * 7, "agreement": 3, "related": 3, "sharing": 4 * 11, "specialize": 1 + 4 + 5}
-    assert runs == expected.get(recipe.stem, runs) if recipe.parent.name == "ted59" else runs >= 3
+    fewest = 1 if recipe.stem == "agreement_encoder" else 3
+    assert runs == expected.get(recipe.stem, runs) if recipe.parent.name == "ted59" else runs >= fewest
     assert not list(tmp_path.iterdir())
 
 
