@@ -8,6 +8,7 @@ from hf_mlmt.checkpoints.checkpoint import Checkpoint, record_spellings
 from hf_mlmt.checkpoints.copying import rebuilt
 from hf_mlmt.checkpoints.languages import lacking, own_codes, plan_with, with_tokens
 from hf_mlmt.checkpoints.prefixes import prefix_ids, prefix_text
+from hf_mlmt.checkpoints.text_encoder.fitting import with_subwords_for
 from hf_mlmt.checkpoints.vocabulary.losses import without_losses
 from hf_mlmt.checkpoints.vocabulary.subwords import vocabulary_of
 from hf_mlmt.checkpoints.vocabulary.texts import Text
@@ -34,7 +35,8 @@ def add_language(
     Args:
         sharing: The strategy by which a model without groups is split. One that has groups keeps them and their own.
         sources: The languages that the new one will be translated from.
-        texts: The vocabulary gains the characters of these that it would lose.
+        texts: The vocabulary gains the characters of these that it would lose. With a text encoder, it also gains
+            subwords for the new language.
     """
     config = checkpoint.config
     if config.naming == "tag" and not config.offered_targets():
@@ -46,9 +48,15 @@ def add_language(
     old_size = config.vocab_size
     old_vocabulary = vocabulary_of(checkpoint.tokenizer)
 
-    checkpoint, _ = without_losses(checkpoint, texts)
+    if config.has_text_encoder:
+        # A new character in an old source would change what the old targets make of it.
+        new_sources = lacking(config.known_sources(), sources)
+        texts = [text for text in texts if text.is_target or text.language in new_sources]
+        checkpoint = with_subwords_for(checkpoint, texts, known)
+    else:
+        checkpoint, _ = without_losses(checkpoint, texts)
     if config.names_target_in_decoder:
-        checkpoint = with_tokens(checkpoint, lacking(known, sources))
+        checkpoint = with_tokens(checkpoint, lacking(known, sources) if config.names_source else [])
         checkpoint = with_tokens(checkpoint, [language], like)
 
     groups = config.strategy().groups if was_split else [config.target_languages() or known]
@@ -119,13 +127,16 @@ def _naming(checkpoint: Checkpoint, language: str, sources: Sequence[str]) -> di
 def _start_own_tables(model: MlmtForConditionalGeneration, parent: MlmtForConditionalGeneration, like: str) -> None:
     """Give the newest language the tag, the target embedding and the output projection that `like` has."""
     group = parent.config.sharing_plan().group_of(like)
-    source_table = parent.encoder.source_table(group)
-    tag = (parent.config.language_tags or {}).get(like)
-    starts = [
-        (model.encoder.added_tags, source_table.mean(0, True) if tag is None else source_table[tag, None]),
+    starts: list[tuple[torch.nn.ModuleList, torch.Tensor]] = [
         (model.decoder.added_embeddings, parent.target_embedding().of(group).weight),
         (model.decoder.added_projections, parent.output_projection().of(group).weight),
     ]
+    if model.encoder.added_tags:
+        source_table = parent.encoder.source_table(group)
+        tag = (parent.config.language_tags or {}).get(like)
+        starts.append(
+            (model.encoder.added_tags, source_table.mean(0, True) if tag is None else source_table[tag, None])
+        )
     for added, weight in starts:
         if added:
             added[-1].get_submodule("0").load_state_dict({"weight": weight.clone()}, assign=True)

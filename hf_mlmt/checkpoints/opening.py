@@ -115,7 +115,8 @@ def is_stored_as_ours(name: str | PathLike[str]) -> bool:
 def is_whole(folder: Path) -> bool:
     """Return whether a folder has a model, with all that it takes to load it."""
     try:
-        open_model(folder)
+        open_folder = open_parent if is_text_encoder(folder) else open_model
+        open_folder(folder)
     except UserError:
         return False
     return True

@@ -11,9 +11,10 @@ from hf_mlmt.checkpoints.checkpoint import Checkpoint
 from hf_mlmt.checkpoints.copying import copy_weights, rebuilt
 from hf_mlmt.checkpoints.languages import own_codes, with_pairs
 from hf_mlmt.checkpoints.new_language import add_language, train_only_newest
-from hf_mlmt.checkpoints.opening import open_model, open_transformer
+from hf_mlmt.checkpoints.opening import open_model, open_parent
 from hf_mlmt.checkpoints.plan_patterns import spelled_out
 from hf_mlmt.checkpoints.specialize import specialize
+from hf_mlmt.checkpoints.text_encoder.fitting import sample_of, with_subwords_for, with_usual_decoder
 from hf_mlmt.checkpoints.vocabulary.growing import grown
 from hf_mlmt.checkpoints.vocabulary.losses import FEWEST_USES, without_losses
 from hf_mlmt.checkpoints.vocabulary.texts import texts_of
@@ -37,18 +38,23 @@ def load_model(name: str | PathLike[str], corpus: Corpus | None = None) -> Check
     Args:
         name: A folder or an id on the Hub.
         corpus: What the model is to be trained on. The model then gains the languages and the subwords that it lacks.
+            A text encoder, such as XLM-R, needs it, and gets a new decoder on the first half of its layers.
 
     Returns:
         The named tuple `(model, tokenizer)`. The model is in evaluation mode.
     """
-    return open_model(name) if corpus is None else ready_for(open_transformer(name), corpus)
+    if corpus is None:
+        return open_model(name)
+    parent = open_parent(name)
+    return with_usual_decoder(parent, corpus["train"]) if parent.config.lacks_decoder else ready_for(parent, corpus)
 
 
 def ready_for(checkpoint: Checkpoint, corpus: Corpus) -> Checkpoint:
     """Change a model, in place, so that it can be told the corpus's pairs, and loses none of its characters."""
+    old_targets = checkpoint.config.target_languages()
     checkpoint = with_pairs(checkpoint, corpus.pairs)
     if checkpoint.config.has_text_encoder:
-        return checkpoint
+        return with_subwords_for(checkpoint, sample_of(corpus["train"]), old_targets)
     train = texts_of(corpus["train"])
     checkpoint, losses = without_losses(checkpoint, [*train, *texts_of(corpus["dev"])])
     # A language that loses next to nothing is one that the model knows, by the subwords that it has.
@@ -154,7 +160,10 @@ def _only_into(config: MlmtConfig, targets: list[str]) -> dict[str, object]:
 def _with_new_language(parent: Checkpoint, recipe: Recipe, corpus: Corpus) -> Checkpoint:
     language = str(recipe.model.new_language)
     sources = [pair.src for pair in corpus.pairs if pair.tgt == language]
-    texts = [*texts_of(corpus["train"]), *texts_of(corpus["dev"])]
+    if parent.config.has_text_encoder:
+        texts = sample_of(corpus["train"])
+    else:
+        texts = [*texts_of(corpus["train"]), *texts_of(corpus["dev"])]
     checkpoint = add_language(parent, language, str(recipe.model.like), recipe.model.sharing, sources, texts)
     if not sources:
         raise UserError(f"No pair translates into {language}. Add one to --pairs, as in en:{language}.")

@@ -1,12 +1,14 @@
 """`mlmt import`: a pretrained model becomes a folder of ours, with only the languages and subwords that are wanted."""
 
+import logging
 from collections.abc import Iterable
 from pathlib import Path
 
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
-from hf_mlmt.checkpoints.languages import with_only, with_pairs
-from hf_mlmt.checkpoints.opening import is_stored_as_ours, open_transformer
+from hf_mlmt.checkpoints.languages import lacking, with_only, with_pairs
+from hf_mlmt.checkpoints.opening import is_stored_as_ours, open_parent
 from hf_mlmt.checkpoints.recipes import stored_recipe
+from hf_mlmt.checkpoints.text_encoder.sources import with_trimmed_sources
 from hf_mlmt.checkpoints.vocabulary.growing import grown
 from hf_mlmt.checkpoints.vocabulary.losses import without_losses
 from hf_mlmt.checkpoints.vocabulary.texts import on_likely_sides
@@ -22,6 +24,8 @@ from hf_mlmt.settings.pairs import ALL, Pair
 from hf_mlmt.settings.varieties import closest_in_corpus
 from hf_mlmt.training.corpora.reading import read_like, trained_with
 
+log = logging.getLogger(__name__)
+
 
 def import_model(name: str, out: Path, languages: list[str], data: DataSettings) -> MlmtConfig:
     """Convert a model, keep only `languages` if given, fit its vocabulary to the data, and return its config."""
@@ -33,22 +37,46 @@ def import_model(name: str, out: Path, languages: list[str], data: DataSettings)
     if data.source:
         corpus = _corpus_with(languages, read_like(data, trained_with(name)))
 
-    checkpoint = open_transformer(name)
-    if corpus and data.pairs:
+    checkpoint = open_parent(name)
+    if checkpoint.config.lacks_decoder or checkpoint.config.has_text_encoder:
+        checkpoint = _cut_text_encoder(checkpoint, languages, corpus)
+    else:
+        checkpoint = _cut_translator(checkpoint, languages, corpus, has_named_pairs=bool(data.pairs))
+    save_derived(checkpoint, out, Provenance.of(stored_recipe(name), name))
+    return checkpoint.config
+
+
+def _cut_text_encoder(checkpoint: Checkpoint, languages: list[str], corpus: Corpus | None) -> Checkpoint:
+    """Trim the subwords of a text encoder. A decoder on it keeps its own, which were chosen for its targets."""
+    config = checkpoint.config
+    if languages and config.lacks_decoder and not corpus:
+        raise UserError("A text encoder has no list of languages. To trim its subwords, give text in them with --data.")
+    if languages and lacking(languages, config.target_languages()):
+        checkpoint = with_only(checkpoint, languages)
+    if not corpus:
+        return checkpoint
+    sentences = _sentences_to_fit(corpus)
+    left_out = lacking(list(sentences), config.known_sources())
+    if left_out:
+        log.warning(f"The data has no text in {', '.join(left_out)}, so the model will translate from that badly.")
+    return with_trimmed_sources(checkpoint, sentences)
+
+
+def _cut_translator(
+    checkpoint: Checkpoint, languages: list[str], corpus: Corpus | None, has_named_pairs: bool
+) -> Checkpoint:
+    if corpus and has_named_pairs:
         checkpoint = with_pairs(checkpoint, corpus.pairs)
     if corpus and not languages:
         # What trimming leaves of any other language would be of no use.
         languages = _languages_of(corpus.pairs)
     if languages:
         checkpoint = with_only(checkpoint, languages)
-    if corpus:
-        checkpoint = _fit_vocabulary(checkpoint, corpus)
-    save_derived(checkpoint, out, Provenance.of(stored_recipe(name), name))
-    return checkpoint.config
+    return _fit_vocabulary(checkpoint, corpus) if corpus else checkpoint
 
 
-def _fit_vocabulary(checkpoint: Checkpoint, corpus: Corpus) -> Checkpoint:
-    """Make the vocabulary carry all splits. It is grown and trimmed for test only in a language with no other text."""
+def _sentences_to_fit(corpus: Corpus) -> dict[str, list[str]]:
+    """Return each language's train and dev text. Its test text is used only if it has no other."""
     corpus.inventory.report_unread()
     train = corpus.available("train").by_language()
     dev = corpus.available("dev").by_language()
@@ -56,7 +84,13 @@ def _fit_vocabulary(checkpoint: Checkpoint, corpus: Corpus) -> Checkpoint:
     sentences = {}
     for language in train | dev | test:
         sentences[language] = [*train.get(language, ()), *dev.get(language, ())] or test[language]
+    return sentences
 
+
+def _fit_vocabulary(checkpoint: Checkpoint, corpus: Corpus) -> Checkpoint:
+    """Make the vocabulary carry all splits, and grow and trim it."""
+    sentences = _sentences_to_fit(corpus)
+    test = corpus.available("test").by_language()
     texts = on_likely_sides(checkpoint, sentences)
     checkpoint, _ = without_losses(checkpoint, [*texts, *on_likely_sides(checkpoint, test)])
     checkpoint = grown(checkpoint, texts, sentences.keys())

@@ -9,7 +9,7 @@ from typing import Any
 
 from torch import Tensor
 from torch.nn import functional as F
-from transformers import AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from transformers.dynamic_module_utils import get_class_from_dynamic_module
 
 from .config import MlmtConfig
@@ -18,6 +18,7 @@ from .errors import UserError
 from .hooks import HOOKS
 from .remote import CODE, write_remote_code
 from .sharing.packing import IGNORE
+from .text.tokenizer import stored_tokenizer
 from .visibility import open_repository
 
 
@@ -87,9 +88,7 @@ class MlmtPreTrainedModel(PreTrainedModel):
         """
         if tokenizer is None:
             try:
-                tokenizer = AutoTokenizer.from_pretrained(
-                    self.name_or_path, config=self.config, trust_remote_code=False
-                )
+                tokenizer = stored_tokenizer(self.name_or_path, self.config)
             except (OSError, ValueError):
                 raise UserError("This model was not loaded from beside a tokenizer. Pass tokenizer= too.") from None
         if HOOKS.push_model is not None:

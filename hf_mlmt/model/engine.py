@@ -19,7 +19,7 @@ from .text.attempts import Attempt, Protection
 from .text.capitals import in_capitals
 from .text.coverage import Coverage
 from .text.faults import Fault, TranslationWarning, warn_of_faults
-from .text.ids import decode_texts, encode_texts, subword_counter
+from .text.ids import decode_texts, encode_texts, subword_counter, tokenizer_into
 from .text.placement import align_by_position, needs_alignment
 from .text.restoring import restore, with_whole_stand_ins
 from .text.segments import Segment, Translation, base_language
@@ -93,9 +93,9 @@ class Engine:
             sources.append(Source(marks.source(ids), marks.language_id))
         return sources
 
-    def encode(self, texts: Sequence[str], are_targets: bool = False) -> list[list[int]]:
-        """Return each text's ids, without the marks that name its languages."""
-        return encode_texts(self.tokenizer, self.config, texts, are_targets)
+    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        """Return each source's ids, without the marks that name its languages."""
+        return encode_texts(self.tokenizer, self.config, texts)
 
     @cached_property
     def _coverage(self) -> Coverage:
@@ -248,13 +248,15 @@ class Engine:
             return [align_by_position(segment.text, translation) for segment, translation in translated]
         all_marks = [self.config.marks(segment.source, segment.language) for segment, _ in translated]
         sources = self.sources([segment for segment, _ in translated])
-        targets = self.encode([translation for _, translation in translated], are_targets=True)
+        tokenizer_of = cache(partial(tokenizer_into, tokenizer=self.tokenizer, config=self.config))
+        targets = []
+        for segment, translation in translated:
+            targets += encode_texts(tokenizer_of(segment.language), self.config, [translation], are_targets=True)
         longest = self.config.max_position_embeddings
         labels = [marks.target(ids)[:longest] for marks, ids in zip(all_marks, targets, strict=True)]
         attentions = self.attend(sources, labels)
 
         count_in_source = subword_counter(self.tokenizer, self.config)
-        count_in_target = subword_counter(self.tokenizer, self.config, are_targets=True)
         alignments = []
         for (segment, translation), marks, source, attention in zip(
             translated, all_marks, sources, attentions, strict=True
@@ -264,6 +266,7 @@ class Engine:
             text_end = len(source.ids) - len(marks.after_source) - 1
             text_start = text_end - count_in_source([segment.text])[0]
             source_words = words_to_tokens(segment.text, count_in_source, text_start, source_tokens)
+            count_in_target = subword_counter(tokenizer_of(segment.language), self.config, are_targets=True)
             target_words = words_to_tokens(translation, count_in_target, len(marks.before_target), target_tokens)
             by_word = target_words @ attention @ source_words.T
             alignments.append(by_word / by_word.sum(1, keepdim=True).clamp(min=1e-9))

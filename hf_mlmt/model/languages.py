@@ -137,8 +137,11 @@ class LanguageSettings:
     def own_pair(self, source: str, target: str) -> str:
         """Return a pair as `trained_pairs` has it, in the model's own codes as far as it has the languages."""
         own_source = self._find(source, self.source_languages or ()) or source
-        own_target = self._find(target, self.target_languages() or self.offered_targets()) or target
-        return f"{own_source}:{own_target}"
+        return f"{own_source}:{self.own_target(target)}"
+
+    def own_target(self, target: str) -> str:
+        """Return the model's code for a target if it has that language, and else the code as it is."""
+        return self._find(target, self.target_languages() or self.offered_targets()) or target
 
     def was_trained_on(self, source: str | None, target: str | None) -> bool:
         """Return whether the model has learned a direction. One that does not record its pairs may have any."""

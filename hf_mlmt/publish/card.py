@@ -69,7 +69,7 @@ def write_card(folder: Path, model: MlmtPreTrainedModel, provenance: Provenance)
     config = model.config
     recipe = provenance.recipe
     text = render_card(
-        "template.md",
+        "encoder_template.md" if config.lacks_decoder else "template.md",
         metadata=_metadata(config, provenance).to_yaml(),
         name=UNNAMED,
         config=config,
@@ -97,7 +97,7 @@ def _metadata(config: MlmtConfig, provenance: Provenance) -> ModelCardData:
     terms = _TED_TERMS if _was_trained_on_ted(provenance) else provenance.terms
     return ModelCardData(
         library_name="transformers",
-        pipeline_tag="translation",
+        pipeline_tag=None if config.lacks_decoder else "translation",
         language=base_languages or None,
         language_bcp47=codes_with_subtags or None,
         tags=["translation", "hf_mlmt"],

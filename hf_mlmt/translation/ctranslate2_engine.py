@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import torch
-from transformers import AutoTokenizer, PreTrainedTokenizerBase
 
 from hf_mlmt.checkpoints.checkpoint import complete_config
 from hf_mlmt.errors import UserError
@@ -24,6 +23,7 @@ from hf_mlmt.model.decoding.overflow import refuse_overflow
 from hf_mlmt.model.decoding.search import Hypothesis
 from hf_mlmt.model.decoding.tuned_search import tuned_settings, without_loops
 from hf_mlmt.model.engine import Engine
+from hf_mlmt.model.text.tokenizer import stored_tokenizer
 from hf_mlmt.storage.old_configs import search_changes
 from hf_mlmt.storage.versions import read_json
 from hf_mlmt.translation.ctranslate2_device import compute_type, device_options
@@ -64,7 +64,7 @@ class Exported:
         if self.facts["checkpoint"] is None:
             raise UserError(f"The export in {folder} was cut short. Run mlmt export again.")
         self.config = MlmtConfig.from_dict(self.facts["config"])
-        self.tokenizer: PreTrainedTokenizerBase = AutoTokenizer.from_pretrained(folder, config=self.config)
+        self.tokenizer = stored_tokenizer(folder, self.config)
         complete_config(self.config, self.tokenizer)
         self.facts |= search_changes(self.facts, self.config.family is not None)
         self._source_subwords, self._target_subwords = subword_lists(self.config, self.tokenizer)

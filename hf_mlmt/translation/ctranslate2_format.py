@@ -10,6 +10,7 @@ from hf_mlmt.checkpoints.vocabulary.subwords import vocabulary_of
 from hf_mlmt.errors import unknown
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.decoding.tuned_search import TUNED_SEARCH
+from hf_mlmt.model.remote import write_remote_code
 from hf_mlmt.model.text.tokenizer import source_side
 from hf_mlmt.storage.versions import write_json
 from hf_mlmt.translation.ctranslate2_spec import check_exportable, transformer_spec
@@ -47,6 +48,8 @@ def write_export(checkpoint: Checkpoint, folder: Path, quantization: str, finger
     for route in routes:
         _write_model(checkpoint, route, quantization, folder / model_name(route))
     checkpoint.tokenizer.save_pretrained(folder)
+    if config.has_text_encoder:  # `AutoTokenizer` finds this tokenizer's class in the model's code.
+        write_remote_code(checkpoint.model, folder)
 
     generation = checkpoint.model.generation_config
     facts = {
@@ -65,7 +68,8 @@ def write_export(checkpoint: Checkpoint, folder: Path, quantization: str, finger
 def _usable_routes(config: MlmtConfig) -> list[int]:
     """List all routes, but not those for the sources that own nothing if the model has no such source."""
     routes = range(config.sharing_plan().route_count)
-    return [route for route in routes if _sources_on(config, route) or not config.known_sources()]
+    takes_any_source = config.has_text_encoder or not config.known_sources()
+    return [route for route in routes if takes_any_source or _sources_on(config, route)]
 
 
 def _sources_on(config: MlmtConfig, route: int) -> list[str]:

@@ -11,6 +11,7 @@ from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.modeling import MlmtForConditionalGeneration
 from hf_mlmt.model.network.attention import Attention
 from hf_mlmt.model.network.layers import DecoderLayer, EncoderLayer
+from hf_mlmt.model.network.modules import Standardization
 from hf_mlmt.model.network.positions import LEARNED_OFFSET, ROTARY_BASE
 from hf_mlmt.model.network.stacks import Decoder, Encoder
 from hf_mlmt.model.shapes import StackShape
@@ -61,6 +62,8 @@ def transformer_spec(model: MlmtForConditionalGeneration, route: int, output_siz
     encoder = TransformerEncoderSpec(**_architecture(model.encoder.shape))
     encoder.embeddings[0].weight = _array(model.encoder.source_table(route))
     _fill_stack(encoder, model.encoder, route)
+    if model.encoder.standardization is not None:
+        _fold_into_norm(encoder.layer[-1].ffn.layer_norm, model.encoder.standardization.of(0))
 
     # With `alignment_heads=0`, the attention that it reports is the mean of all heads of the last layer.
     decoder = TransformerDecoderSpec(**_architecture(model.decoder.shape), alignment_heads=0)
@@ -152,6 +155,13 @@ def _fill_norm(spec: "LayerSpec", norm: nn.LayerNorm | nn.RMSNorm) -> None:
     spec.gamma = _array(norm.weight)
     if isinstance(norm, nn.LayerNorm):
         spec.beta = _array(norm.bias)
+
+
+def _fold_into_norm(spec: "LayerSpec", standardization: Standardization) -> None:
+    """A text encoder ends with a norm, whose scale and shift can standardize its states too."""
+    deviation = _array(standardization.deviation)
+    spec.gamma = spec.gamma / deviation
+    spec.beta = (spec.beta - _array(standardization.mean)) / deviation
 
 
 def _array(weight: Tensor) -> np.ndarray:

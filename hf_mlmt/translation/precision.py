@@ -61,4 +61,6 @@ def converted_copy(model: _Model, dtype: torch.dtype, device: torch.device | Non
     replacements: dict[int, object] = {id(config): config for config in (model.config, model.generation_config)}
     for weight in model.parameters():
         replacements[id(weight)] = nn.Parameter(weight.detach().to(device=device, dtype=dtype), requires_grad=False)
+    for buffer in model.buffers():
+        replacements[id(buffer)] = buffer.to(device=device, copy=True)
     return copy.deepcopy(model, replacements)

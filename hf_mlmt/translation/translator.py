@@ -19,7 +19,7 @@ from hf_mlmt.model.decoding.overflow import refuse_overflow
 from hf_mlmt.model.engine import Engine, attention_of
 from hf_mlmt.model.modeling import HEAD_MASKS
 from hf_mlmt.model.text.faults import Place
-from hf_mlmt.model.text.ids import encode_texts
+from hf_mlmt.model.text.ids import encode_texts, tokenizer_into
 from hf_mlmt.model.text.segments import Segment
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.translation.precision import asked_dtype, automatic_dtype, moving_weights
@@ -120,7 +120,8 @@ class Translator:
         """Return sentence pairs as the model is trained on them."""
         config = self.checkpoint.config
         marks = config.marks(pair.src, pair.tgt)
-        target_rows = encode_texts(self.checkpoint.tokenizer, config, targets, are_targets=True)
+        tokenizer = tokenizer_into(pair.tgt, self.checkpoint.tokenizer, config)
+        target_rows = encode_texts(tokenizer, config, targets, are_targets=True)
         examples = []
         for source, target_ids in zip(self.sources(pair, sources), target_rows, strict=True):
             examples.append(Example(source.ids, marks.target(target_ids), source.language_id))

@@ -63,6 +63,8 @@ def write_stock(checkpoint: Checkpoint, language: str | None, folder: Path, sour
 
 
 def _family_for(config: MlmtConfig, language: str | None) -> Family:
+    if config.has_text_encoder:
+        raise _no_stock_form("no stock model joins a text encoder to a decoder like this one")
     if config.encoder_stack or config.decoder_stack:
         raise _no_stock_form("its stacks or layers have shapes of their own, in encoder_stack or decoder_stack")
     if language in config.tags_outside_vocabulary():

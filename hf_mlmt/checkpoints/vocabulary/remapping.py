@@ -9,7 +9,7 @@ from transformers import PreTrainedTokenizerBase
 
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
 from hf_mlmt.checkpoints.vocabulary.subwords import vocabulary_of
-from hf_mlmt.model.text.tokenizer import MlmtTokenizer
+from hf_mlmt.model.text.tokenizer import source_side
 
 # These settings hold ids, in a config and in a generation config.
 _ID_SETTINGS = (
@@ -68,6 +68,8 @@ class _Renumbering:
 
 def ids_in_settings(checkpoint: Checkpoint) -> set[int]:
     """Return the ids that the model's config and its generation settings name."""
+    if _is_about_sources(checkpoint):  # Both vocabularies must go on having the same id for padding.
+        return set(range(checkpoint.config.pad_token_id + 1))
     ids: set[int] = set()
     for mark in checkpoint.config.target_marks():
         ids.update(mark)
@@ -75,6 +77,10 @@ def ids_in_settings(checkpoint: Checkpoint) -> set[int]:
         for name in _ID_SETTINGS:
             ids.update(_ids_in(getattr(settings, name, None)))
     return ids
+
+
+def _is_about_sources(checkpoint: Checkpoint) -> bool:
+    return checkpoint.config.has_text_encoder and source_side(checkpoint.tokenizer) is checkpoint.tokenizer
 
 
 def _ids_in(value: object) -> list[int]:
@@ -96,7 +102,7 @@ def remap(
     model = checkpoint.model
     config = checkpoint.config
     config.check_one_vocabulary()
-    if config.has_text_encoder and not isinstance(checkpoint.tokenizer, MlmtTokenizer):
+    if _is_about_sources(checkpoint):
         renumbering = _renumbering(checkpoint.tokenizer, config.source_vocab_size, tokenizer, spellings)
         _renumber_weights([(table, "weight") for table in model.encoder.embedding], renumbering)
         config.encoder_stack = (config.encoder_stack or {}) | {"vocab_size": renumbering.new_size}

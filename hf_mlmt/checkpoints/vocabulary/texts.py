@@ -26,9 +26,9 @@ class Text(NamedTuple):
     sentences: Sequence[str]
 
 
-def texts_of(split: Split) -> list[Text]:
-    """Return the sentences of each language. A language that is both a source and a target gives two texts."""
-    sentences = split.by_language()
+def texts_of(split: Split, most: int | None = None) -> list[Text]:
+    """Return each language's sentences, or `most` of each table. One that is on both sides gives two texts."""
+    sentences = split.by_language(most)
     sides = []
     for pair in split.pairs:
         sides += [(pair.src, False), (pair.tgt, True)]

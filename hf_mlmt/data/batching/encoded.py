@@ -23,7 +23,7 @@ from hf_mlmt.data.split import Split, describe_dropped
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.languages import Marks
-from hf_mlmt.model.text.ids import encode_texts, has_two_sides
+from hf_mlmt.model.text.ids import encode_texts, has_two_sides, tokenizer_into
 from hf_mlmt.model.text.tokenizer import source_side
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.storage.digests import bytes_digest, digest
@@ -237,6 +237,7 @@ def _tokenizer_fingerprint(tokenizer: PreTrainedTokenizerBase, config: MlmtConfi
     samples = [encode_texts(tokenizer, config, ["</s>"], are_targets) for are_targets in (False, True)]
     if config.has_text_encoder:
         rules.append(bytes_digest(source_side(tokenizer).backend_tokenizer.to_str().encode()))
+        rules += sorted((config.output_sizes or {}).items())
     return digest(sorted(tokenizer.get_vocab().items()), rules, samples, config.plain_punctuation)
 
 
@@ -245,14 +246,14 @@ def _encode_table(
 ) -> Dataset:
     """Return the ids of all sentences of a table, with a column for each language. A missing sentence has none."""
 
-    def encode(texts: list[str | None]) -> list[list[int]]:
+    def encode(language: str, texts: list[str | None]) -> list[list[int]]:
         present_texts = [text for text in texts if text]
-        ids = iter(encode_texts(tokenizer, config, present_texts, are_targets))
+        ids = iter(encode_texts(tokenizer_into(language, tokenizer, config), config, present_texts, are_targets))
         return [next(ids) if text else [] for text in texts]
 
     def batches() -> Iterator[Columns]:
         for batch in sentences.dataset.iter(BATCH_ROWS):
-            yield {language: encode(texts) for language, texts in batch.items()}
+            yield {language: encode(language, texts) for language, texts in batch.items()}
 
     features = Features({language: List(Value("int32")) for language in sentences.dataset.column_names})
     return cached(digest(sentences.key, tokenizer_key, are_targets), features, batches)

@@ -116,7 +116,7 @@ class Standardization(nn.Module):
         self.register_buffer("deviation", torch.ones(width))
 
     def forward(self, x: Tensor) -> Tensor:
-        x = (x - self.mean).div_(self.deviation)
+        x = (x - self.mean).div_(self.deviation).to(x.dtype)
         # Otherwise each key and each value projection of the decoder would convert these wide states again.
         return x.to(torch.get_autocast_dtype(x.device.type)) if torch.is_autocast_enabled(x.device.type) else x
 

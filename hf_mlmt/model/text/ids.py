@@ -29,6 +29,16 @@ def encode_texts(
     return tokenizer(text=texts, **options)["input_ids"]
 
 
+def tokenizer_into(
+    target: str | None, tokenizer: PreTrainedTokenizerBase, config: MlmtConfig
+) -> PreTrainedTokenizerBase:
+    """Return the tokenizer that splits a target into subwords which it can write, and none that were added after it."""
+    if not (config.has_text_encoder and config.output_sizes):
+        return tokenizer
+    size = config.output_sizes.get(config.own_target(target or ""))
+    return tokenizer if size is None else tokenizer.with_first_subwords(size)
+
+
 def subword_counter(tokenizer: PreTrainedTokenizerBase, config: MlmtConfig, are_targets: bool = False) -> CountSubwords:
     """Return a function that counts the subwords of each text, without the tokens around it."""
     around = 2 if config.has_text_encoder and not are_targets else 1

@@ -1,10 +1,15 @@
 """The tokenizer of a model that reads with a text encoder's subwords, and writes with subwords of its own."""
 
+import copy
+import json
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from transformers import BatchEncoding, PreTrainedTokenizerBase, TokenizersBackend
+from tokenizers import Tokenizer
+from transformers import AutoTokenizer, BatchEncoding, PreTrainedTokenizerBase, TokenizersBackend
+
+from ..config import MlmtConfig
 
 SOURCE_FILE = "source_tokenizer.json"
 _SOURCE_TOKENS = ("pad_token", "unk_token")
@@ -31,6 +36,7 @@ class MlmtTokenizer(TokenizersBackend):
         if source is None:
             source = source_tokenizer(tokenizer_file=source_file, **options["source_tokens"])
         self.source = source
+        self._smaller_backends: dict[int, Tokenizer] = {}
 
     @classmethod
     def convert_to_native_format(cls, trust_remote_code: bool = False, **options: Any) -> dict[str, Any]:
@@ -59,6 +65,17 @@ class MlmtTokenizer(TokenizersBackend):
         """Return the subwords of a source."""
         return self.source.tokenize(*args, **options)
 
+    def with_first_subwords(self, count: int) -> "MlmtTokenizer":
+        """Return the tokenizer as it was when it had only so many target subwords."""
+        if count not in self._smaller_backends:
+            spec = json.loads(self.backend_tokenizer.to_str())
+            del spec["model"]["vocab"][count:]
+            spec["added_tokens"] = [token for token in spec["added_tokens"] if token["id"] < count]
+            self._smaller_backends[count] = Tokenizer.from_str(json.dumps(spec))
+        smaller = copy.copy(self)
+        smaller._tokenizer = self._smaller_backends[count]
+        return smaller
+
     def _save_pretrained(
         self,
         save_directory: str | PathLike[str],
@@ -69,6 +86,13 @@ class MlmtTokenizer(TokenizersBackend):
         file = str(Path(save_directory, f"{filename_prefix}-{SOURCE_FILE}" if filename_prefix else SOURCE_FILE))
         self.source.backend_tokenizer.save(file, pretty=False)
         return super()._save_pretrained(save_directory, (*file_names, file), legacy_format, filename_prefix)
+
+
+def stored_tokenizer(name: str | PathLike[str], config: MlmtConfig) -> PreTrainedTokenizerBase:
+    """Load the tokenizer that is stored for a model, without running any code that is stored with it."""
+    if config.has_text_encoder:
+        return MlmtTokenizer.from_pretrained(name)
+    return AutoTokenizer.from_pretrained(name, config=config, trust_remote_code=False)
 
 
 def source_tokenizer(**options: Any) -> PreTrainedTokenizerBase:

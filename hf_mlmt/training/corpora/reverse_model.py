@@ -3,7 +3,7 @@
 import logging
 from pathlib import Path
 
-from hf_mlmt.checkpoints.opening import open_transformer
+from hf_mlmt.checkpoints.opening import is_text_encoder, open_transformer
 from hf_mlmt.checkpoints.vocabulary.subwords import has_model_per_side
 from hf_mlmt.data.corpus import Corpus
 from hf_mlmt.errors import UserError
@@ -63,6 +63,8 @@ def _can_start_from(parent: str, corpus: Corpus, out: Path) -> bool:
     record = RunFolder(out).record()
     if record:
         return "training.init_from" in record.resolved
+    if is_text_encoder(parent):
+        return True
     checkpoint = open_transformer(parent)
     lacks_a_direction = any(_has_other_languages(checkpoint.config, pair.reversed()) for pair in corpus.pairs)
     # A model that names no language at all is for a single direction.
