@@ -24,12 +24,11 @@ from hf_mlmt.data.corpus import Corpus
 from hf_mlmt.data.sampling import spread
 from hf_mlmt.data.split import Split
 from hf_mlmt.settings.defaults.estimates import planned_tokens
-from hf_mlmt.settings.defaults.facts import TextEncoder
 from hf_mlmt.settings.model import DROPOUTS
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.settings.recipe import Recipe
 from hf_mlmt.settings.resolving import with_given
-from hf_mlmt.training.defaults import NO_EXTRAS, facts_of, resolve
+from hf_mlmt.training.defaults import NO_EXTRAS, encoder_facts, facts_of, resolve
 from hf_mlmt.training.planning import new_schedule
 from hf_mlmt.training.recipes import batches_per_step
 from hf_mlmt.training.start import new_tokenizer, starting_model, trainer_for
@@ -146,9 +145,8 @@ class Miniature:
     @cached_property
     def _real_tokens(self) -> float:
         facts = facts_of(self.request, self.corpus["train"])
-        if self._text_encoder:
-            config = self._text_encoder.config
-            facts = replace(facts, encoder=TextEncoder(config.encoder_layers, config.d_model, config.encoder_ffn_dim))
+        if self.parent:
+            facts = replace(facts, encoder=encoder_facts(self.parent.config))
         return planned_tokens(with_given(facts, self.real.flat()))
 
     @property

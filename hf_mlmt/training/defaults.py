@@ -10,7 +10,7 @@ import torch
 from accelerate.utils import gather_object
 
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
-from hf_mlmt.checkpoints.families import lacks_decoder
+from hf_mlmt.checkpoints.opening import lacks_decoder
 from hf_mlmt.checkpoints.transfer import splits
 from hf_mlmt.checkpoints.vocabulary.subwords import algorithm_of
 from hf_mlmt.data.batching.encoded import EncodedBitext
@@ -91,9 +91,14 @@ def resolve(request: Recipe, parent: Checkpoint | None, facts: Facts) -> Resolve
     """Return the recipe with every value settled. A parent settles the shape, and gives the defaults for sharing."""
     if parent is None:
         return with_defaults(request, facts)
-    facts = replace(facts, encoder=_encoder_facts(parent.config))
+    facts = replace(facts, encoder=encoder_facts(parent.config))
     if parent.config.lacks_decoder:
         return with_defaults(_on_text_encoder(request, parent.config), facts)
+    if facts.encoder and request.training.load in ("decoder", "none"):
+        raise UserError(
+            f"training.load={request.training.load} would put random weights in place of the text encoder of "
+            f"{request.training.init_from}. Load the encoder too, or leave training.init_from out."
+        )
     recipe = request.updated(model=_model_settings_after(parent.config, request.model))
     if "max_length" not in request.data.model_fields_set and algorithm_of(parent.tokenizer) == "bytes":
         recipe = recipe.updated(data={"max_length": LONGEST_IN_BYTES})
@@ -155,7 +160,7 @@ def automatic_arguments(
     preset = {key: value for key, value in preset.items() if key not in asked}
     model_settings = [*(field.name for field in fields(Shape)), "vocab_size", "sharing", "plan"]
     given = asked | preset | {f"model.{name}": getattr(config, name) for name in model_settings}
-    facts = replace(_facts_of_encoded(train, args), encoder=_encoder_facts(config))
+    facts = replace(_facts_of_encoded(train, args), encoder=encoder_facts(config))
     if was_trained and not has_adapter:
         facts = replace(facts, parent=_parent_facts(config))
     # From Python, the user has chosen the dev set, so no rule makes it smaller.
@@ -179,7 +184,8 @@ def _facts_of_encoded(train: Iterable[EncodedBitext], args: MlmtTrainingArgument
     )
 
 
-def _encoder_facts(config: MlmtConfig) -> TextEncoder | None:
+def encoder_facts(config: MlmtConfig) -> TextEncoder | None:
+    """Return what the defaults must know of a model's text encoder, if it has one or is one."""
     if not (config.has_text_encoder or config.lacks_decoder):
         return None
     return TextEncoder(config.encoder_layers, config.stack("encoder").d_model, config.encoder_ffn_dim)

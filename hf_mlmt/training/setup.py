@@ -9,9 +9,10 @@ from torch import Tensor
 from transformers import PreTrainedTokenizerBase
 
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
-from hf_mlmt.checkpoints.families import lacks_decoder
+from hf_mlmt.checkpoints.opening import lacks_decoder
 from hf_mlmt.checkpoints.text_encoder.freezing import freeze_layers, trained_encoder_weights
 from hf_mlmt.data.batching.batches import BatchPlan
+from hf_mlmt.data.batching.sample import within_tokens
 from hf_mlmt.errors import UserError
 from hf_mlmt.hardware import has_fast_bfloat16
 from hf_mlmt.launcher import launched_precision
@@ -26,7 +27,6 @@ from hf_mlmt.training.arguments import MlmtTrainingArguments
 from hf_mlmt.training.defaults import automatic_arguments
 from hf_mlmt.training.inputs.targets import TrainedState
 from hf_mlmt.training.inputs.training_data import Data, TrainingData
-from hf_mlmt.training.states.sample import within_tokens
 
 
 @dataclass(frozen=True)

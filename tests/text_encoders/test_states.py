@@ -16,10 +16,10 @@ from hf_mlmt import load_corpus, load_model
 from hf_mlmt.checkpoints.opening import open_parent
 from hf_mlmt.data.batching.batches import BatchPlan
 from hf_mlmt.data.batching.encoded import encode_split
+from hf_mlmt.data.batching.sample import within_tokens
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.training.states import cache
 from hf_mlmt.training.states.frozen import FrozenLayers
-from hf_mlmt.training.states.sample import within_tokens
 from tests.text_encoders import tiny
 
 

@@ -101,3 +101,11 @@ def test_a_setting_that_cannot_be_followed_is_refused(train, setting, message):
 def test_a_text_encoders_settings_are_refused_without_one(mlmt, corpus, tmp_path):
     done = mlmt("train", "--data", corpus, "--pairs", "de:en", "--out", tmp_path, "training.frozen_layers=2", code=2)
     assert "starts from a text encoder" in done.err
+
+
+def test_a_trained_model_is_not_loaded_without_its_text_encoder(mlmt, on_encoder, corpus, tmp_path):
+    settings = [f"training.init_from={on_encoder}", "training.load=decoder"]
+    assert (
+        "random weights"
+        in mlmt("train", "--data", corpus, "--pairs", "de:en", "--out", tmp_path, *settings, code=2).err
+    )
