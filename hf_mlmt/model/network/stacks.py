@@ -16,7 +16,7 @@ from ..errors import UserError
 from ..sharing.fixed import FixedLayout
 from ..sharing.packing import Layout, lay_out
 from ..sharing.plan import SharingPlan
-from ..sharing.routed import SHARED, Routed
+from ..sharing.routed import SHARED, Routed, join
 from .attention import Keys
 from .dropout import dropout
 from .head_masks import HeadMask, gates_for_rows
@@ -238,7 +238,7 @@ class Encoder(_Stack):
 
     def source_table(self, route: int = 0) -> Tensor:
         """Return a route's source embedding, with the added tags as its last rows."""
-        return torch.cat([table.of(route).weight for table in [self.embedding, *self.added_tags]])
+        return join([table.of(route).weight for table in [self.embedding, *self.added_tags]])
 
     def _routes(self, inputs: Tensor, language_ids: Tensor | None) -> Tensor | None:
         """Return each row's route, from `language_ids` or else from the marks in the input."""
