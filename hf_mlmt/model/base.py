@@ -88,7 +88,7 @@ class MlmtPreTrainedModel(PreTrainedModel):
         """
         if tokenizer is None:
             try:
-                tokenizer = stored_tokenizer(self.name_or_path, self.config)
+                tokenizer = stored_tokenizer(str(self.name_or_path), self.config)
             except (OSError, ValueError):
                 raise UserError("This model was not loaded from beside a tokenizer. Pass tokenizer= too.") from None
         if HOOKS.push_model is not None:

@@ -9,6 +9,7 @@ from hf_mlmt import load_model
 from hf_mlmt.checkpoints.opening import open_parent
 from hf_mlmt.checkpoints.text_encoder.sources import badly_read, with_source_subwords, with_trimmed_sources
 from hf_mlmt.checkpoints.vocabulary import trimming
+from hf_mlmt.data.batching.copy_examples import _Words
 from tests import toy
 from tests.text_encoders.roberta import write_roberta
 
@@ -78,3 +79,11 @@ def test_a_model_with_a_decoder_keeps_its_targets_and_saves_its_new_sources(on_e
     assert after.tokenizer.get_vocab() == before.tokenizer.get_vocab()
     batch = before.tokenizer("eins zwei", text_target="one two", return_tensors="pt")
     assert torch.equal(after.model(**batch).logits, before.model(**batch).logits)
+
+
+def test_a_stand_in_takes_a_words_place_as_if_it_had_been_typed(folder):
+    tokenizer = open_parent(folder).tokenizer
+    words = _Words(tokenizer, lambda texts: tokenizer(texts, add_special_tokens=False)["input_ids"])
+    ids = tokenizer.encode("eins xyz drei")
+    words.replace(ids, [words.around(ids, len(ids) - 3)], [2])
+    assert ids == tokenizer.encode("eins X2 drei")

@@ -63,7 +63,7 @@ _POSITIONS = "embeddings.position_embeddings.weight"
 
 def as_text_encoder(stock: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> Checkpoint:
     """Convert what `AutoModel` has loaded. The result shares the stock model's weights."""
-    name = stock.name_or_path
+    name = str(stock.name_or_path)
     source = _as_source_tokenizer(tokenizer, name)
     weights = stock.state_dict()
     first_position = ENCODER_FAMILIES[stock.config.model_type].first_position(stock.config)

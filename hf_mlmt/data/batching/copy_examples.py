@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 from tokenizers.models import WordPiece
+from tokenizers.pre_tokenizers import ByteLevel
 from transformers import PreTrainedTokenizerBase
 
 from hf_mlmt.data.batching.batches import STAND_IN_STREAM, BatchPlan
@@ -49,7 +50,8 @@ class _Words:
         if backend and isinstance(backend.model, WordPiece):
             self._starts = {token for token, subword in subwords.items() if not subword.startswith("##")}
         else:
-            self._starts = {token for token, subword in subwords.items() if subword.startswith("▁")}
+            space = "Ġ" if backend and isinstance(backend.pre_tokenizer, ByteLevel) else "▁"
+            self._starts = {token for token, subword in subwords.items() if subword.startswith(space)}
         self.text = {token for token, subword in subwords.items() if _is_text(subword)}
         self._continuations = self.text - self._starts
         self._stand_ins = {number: _encode_stand_in(encode, number) for number in STAND_IN_NUMBERS}
@@ -157,9 +159,9 @@ def _is_text(subword: str) -> bool:
 
 def _encode_stand_in(encode: Callable[[list[str]], list[list[int]]], number: int) -> _StandIn:
     text = STAND_IN.format(number)
-    # A tokenizer puts a space before a text. So the attached form is encoded behind a digit, which is then cut off.
-    after_space, behind_digit, digit = encode([text, "0" + text, "0"])
-    return _StandIn(after_space, behind_digit[len(digit) :])
+    # Only some tokenizers put a space before a text. So both forms are encoded behind a digit, which is then cut off.
+    after_space, behind_digit, digit = encode(["0 " + text, "0" + text, "0"])
+    return _StandIn(after_space[len(digit) :], behind_digit[len(digit) :])
 
 
 def _linked_subwords(examples: Sequence[Example]) -> dict[int, int]:

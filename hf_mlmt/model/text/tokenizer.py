@@ -43,7 +43,7 @@ class MlmtTokenizer(TokenizersBackend):
         # Transformers expects a subclass to build its own rules, and would pass on only the subwords of the file.
         return options
 
-    def __call__(  # type: ignore[override]
+    def __call__(
         self, text: Any = None, text_pair: Any = None, text_target: Any = None, **options: Any
     ) -> BatchEncoding:
         """Encode sources, targets or both, with the arguments and the result of any tokenizer of Transformers."""
@@ -73,7 +73,7 @@ class MlmtTokenizer(TokenizersBackend):
             spec["added_tokens"] = [token for token in spec["added_tokens"] if token["id"] < count]
             self._smaller_backends[count] = Tokenizer.from_str(json.dumps(spec))
         smaller = copy.copy(self)
-        smaller._tokenizer = self._smaller_backends[count]
+        smaller._tokenizer = self._smaller_backends[count]  # type: ignore[assignment]
         return smaller
 
     def _save_pretrained(
