@@ -28,7 +28,7 @@ from hf_mlmt.settings.model import DROPOUTS
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.settings.recipe import Recipe
 from hf_mlmt.settings.resolving import with_given
-from hf_mlmt.training.defaults import NO_EXTRAS, encoder_facts, facts_of, resolve
+from hf_mlmt.training.defaults import NO_EXTRAS, facts_of, resolve
 from hf_mlmt.training.planning import new_schedule
 from hf_mlmt.training.recipes import batches_per_step
 from hf_mlmt.training.start import new_tokenizer, starting_model, trainer_for
@@ -140,13 +140,11 @@ class Miniature:
     @cached_property
     def real(self) -> Recipe:
         """The resolved recipe of the real run with every candidate."""
-        return resolve(self.request, self.parent, facts_of(self.request, self.corpus["train"])).recipe
+        return resolve(self.request, self.parent, facts_of(self.request, self.corpus["train"], self.parent)).recipe
 
     @cached_property
     def _real_tokens(self) -> float:
-        facts = facts_of(self.request, self.corpus["train"])
-        if self.parent:
-            facts = replace(facts, encoder=encoder_facts(self.parent.config))
+        facts = facts_of(self.request, self.corpus["train"], self.parent)
         return planned_tokens(with_given(facts, self.real.flat()))
 
     @property
@@ -205,7 +203,7 @@ class Miniature:
         request = request.with_settings(NO_EXTRAS)
         if self._text_encoder:
             request = request.with_settings(self._frozen_encoder)
-        return resolve(request, self.parent, facts_of(self.request, self._train_split(mix))).recipe
+        return resolve(request, self.parent, facts_of(self.request, self._train_split(mix), self.parent)).recipe
 
     def _trainer(self, mix: Mix, train: Split, budget: Mapping[str, float]) -> MlmtTrainer:
         quiet = {"eval_strategy": "no", "save_strategy": "no", "report_to": "none", "eval_sentences": DEV_SENTENCES}

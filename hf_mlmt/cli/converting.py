@@ -49,7 +49,11 @@ def import_(
     codes = [parse_language(name) for name in languages.split(",")] if languages else []
     from hf_mlmt.commands.importing import import_model
 
-    targets = import_model(model, out, list(dict.fromkeys(codes)), data_settings).offered_targets()
+    imported = import_model(model, out, list(dict.fromkeys(codes)), data_settings)
+    if imported.lacks_decoder:
+        printing.say(f"The text encoder is in {out}. Train on it with training.init_from={out}.")
+        return
+    targets = imported.offered_targets()
     if len(targets) > MOST_LANGUAGES_NAMED:
         described = f"{len(targets)} languages"
     else:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, field_validator
 
 from hf_mlmt.settings.declaration import BELOW_ONE, WEIGHT_BUDGET, Language, Range, Section, setting
-from hf_mlmt.settings.defaults import regularization
+from hf_mlmt.settings.defaults import regularization, text_encoder
 from hf_mlmt.settings.defaults import size as size_defaults
 from hf_mlmt.settings.pairs import parse_groups
 from hf_mlmt.settings.plans import parse_plan
@@ -41,7 +41,8 @@ class ModelSettings(Section):
         "Targets that use one copy of the parts that are not shared, as in `es+it,ja`. By default each has its own."
     )
     plan: Annotated[dict[str, dict[str, int | str]], BeforeValidator(parse_plan)] | None = setting(
-        "What groups of targets or sources own in single parts of single layers, as in a `plan.yaml`."
+        "What groups of targets or sources own in single parts of single layers, as in a `plan.yaml`.",
+        automatic=text_encoder.plan,
     )
     budget: float | None = setting(
         "With `training.init_from`, measure a plan that adds at most this share of its weights.", range=WEIGHT_BUDGET

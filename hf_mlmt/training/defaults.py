@@ -11,6 +11,7 @@ from accelerate.utils import gather_object
 
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
 from hf_mlmt.checkpoints.opening import lacks_decoder
+from hf_mlmt.checkpoints.text_encoder.sources import JUDGED_SENTENCES, badly_read
 from hf_mlmt.checkpoints.transfer import splits
 from hf_mlmt.checkpoints.vocabulary.subwords import algorithm_of
 from hf_mlmt.data.batching.encoded import EncodedBitext
@@ -66,8 +67,11 @@ def measured_speed(device: torch.device, precision: str) -> Speed:
     return Speed.measured(min(measured), precision, len(measured))
 
 
-def facts_of(request: Recipe, train: Split) -> Facts:
-    """Return the facts of a corpus and of this machine. There is no vocabulary yet, so the tokens are estimated."""
+def facts_of(request: Recipe, train: Split, parent: Checkpoint | None = None) -> Facts:
+    """Return the facts of a corpus, of this machine, and of the parent's text encoder if it has one.
+
+    There is no vocabulary yet, so the tokens are estimated.
+    """
 
     def target_tokens(pairs: Collection[Pair]) -> float:
         bitexts = [bitext for bitext in train.bitexts if bitext.pair in pairs]
@@ -77,13 +81,25 @@ def facts_of(request: Recipe, train: Split) -> Facts:
 
     training = request.training
     precision = agreed_precision(training.precision)
-    return Facts(
+    facts = Facts(
         corpus_tokens=target_tokens(train.pairs),
         languages=len({language for pair in train.pairs for language in pair}),
         speed=speed_of(processes().device, processes().num_processes, precision, training.minutes),
         batches_per_step=batches_per_step(request),
         focus_tokens=target_tokens(focused(training.focus, train.pairs)),
         has_both_ways=_has_both_ways(train.pairs),
+        encoder=_encoder_facts(parent.config) if parent else None,
+    )
+    if parent is None or facts.encoder is None:
+        return facts
+    sentences = train.by_language(most=JUDGED_SENTENCES)
+    sources = {pair.src: sentences[pair.src] for pair in train.pairs}
+    unread = badly_read(parent.tokenizer, sources)
+    that_matter = {pair.src for pair in focused(training.focus, train.pairs) or train.pairs}
+    return replace(
+        facts,
+        badly_read=tuple(source for source in unread if source in that_matter),
+        reads_most_sources_badly=2 * len(unread) > len(sources),
     )
 
 
@@ -91,7 +107,6 @@ def resolve(request: Recipe, parent: Checkpoint | None, facts: Facts) -> Resolve
     """Return the recipe with every value settled. A parent settles the shape, and gives the defaults for sharing."""
     if parent is None:
         return with_defaults(request, facts)
-    facts = replace(facts, encoder=encoder_facts(parent.config))
     if parent.config.lacks_decoder:
         return with_defaults(_on_text_encoder(request, parent.config), facts)
     if facts.encoder and request.training.load in ("decoder", "none"):
@@ -160,7 +175,7 @@ def automatic_arguments(
     preset = {key: value for key, value in preset.items() if key not in asked}
     model_settings = [*(field.name for field in fields(Shape)), "vocab_size", "sharing", "plan"]
     given = asked | preset | {f"model.{name}": getattr(config, name) for name in model_settings}
-    facts = replace(_facts_of_encoded(train, args), encoder=encoder_facts(config))
+    facts = replace(_facts_of_encoded(train, args), encoder=_encoder_facts(config))
     if was_trained and not has_adapter:
         facts = replace(facts, parent=_parent_facts(config))
     # From Python, the user has chosen the dev set, so no rule makes it smaller.
@@ -184,8 +199,7 @@ def _facts_of_encoded(train: Iterable[EncodedBitext], args: MlmtTrainingArgument
     )
 
 
-def encoder_facts(config: MlmtConfig) -> TextEncoder | None:
-    """Return what the defaults must know of a model's text encoder, if it has one or is one."""
+def _encoder_facts(config: MlmtConfig) -> TextEncoder | None:
     if not (config.has_text_encoder or config.lacks_decoder):
         return None
     return TextEncoder(config.encoder_layers, config.stack("encoder").d_model, config.encoder_ffn_dim)

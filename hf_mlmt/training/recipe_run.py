@@ -73,7 +73,7 @@ def settings_of(run: Run, request: Recipe, corpus: Corpus, parent: Checkpoint | 
         budget["minutes"] = max(budget["minutes"] - minutes_spent, budget["minutes"] / 2)
     record = run.origin.record
     if record is None:
-        return resolve(request.updated(training=budget), parent, facts_of(request, corpus["train"]))
+        return resolve(request.updated(training=budget), parent, facts_of(request, corpus["train"], parent))
     recipe = record.continued_by(request)
     if run.status is Status.EXTEND or budget["minutes"]:
         recipe = recipe.updated(training=budget | {"replanned": None})

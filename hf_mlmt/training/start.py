@@ -14,6 +14,7 @@ from hf_mlmt.checkpoints.low_rank import add_low_rank
 from hf_mlmt.checkpoints.specialize import specialize
 from hf_mlmt.checkpoints.text_encoder.decoder import with_new_decoder
 from hf_mlmt.checkpoints.text_encoder.freezing import freeze_layers
+from hf_mlmt.checkpoints.text_encoder.sources import SENTENCES_PER_TABLE, with_source_subwords
 from hf_mlmt.checkpoints.transfer import SIDES, freeze_part, from_parent
 from hf_mlmt.data.batching.batches import BatchPlan
 from hf_mlmt.data.corpus import Corpus
@@ -57,6 +58,10 @@ def starting_model(
         set_seed(recipe.training.seed)
         checkpoint = new_model(recipe, corpus.targets, tokenizer)
     else:
+        # A longer subword is of use only once its vector has been trained.
+        sentences = corpus["train"].by_language(most=SENTENCES_PER_TABLE)
+        sources = {pair.src: sentences[pair.src] for pair in corpus.pairs}
+        parent = with_source_subwords(parent, sources, longer=recipe.training.frozen_layers == 0)
         set_seed(recipe.training.seed)
         checkpoint = with_new_decoder(parent, recipe.model, corpus["train"])
     if recipe.model.plan:

@@ -1,7 +1,9 @@
 """Estimates on which several defaults rest: a model's weights, and how much a run will train on."""
 
+import fnmatch
 from dataclasses import dataclass, fields, replace
 
+from hf_mlmt.model.sharing.plan import plan_parts
 from hf_mlmt.settings.defaults.facts import Facts
 
 LABELS_PER_SAMPLED_SOFTMAX = 256  # it also takes in the labels of its chunk of tokens
@@ -61,7 +63,7 @@ def _tokens_in_minutes(facts: Facts, per_minute: float) -> float:
     minutes = facts["training.minutes"]
     if facts.encoder is None:
         return minutes * per_minute
-    frozen = facts["training.frozen_layers"]
+    frozen = constant_layers(facts)
     trained = facts["model.encoder_layers"] - frozen
     seconds = 60 * minutes
     layers = trained * (1 + BACKWARD_COST * (1 - facts["training.unfreeze_at"]))
@@ -70,6 +72,16 @@ def _tokens_in_minutes(facts: Facts, per_minute: float) -> float:
     else:
         layers += frozen
     return seconds / (60 / per_minute + seconds_in_layers(facts, layers))
+
+
+def constant_layers(facts: Facts) -> int:
+    """Return the text encoder's frozen layers below any in which a plan gives languages weights of their own."""
+    patterns = facts["model.plan"] or ()
+    for layer in range(1, facts["training.frozen_layers"] + 1):
+        parts = [part for part in plan_parts(layer, 0) if part.startswith(f"encoder.{layer}.")]
+        if any(fnmatch.filter(parts, pattern) for pattern in patterns):
+            return layer - 1
+    return facts["training.frozen_layers"]
 
 
 def seconds_in_layers(facts: Facts, layers: float) -> float:

@@ -54,6 +54,9 @@ class Facts:
     has_both_ways: bool = False  # whether some pair is trained in both directions
     parent: Parent | None = None
     encoder: TextEncoder | None = None
+    # The sources that the encoder reads badly, or with a focus those among its pairs.
+    badly_read: tuple[str, ...] = ()
+    reads_most_sources_badly: bool = False  # of all the sources
     given: Mapping[str, Any] = field(default_factory=dict)  # by `section.key`, as `rules` is
     rules: Mapping[str, Rule] = field(default_factory=dict)
 

@@ -17,6 +17,7 @@ RISK_FOR_SAMPLING = 12
 PASSES_FOR_MORE_SAMPLING = 30
 PASSES_FOR_REVERSING = 70
 FOCUS_PASSES = 8
+FOCUS_PASSES_ON_TEXT_ENCODER = 4  # It has little to learn of their sources.
 MOST_FOCUS_SHARE = 0.7
 LAST_FOCUS_PASSES = 4
 MOST_LAST_FOCUS_SHARE = 0.95
@@ -77,11 +78,12 @@ def reversed_share(facts: Facts) -> Choice:
 
 
 def focus_share(facts: Facts) -> Choice | None:
-    """The share with which they are seen 8 times, and at most 0.7."""
+    """The share with which they are seen 8 times, or 4 on a text encoder, and at most 0.7."""
     if not facts.focus_tokens:
         return None
-    share = min(FOCUS_PASSES * facts.focus_tokens / planned_tokens(facts), MOST_FOCUS_SHARE)
-    return Choice(round(share, 2), f"The focus pairs would be learned by heart in more than {FOCUS_PASSES} passes.")
+    passes = FOCUS_PASSES_ON_TEXT_ENCODER if facts.encoder else FOCUS_PASSES
+    share = min(passes * facts.focus_tokens / planned_tokens(facts), MOST_FOCUS_SHARE)
+    return Choice(round(share, 2), f"The focus pairs would be learned by heart in more than {passes} passes.")
 
 
 def last_focus_share(facts: Facts) -> Choice:

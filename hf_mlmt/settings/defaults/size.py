@@ -35,7 +35,8 @@ def size(facts: Facts) -> Choice | None:
     """The largest for which the budget gives 6 tokens per weight, or 2.5 if `minutes` is the only budget.
 
     `mini` needs a *T* of 0.5 million, `small` 2 million and `base` 10 million. With `minutes` as the only budget, a
-    GPU also gets a size that it trains at 80% of the speed of `tiny`, going by a measurement of one second.
+    GPU also gets a size that it trains at 80% of the speed of `tiny`, going by a measurement of one second. A decoder on a
+    text encoder is at least `mini`.
     """
     given = {name: facts[f"model.{name}"] for name in asdict(SIZES["tiny"]) if f"model.{name}" in facts.given}
     if len(given) == len(asdict(SIZES["tiny"])):
@@ -58,6 +59,8 @@ def size(facts: Facts) -> Choice | None:
             return chosen(name, "This is the largest size that the corpus and the budget can train well.")
         if facts.is_timed_on_accelerator and tokens_for(shape) >= ALMOST_AS_FAST * tokens_for_tiny:
             return chosen(name, "A smaller model would train hardly faster, since the device waits for Python.")
+    if facts.encoder:
+        return chosen("mini", "A narrower decoder would keep too little of the encoder's subword vectors.")
     return chosen("tiny", "The corpus or the budget is too small for a larger size.")
 
 
@@ -69,7 +72,10 @@ def _shape_for(facts: Facts, name: str) -> Shape:
 
 
 def encoder_layers(facts: Facts) -> Choice | None:
-    """As `size` has it. Of a text encoder, half of the layers are kept, or two thirds if the last ones are trained."""
+    """As `size` has it. Of a text encoder, half of the layers are kept, or two thirds if the last ones are trained.
+
+    On a CPU it is a third if the encoder reads most sources badly.
+    """
     return kept_layers(facts) if facts.encoder else from_size("encoder_layers")(facts)
 
 

@@ -186,7 +186,7 @@ def _drawn(feed: Feed, batches: int | None) -> np.ndarray:
     for plan in feed.plans():
         for batch in islice(plan, batches) if left else ():
             places = np.unique(starts[batch[:, 0]] + batch[:, 1])
-            left -= np.count_nonzero(~is_drawn[places])
+            left -= int(np.count_nonzero(~is_drawn[places]))
             is_drawn[places] = True
             if not left:
                 break

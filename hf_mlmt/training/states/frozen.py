@@ -40,7 +40,8 @@ class FrozenLayers:
     def fingerprint(self) -> str:
         """A hash of all that decides the states, apart from the subwords' vectors."""
         encoder = self.encoder
-        modules = nn.ModuleList([encoder.positions, encoder.embedding_norm, *list(encoder.layers)[: self.layers]])
+        modules = [encoder.get_submodule(name) for name in ("positions", "embedding_norm")]
+        modules += list(encoder.layers)[: self.layers]
         shape = encoder.shape
         settings = (shape.heads, shape.activation_function, shape.norm_eps, str(self.dtype))
         return digest([weights_fingerprint(module) for module in modules], settings)
