@@ -58,10 +58,10 @@ def starting_model(
         set_seed(recipe.training.seed)
         checkpoint = new_model(recipe, corpus.targets, tokenizer)
     else:
-        # A longer subword is of use only once its vector has been trained.
         sentences = corpus["train"].by_language(most=SENTENCES_PER_TABLE)
-        sources = {pair.src: sentences[pair.src] for pair in corpus.pairs}
-        parent = with_source_subwords(parent, sources, longer=recipe.training.frozen_layers == 0)
+        by_source = {pair.src: sentences[pair.src] for pair in corpus.pairs}
+        # A longer subword is of use only once its vector has been trained.
+        parent = with_source_subwords(parent, by_source, longer=recipe.training.frozen_layers == 0)
         set_seed(recipe.training.seed)
         checkpoint = with_new_decoder(parent, recipe.model, corpus["train"])
     if recipe.model.plan:

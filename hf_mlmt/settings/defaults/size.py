@@ -35,8 +35,8 @@ def size(facts: Facts) -> Choice | None:
     """The largest for which the budget gives 6 tokens per weight, or 2.5 if `minutes` is the only budget.
 
     `mini` needs a *T* of 0.5 million, `small` 2 million and `base` 10 million. With `minutes` as the only budget, a
-    GPU also gets a size that it trains at 80% of the speed of `tiny`, going by a measurement of one second. A decoder on a
-    text encoder is at least `mini`.
+    GPU also gets a size that it trains at 80% of the speed of `tiny`, going by a measurement of one second.
+    A decoder on a text encoder is at least `mini`.
     """
     given = {name: facts[f"model.{name}"] for name in asdict(SIZES["tiny"]) if f"model.{name}" in facts.given}
     if len(given) == len(asdict(SIZES["tiny"])):

@@ -30,7 +30,8 @@ class Feed:
     """What becomes of a plan's batches. That depends only on the seed, a batch's number and its phase of the run.
 
     Pairs are reversed only in the first phase. In the last phase the focus pairs get their last share, and targets
-    are split as the tokenizer splits them, so that the model writes each word in one way. Nor is any source copied then.
+    are split as the tokenizer splits them, so that the model writes each word in one way.
+    No source is copied in that phase either.
     """
 
     plan: BatchPlan
