@@ -5,7 +5,7 @@ from typing import Any
 
 from benchmarks.tables.formatting import Table, read_result
 
-RESULT = "quality/text_encoder"
+RESULT = "encoder/text_encoder"
 INTO_ENGLISH = ("az:en", "be:en", "gl:en")
 OUT_OF_ENGLISH = ("en:az", "en:be", "en:gl")
 # BLEU on tokenised text for each of INTO_ENGLISH. Chiang et al. (2022) have two parents, of which the better counts.
