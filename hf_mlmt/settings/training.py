@@ -25,14 +25,7 @@ from hf_mlmt.settings.defaults import optimizer as optimizer_defaults
 from hf_mlmt.settings.inherited import INHERITED
 
 BUDGETS = ("max_steps", "epochs", "minutes")
-FOR_TEXT_ENCODERS = (
-    "frozen_layers",
-    "unfreeze_at",
-    "encoder_learning_rate",
-    "cache_states",
-    "encoded_tokens",
-    "source_copy_share",
-)
+FOR_TEXT_ENCODERS = ("frozen_layers", "unfreeze_at", "encoder_learning_rate", "cache_states", "encoded_tokens")
 Side = Literal["encoder", "decoder"]
 Optimizer = Literal["muon", "adamw", "scaled_adamw", "adafactor"]
 Precision = Literal["auto", "float32", "bfloat16", "float16"]
@@ -176,12 +169,6 @@ class TrainingSettings(Section):
         "Train on a sample whose distinct sources have so many tokens. 0 takes all.",
         range=Range(0, 10**12),
         automatic=text_encoder.encoded_tokens,
-    )
-    source_copy_share: float | None = argument(
-        "The share of pairs in which the decoder writes the source itself, in the first 85% of the run. Sources in "
-        "another script than the targets' are left out.",
-        range=BELOW_ONE,
-        automatic=text_encoder.source_copy_share,
     )
     save_steps: int | None = argument(
         "Steps between two checkpoints. By default a tenth of the run, from 50 to 1,000. A text encoder, which is "

@@ -1,22 +1,14 @@
 """Which of a text encoder's weights are trained, and when."""
 
-from dataclasses import replace
-from itertools import islice
-from statistics import fmean
-
 import pytest
 import torch
 from safetensors.torch import load_file
 
-from hf_mlmt import load_corpus, load_model
+from hf_mlmt import load_model
 from hf_mlmt.checkpoints.opening import open_parent
-from hf_mlmt.data.batching.batches import BatchPlan
-from hf_mlmt.data.batching.encoded import encode_split
 from hf_mlmt.settings.loading import load_recipe
 from hf_mlmt.training.arguments import MlmtTrainingArguments
-from hf_mlmt.training.inputs.stream import Feed
 from hf_mlmt.training.schedule import Clock, Schedule
-from tests import toy
 from tests.text_encoders import tiny
 
 
@@ -137,35 +129,4 @@ def test_a_source_that_is_read_badly_gets_its_letters_and_parts_of_its_own(train
 def test_the_shared_layers_are_trained_if_most_sources_are_read_badly(train, tmp_path):
     train("model.encoder_layers=4", pairs="ru:en")
     recipe = load_recipe(tmp_path / "recipe.yaml")
-    assert (recipe.model.plan, recipe.training.frozen_layers, recipe.training.source_copy_share) == (None, 2, 0.2)
-
-
-def test_some_targets_are_copies_of_their_sources_until_the_last_phase(on_encoder, corpus):
-    model, tokenizer = load_model(on_encoder)
-    bitexts, _ = encode_split(load_corpus(corpus, "de:en")["train"], tokenizer, model.config, 100)
-    # German is in the target vocabulary only as letters, so the test lets the sources be written as English is.
-    bitexts = [replace(bitext, written_source=bitext.target) for bitext in bitexts]
-    plan = BatchPlan(bitexts, 400, 1.0, False, 0)
-    feed = Feed(plan, model.config, progress=lambda number: number / 10, source_copy_share=0.5)
-    plain = Feed(plan, model.config)
-    shares = []
-    for batch, usual in islice(zip(feed.batches(0, 1), plain.batches(0, 1), strict=True), 10):
-        assert torch.equal(batch["input_ids"], usual["input_ids"])
-        assert torch.equal(batch["labels"][:, 1:], usual["labels"][:, 1:])
-        shares.append((batch["labels"][:, 0] == tokenizer.bos_token_id).float().mean().item())
-    assert fmean(shares[:9]) == pytest.approx(0.5, abs=0.1)
-    assert shares[9] == 0
-
-
-def test_a_copy_spells_its_source_unless_that_takes_too_many_subwords(on_encoder, corpus):
-    model, tokenizer = load_model(on_encoder)
-    bitexts, _ = encode_split(load_corpus(corpus, "en:nl,de:nl")["train"], tokenizer, model.config, 100)
-    feed = Feed(BatchPlan(bitexts, 400, 1.0, False, 0), model.config, source_copy_share=0.99)
-    copied = []
-    for batch in islice(feed.batches(0, 1), 3):
-        for source, labels in zip(batch["input_ids"], batch["labels"], strict=True):
-            if labels[0] == tokenizer.bos_token_id:
-                copied.append(tokenizer.decode(labels[labels >= 0], skip_special_tokens=True))
-                assert copied[-1] == tokenizer.source.decode(source, skip_special_tokens=True)
-    assert any(set(text.split()) <= set(toy.WORDS["en"]) for text in copied)
-    assert not any(len(set(text.split()) & {"eins", "zwei", "drei", "fünf", "sechs", "sieben"}) > 2 for text in copied)
+    assert (recipe.model.plan, recipe.training.frozen_layers) == (None, 2)

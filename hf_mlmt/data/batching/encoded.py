@@ -80,7 +80,6 @@ class EncodedBitext:
         rows: The rows that are used.
         source_lengths: The number of source tokens at each position, with the marks.
         target_lengths: The number of target tokens at each position, with the marks.
-        written_source: With a text encoder, the source of every row in the ids that the decoder would write.
     """
 
     pair: Pair
@@ -91,7 +90,6 @@ class EncodedBitext:
     rows: np.ndarray
     source_lengths: np.ndarray
     target_lengths: np.ndarray
-    written_source: pa.ChunkedArray | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -110,15 +108,6 @@ class EncodedBitext:
     @cached_property
     def _columns(self) -> tuple[_Column, _Column]:
         return _Column(self.source), _Column(self.target)
-
-    def source_as_target(self, position: int) -> memoryview | None:
-        """Return the source at a position in the ids that the decoder would write, if those are known."""
-        column = self._written_source
-        return None if column is None else column.ids(self.rows.item(position))
-
-    @cached_property
-    def _written_source(self) -> _Column | None:
-        return None if self.written_source is None else _Column(self.written_source)
 
     def counts_in_targets(self, token: int | None) -> np.ndarray:
         """Return how often the target at each position has a token. All counts are 0 if the token is None."""
@@ -167,8 +156,7 @@ def encode_split(
         pair = bitext.pair
         marks = config.marks(pair.src, pair.tgt, in_training=True)
         source = ids_of(bitext.sentences, are_targets=False).data.column(pair.src)
-        as_targets = ids_of(bitext.sentences, are_targets=targets_differ).data
-        target = as_targets.column(pair.tgt)
+        target = ids_of(bitext.sentences, are_targets=targets_differ).data.column(pair.tgt)
         source_lengths = _lengths(source, bitext.rows) + len(marks.source([]))
         target_lengths = _lengths(target, bitext.rows) + len(marks.target([]))
         fits = np.maximum(source_lengths, target_lengths) <= max_length
@@ -185,7 +173,6 @@ def encode_split(
                     rows=bitext.rows[fits],
                     source_lengths=source_lengths[fits].astype(np.uint16),
                     target_lengths=target_lengths[fits].astype(np.uint16),
-                    written_source=as_targets.column(pair.src) if config.has_text_encoder else None,
                 )
             )
     return encoded, dropped

@@ -90,7 +90,7 @@ def last_focus_share(facts: Facts) -> Choice:
     """From nothing, the share with which they are seen 4 times in that phase, and at most 0.95. Otherwise 0."""
     if not facts.focus_tokens:
         return Choice(0.0, "The run has no focus.")
-    if facts.parent:
+    if facts.parent or facts.encoder:
         return Choice(0.0, _ONLY_FROM_NOTHING)
     last_tokens = (1 - LAST_PHASE_START) * planned_tokens(facts)
     share = min(LAST_FOCUS_PASSES * facts.focus_tokens / last_tokens, MOST_LAST_FOCUS_SHARE)

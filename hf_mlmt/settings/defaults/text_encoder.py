@@ -19,7 +19,6 @@ USUAL_BATCH = 2048
 USUAL_SOFTMAX = 1500
 ENCODER_RATE = 0.003
 FROZEN_PHASE = 0.3
-SOURCE_COPY_SHARE = 0.2
 OWN_RANK = 16
 OWN_LAYERS = 1 / 3
 FEWEST_PASSES_TO_CACHE = 1.5
@@ -99,15 +98,6 @@ def encoded_tokens(facts: Facts) -> Choice | None:
         return Choice(0, "The budget sets no limit to the text.")
     tokens = ENCODING_SHARE * 60 * facts["training.minutes"] / seconds_in_layers(facts, layers)
     return Choice(max(1, round(two_digits(tokens))), "Encoding more would leave too little time for training.")
-
-
-def source_copy_share(facts: Facts) -> Choice | None:
-    """0.2 for a new decoder if the encoder reads most sources badly, and otherwise 0."""
-    if facts.encoder is None:
-        return None
-    if facts.reads_most_sources_badly and not facts.parent:
-        return Choice(SOURCE_COPY_SHARE, "Copying teaches the decoder how the words of these sources are spelled.")
-    return Choice(0.0, "This pays only for a new decoder, on sources that the encoder reads badly.")
 
 
 def plan(facts: Facts) -> Choice | None:

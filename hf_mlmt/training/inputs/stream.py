@@ -10,7 +10,7 @@ import torch
 from torch.utils.data import DataLoader, IterableDataset
 
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
-from hf_mlmt.data.batching.batches import SOURCE_COPY_STREAM, BatchPlan
+from hf_mlmt.data.batching.batches import BatchPlan
 from hf_mlmt.data.batching.copy_examples import CopyExamples
 from hf_mlmt.data.batching.encoded import Batch
 from hf_mlmt.data.batching.flat import Spans, collate_spans, spans_of_marks
@@ -21,9 +21,6 @@ from hf_mlmt.settings.defaults.regularization import FIRST_PHASE_END, LAST_PHASE
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.training.arguments import MlmtTrainingArguments
 
-# A source that takes more target subwords for each of its own is in another script, and copying it teaches nothing.
-MOST_SUBWORDS_TO_COPY_ONE = 2
-
 
 @dataclass(frozen=True)
 class Feed:
@@ -31,7 +28,6 @@ class Feed:
 
     Pairs are reversed only in the first phase. In the last phase the focus pairs get their last share, and targets
     are split as the tokenizer splits them, so that the model writes each word in one way.
-    No source is copied in that phase either.
     """
 
     plan: BatchPlan
@@ -41,7 +37,6 @@ class Feed:
     reversed_share: float = 0.0
     last_focus_share: float = 0.0
     progress: Callable[[int], float] = lambda number: 0.0  # the share of the run that comes before a batch
-    source_copy_share: float = 0.0
 
     @staticmethod
     def of(
@@ -69,7 +64,6 @@ class Feed:
             args.reversed_share or 0.0,
             args.last_focus_share or 0.0,
             progress,
-            args.source_copy_share or 0.0,
         )
 
     def sentences_in(self, batches: int) -> Counter[Pair]:
@@ -86,17 +80,13 @@ class Feed:
         """Yield every `stride`-th batch, from the one with the number `first`."""
         own_marks = [bitext.marks for bitext in self.plan.bitexts]
         language_ids = np.array([marks.language_id for marks in own_marks])
-        # No real sentence begins with this token, so neither the other direction nor a copy needs a tag of its own.
-        unused = [self.config.decoder_start_token_id]
-        marks = spans_of_marks([*own_marks, Marks(before_source=unused), Marks(before_target=unused)])
+        # No real source begins with this token, so the other direction needs no tag of its own.
+        marks = spans_of_marks([*own_marks, Marks([self.config.decoder_start_token_id])])
         rng = np.random.RandomState(0)  # It is seeded for each batch, which is faster than making a new one.
         for number, progress, batch in self._drawn(first, stride):
             sides = self.copying.sides(batch, number) if self.copying else self.plan.sides(batch)
-            kinds = batch[:, 0]  # each row's index among the marks
-            if self.source_copy_share and progress < LAST_PHASE_START:
-                rng.seed([self.plan.seed, SOURCE_COPY_STREAM, number])
-                kinds = np.where(self._copy_sources(batch, sides, rng), len(own_marks) + 1, kinds)
             sentences = Spans.joined(sides, (-1, 2))
+            kinds = batch[:, 0]  # each row's index among the marks
             if self.sampler or self.reversed_share:
                 # This is the stream of Python's `Random(number << 32 | seed)`, which neither library will change.
                 rng.seed([self.plan.seed, number] if number else [self.plan.seed])
@@ -123,22 +113,6 @@ class Feed:
         for number, by_plan in islice(enumerate(zip(*self.plans(), strict=True)), first, None, stride):
             progress = self.progress(number)
             yield number, progress, by_plan[-1 if progress >= LAST_PHASE_START else 0]
-
-    def _copy_sources(self, batch: np.ndarray, sides: list[memoryview], rng: np.random.RandomState) -> np.ndarray:
-        """Replace some of the targets in `sides` by their sources, and return which rows those are."""
-        is_copied = rng.random_sample(len(batch)) < self.source_copy_share
-        for row in np.flatnonzero(is_copied).tolist():
-            index, position = batch[row].tolist()
-            bitext = self.plan.bitexts[index]
-            source = sides[2 * row]
-            copy = bitext.source_as_target(position)
-            has_stand_ins = source != bitext.sides(position)[0]
-            longest = min(MOST_SUBWORDS_TO_COPY_ONE * len(source), self.config.max_position_embeddings - 1)
-            if copy is None or has_stand_ins or len(copy) > longest:
-                is_copied[row] = False
-            else:
-                sides[2 * row + 1] = copy
-        return is_copied
 
     def _varied(self, sentences: Spans, progress: float, rng: np.random.RandomState) -> tuple[Spans, np.ndarray]:
         """Return the `[rows, sides]` sentences after reversing and subword sampling, and which rows are reversed."""
