@@ -7,7 +7,7 @@ import typer
 from typer import Option
 
 from hf_mlmt import __version__
-from hf_mlmt.cli import advice, converting, training, translating
+from hf_mlmt.cli import advice, converting, serving, training, translating
 from hf_mlmt.cli.repeated_options import StrictCommand
 
 # `mlmt --help` lists the commands in this order.
@@ -16,6 +16,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "train": training.train,
     "data": training.data,
     "translate": translating.translate,
+    "serve": serving.serve,
     "evaluate": translating.evaluate,
     "helpers": advice.helpers,
     "analyze": advice.analyze,

@@ -236,10 +236,10 @@ class Engine:
             if attempt.was_in_capitals:
                 recase = partial(in_capitals, language=base_language(attempt.original.language))
             restored[attempt.number] = []
-            for text, score, faults in translations:
+            for translation in translations:
                 alignment = next(alignments) if needs_alignment(attempt.masked) else None
-                text = restore(attempt.masked, text, alignment, recase)
-                restored[attempt.number].append(Translation(text, score, faults))
+                text = restore(attempt.masked, translation.text, alignment, recase)
+                restored[attempt.number].append(translation._replace(text=text))
         return restored
 
     def _alignments(self, translated: list[tuple[Segment, str]]) -> list[Tensor]:

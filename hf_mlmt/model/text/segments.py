@@ -26,11 +26,21 @@ class Segment(NamedTuple):
 
 
 class Translation(NamedTuple):
-    """One translation of a segment. It has no score if it was copied, and not written by the model."""
+    """One translation of a segment.
+
+    Attributes:
+        text: The translation.
+        score: The search's score. A text that the model did not write has none.
+        faults: What is known to be wrong with it.
+        confidence: Its expected chrF, from 0 to 1, if that was asked for and the model wrote it.
+        is_doubtful: Whether it has a fault, or a confidence among the model's lowest fifth.
+    """
 
     text: str
     score: float | None = None
     faults: tuple[Fault, ...] = ()
+    confidence: float | None = None
+    is_doubtful: bool = False
 
 
 # Such a function yields a list of translations for each segment, in the order of the segments.
