@@ -13,6 +13,7 @@ from hf_mlmt.analysis.importance import Scores
 from hf_mlmt.analysis.interference import Interference
 from hf_mlmt.analysis.masking import Curve
 from hf_mlmt.analysis.measurement import Measurement, load_measurement, save_measurement
+from hf_mlmt.analysis.parts.needs import Needs
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.sharing.plan import Plan
 from hf_mlmt.settings.loading import dump_plan
@@ -28,6 +29,7 @@ FINDINGS = "findings.json"
 UNTRAINED = "untrained.json"
 INTERFERENCE = "interference.json"
 MASKING = "masking.json"
+NEEDS = "needs.json"
 PLAN = "plan.yaml"
 
 NOT_ASKED_FOR = "none was asked for"  # a reason why there is no plan
@@ -68,6 +70,7 @@ class Analysis:
     findings: Findings
     scope: AnalysisScope
     planning: Planning
+    needs: Needs | None = None
 
 
 @dataclass(frozen=True)
@@ -100,7 +103,7 @@ class AnalysisFolder:
         """Work the analysis out from what is stored, by default with the criteria that were asked for."""
         criteria = criteria or Criteria(**self._read(MARKER)["criteria"])
         findings = replace(find(self.measurements(), criteria), untrained=self.untrained() or ())
-        return Analysis(findings, self.scope(), self.planning())
+        return Analysis(findings, self.scope(), self.planning(), self.needs())
 
     # Head importance
 
@@ -151,6 +154,15 @@ class AnalysisFolder:
     def recommended_groups(self) -> list[list[str]] | None:
         """Return the clusters, if they are clear."""
         return self._read(FINDINGS)["recommended_groups"]
+
+    def needs(self) -> Needs | None:
+        """Return how much of the model the pairs need, if that was worked out from these scores."""
+        stored = self._read_if_present(NEEDS)
+        return Needs(**stored["shares"]) if stored.get("key") == self._scores_key() else None
+
+    def store_needs(self, needs: Needs) -> None:
+        """Save how much of the model the pairs need."""
+        write_json(self.path / NEEDS, {"key": self._scores_key(), "shares": asdict(needs)})
 
     # Interference and the plan
 

@@ -5,14 +5,17 @@ Every head's output is multiplied by a gate that equals 1. A head's importance i
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from tqdm.auto import tqdm
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from hf_mlmt.analysis.parts.gates import gated_parts, part_shapes
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
+from hf_mlmt.checkpoints.cutting import SIDES
 from hf_mlmt.checkpoints.stock.conversion import as_checkpoint
 from hf_mlmt.data.batching.batches import by_length
 from hf_mlmt.data.batching.encoded import Example, collate
@@ -65,7 +68,7 @@ def head_importance(
     for number, example in enumerate(examples, 1):
         longer_side = max(example.source, example.target, key=len)
         check_length(checkpoint.config, longer_side, f"Sentence {number}")
-    gradients = sentence_gradients(translator, examples, label_smoothing)
+    gradients = gate_gradients(translator, examples, label_smoothing, with_others=False).heads
     return normalized({kind: by_sentence.mean(0) for kind, by_sentence in gradients.items()})
 
 
@@ -74,43 +77,59 @@ def normalized(totals: Scores) -> Scores:
     return {kind: total / np.linalg.norm(total, axis=-1, keepdims=True) for kind, total in totals.items()}
 
 
-def sentence_gradients(translator: Translator, examples: Sequence[Example], smoothing: float | None) -> Scores:
-    """Return the absolute gradients of the gates, as `[sentences, layers, heads]`."""
+class GateGradients(NamedTuple):
+    """The absolute gradients of each sentence's loss by the gates."""
+
+    heads: Scores  # [sentences, layers, heads]
+    others: Scores  # [layers, gates] for the kinds in `part_shapes`, summed over the sentences
+
+
+def gate_gradients(
+    translator: Translator, examples: Sequence[Example], smoothing: float | None, with_others: bool = True
+) -> GateGradients:
+    """Measure the heads on examples of one pair, and in the same backward pass the feed-forward units and layers."""
+    config = translator.checkpoint.config
     if smoothing is None:
-        smoothing = translator.checkpoint.config.label_smoothing
-    gradients = {kind: np.empty((len(examples), *shape)) for kind, shape in translator.head_shapes().items()}
+        smoothing = config.label_smoothing
+    head_shapes = translator.head_shapes()
+    other_shapes = part_shapes(config) if with_others else {}
+    heads = {kind: np.empty((len(examples), *shape)) for kind, shape in head_shapes.items()}
+    others = {kind: np.zeros(shape) for kind, shape in other_shapes.items()}
     batches = by_length(examples, _batch_tokens(translator.checkpoint))
     with _frozen(translator.checkpoint.model):
         for rows in tqdm(batches, "Batches", leave=False, delay=3, disable=None):
             batch = [examples[row] for row in rows]
-            for kind, of_batch in _batch_gradients(translator, batch, smoothing).items():
-                gradients[kind][rows] = of_batch
-    _check_gradients(gradients)
-    return gradients
+            of_batch = _batch_gradients(translator, batch, smoothing, other_shapes)
+            for kind in heads:
+                heads[kind][rows] = of_batch[kind].cpu().numpy()
+            for kind in others:
+                others[kind] += of_batch[kind].sum(0).cpu().numpy()
+    _check_gradients(heads)
+    return GateGradients(heads, others)
 
 
 def _batch_tokens(checkpoint: Checkpoint) -> int:
     config = checkpoint.config
     tokens = CPU_BATCH_TOKENS if checkpoint.model.device.type == "cpu" else GPU_BATCH_TOKENS
-    activations = config.d_model * (config.encoder_layers + config.decoder_layers)
+    activations = sum(shape.d_model * len(shape.layers) for shape in map(config.stack, SIDES))
     return tokens * FULL_BATCH_ACTIVATIONS // max(FULL_BATCH_ACTIVATIONS, activations)
 
 
-def _batch_gradients(translator: Translator, examples: Sequence[Example], smoothing: float) -> Scores:
+def _batch_gradients(
+    translator: Translator, examples: Sequence[Example], smoothing: float, other_shapes: dict[str, tuple[int, int]]
+) -> dict[str, torch.Tensor]:
     """Give each row gates of its own, so that the gradient of the summed loss holds every sentence's gradient."""
     model = translator.checkpoint.model
     batch = {name: ids.to(model.device) for name, ids in collate(examples, model.config.pad_token_id).items()}
     dtype = torch.promote_types(model.dtype, torch.float32)
     gates = {
-        kind: torch.ones(layers, len(examples), heads, dtype=dtype, device=model.device, requires_grad=True)
-        for kind, (layers, heads) in translator.head_shapes().items()
+        kind: torch.ones(layers, len(examples), count, dtype=dtype, device=model.device, requires_grad=True)
+        for kind, (layers, count) in (translator.head_shapes() | other_shapes).items()
     }
-    loss = model(**batch, **head_masks(gates), label_smoothing=smoothing, num_items_in_batch=1, loss_only=True).loss
-    gradients = torch.autograd.grad(loss, list(gates.values()))  # each is [layers, sentences, heads]
-    return {
-        kind: gradient.abs().transpose(0, 1).cpu().double().numpy()
-        for kind, gradient in zip(gates, gradients, strict=True)
-    }
+    with gated_parts(model, gates) if other_shapes else nullcontext():
+        loss = model(**batch, **head_masks(gates), label_smoothing=smoothing, num_items_in_batch=1, loss_only=True).loss
+    gradients = torch.autograd.grad(loss, list(gates.values()))  # each is [layers, sentences, gates]
+    return {kind: gradient.abs().transpose(0, 1) for kind, gradient in zip(gates, gradients, strict=True)}
 
 
 def _check_gradients(gradients: Scores) -> None:

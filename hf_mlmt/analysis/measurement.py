@@ -3,7 +3,7 @@
 import json
 import logging
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from hf_mlmt.analysis.agreement import flattened, spearman
-from hf_mlmt.analysis.importance import Scores, normalized, sentence_gradients
+from hf_mlmt.analysis.importance import Scores, gate_gradients, normalized
+from hf_mlmt.analysis.parts.gates import part_shapes
 from hf_mlmt.data.split import Split
 from hf_mlmt.errors import UserError
 from hf_mlmt.storage.atomic import atomic
@@ -46,6 +47,13 @@ class Measurement:
 
     blocks: Scores  # [blocks, layers, heads]
     sentences: int
+    # The sums for units and layers, as `[layers, gates]`. A stored analysis may have measured only the heads.
+    others: Scores = field(default_factory=dict)
+
+    def importance(self) -> Scores:
+        """Return every gate's mean absolute gradient. Unlike `scores`, these can be compared between layers."""
+        sums = {kind: blocks.sum(0) for kind, blocks in self.blocks.items()} | self.others
+        return {kind: total / self.sentences for kind, total in sums.items()}
 
     def scores(self) -> Scores:
         """Return the normalised scores of the whole sample."""
@@ -88,6 +96,7 @@ def measure(translator: Translator, split: Split, sampling: Sampling) -> Measure
     most_tokens = translator.checkpoint.config.max_position_embeddings
 
     sums = {kind: np.zeros((BLOCKS, *shape)) for kind, shape in translator.head_shapes().items()}
+    others = {kind: np.zeros(shape) for kind, shape in part_shapes(translator.checkpoint.config).items()}
     done = 0
     too_long = 0
     measurement = None
@@ -101,10 +110,12 @@ def measure(translator: Translator, split: Split, sampling: Sampling) -> Measure
             continue
 
         block_of_sentence = (done + np.arange(len(examples))) % BLOCKS
-        for kind, gradients in sentence_gradients(translator, examples, sampling.label_smoothing).items():
-            np.add.at(sums[kind], block_of_sentence, gradients)
+        gradients = gate_gradients(translator, examples, sampling.label_smoothing)
+        for kind, by_sentence in gradients.heads.items():
+            np.add.at(sums[kind], block_of_sentence, by_sentence)
+        others = {kind: total + gradients.others[kind] for kind, total in others.items()}
         done += len(examples)
-        measurement = Measurement({kind: blocks[:done].copy() for kind, blocks in sums.items()}, done)
+        measurement = Measurement({kind: blocks[:done].copy() for kind, blocks in sums.items()}, done, others)
         if not sampling.sentences and measurement.least_reliability() >= sampling.reliability:
             break
 
@@ -127,7 +138,7 @@ def save_measurement(measurement: Measurement, key: str, path: Path) -> None:
     """Write a measurement with the key of its request."""
     facts = {"format_version": FORMAT_VERSION, "key": key, "sentences": measurement.sentences}
     with atomic(path) as partial:
-        save_file(measurement.blocks, partial, {"hf_mlmt": json.dumps(facts)})
+        save_file(measurement.blocks | measurement.others, partial, {"hf_mlmt": json.dumps(facts)})
 
 
 def load_measurement(path: Path, key: str) -> Measurement | None:
@@ -135,7 +146,8 @@ def load_measurement(path: Path, key: str) -> Measurement | None:
     try:
         with safe_open(path, "numpy") as file:
             facts = json.loads(file.metadata()["hf_mlmt"])
-            blocks = {kind: file.get_tensor(kind) for kind in KINDS}
+            tensors = {kind: file.get_tensor(kind) for kind in file.keys()}  # noqa: SIM118 (it is no dict)
     except (OSError, SafetensorError):
         return None
-    return Measurement(blocks, facts["sentences"]) if facts["key"] == key else None
+    blocks = {kind: tensors.pop(kind) for kind in KINDS}
+    return Measurement(blocks, facts["sentences"], tensors) if facts["key"] == key else None

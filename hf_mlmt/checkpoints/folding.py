@@ -5,8 +5,22 @@ import copy
 import torch
 from torch import nn
 
+from hf_mlmt.checkpoints.building import empty_model
 from hf_mlmt.model.modeling import MlmtForConditionalGeneration
 from hf_mlmt.model.network.attention import Attention
+from hf_mlmt.model.sharing.routed import Routed
+
+
+def for_one_route(model: MlmtForConditionalGeneration, route: int) -> MlmtForConditionalGeneration:
+    """Return a fully shared model in which every language has this route's weights. It holds the same tensors."""
+    weights = {}
+    for name, module in folded(model, route).named_modules():
+        if isinstance(module, Routed):
+            weights |= module.of(route).state_dict(prefix=f"{name}.0.")
+    shared = empty_model(model.config.changed(sharing="full", language_groups=None, plan=None))
+    shared.load_state_dict(weights, assign=True)
+    shared.generation_config = model.generation_config
+    return shared.train(model.training)
 
 
 @torch.no_grad()

@@ -7,7 +7,7 @@ import typer
 from typer import Option
 
 from hf_mlmt import __version__
-from hf_mlmt.cli import advice, converting, serving, training, translating
+from hf_mlmt.cli import advice, converting, serving, shrinking, training, translating
 from hf_mlmt.cli.repeated_options import StrictCommand
 
 # `mlmt --help` lists the commands in this order.
@@ -21,6 +21,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "helpers": advice.helpers,
     "analyze": advice.analyze,
     "specialize": advice.specialize,
+    "shrink": shrinking.shrink,
     "export": converting.export,
     "add-language": training.add_language,
     "import": converting.import_,

@@ -41,11 +41,11 @@ def analysis(result: "Analysis", folder: Path) -> None:
     for sentence in sentences:
         if sentence:
             say(sentence)
-    advice, command = next_step.next_step(result)
-    say()
-    say(advice)
-    if command:
-        say(f"    {command}")
+    for advice, command in filter(None, [next_step.next_step(result), next_step.shrinking_step(result)]):
+        say()
+        say(advice)
+        if command:
+            say(f"    {command}")
     say(f"The report is {folder / 'report.html'}")
 
 

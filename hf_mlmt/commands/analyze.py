@@ -10,6 +10,7 @@ from hf_mlmt.analysis.findings import Criteria, check_criteria
 from hf_mlmt.analysis.folder import MARKER, NOT_ASKED_FOR, Analysis, AnalysisFolder, AnalysisScope, Planning
 from hf_mlmt.analysis.interference import measure_interference, obstacle_to_probing
 from hf_mlmt.analysis.measurement import Sampling, measure
+from hf_mlmt.analysis.parts.needs import needs_of
 from hf_mlmt.analysis.report.page import write_report
 from hf_mlmt.analysis.untrained import untrained_agreement
 from hf_mlmt.checkpoints.opening import fingerprint_of
@@ -95,9 +96,12 @@ def analyze(
         _measure_pairs(folder, translator, sentences, sampling, keys)
         if not state.is_main_process:
             return None
+        measurements = folder.measurements()
         if folder.untrained() is None:
-            untrained = untrained_agreement(translator, sentences, folder.measurements(), sampling, criteria)
-            folder.store_untrained(untrained)
+            folder.store_untrained(untrained_agreement(translator, sentences, measurements, sampling, criteria))
+        if all(measurement.others for measurement in measurements.values()):
+            importance = {pair: measurement.importance() for pair, measurement in measurements.items()}
+            folder.store_needs(needs_of(translator.checkpoint.config, importance))
         _write_plan(folder, translator, corpus, sampling, budget)
         analysis = folder.analysis()
         folder.write(analysis.findings)

@@ -13,6 +13,7 @@ from hf_mlmt.data.inspection import warn_before_training
 from hf_mlmt.hardware import processes
 from hf_mlmt.publish.hub import destination_of, push_once
 from hf_mlmt.settings.recipe import Recipe
+from hf_mlmt.shrinking.run import cut_and_heal
 from hf_mlmt.storage.run_folder import RunFolder
 from hf_mlmt.training import recipe_run
 from hf_mlmt.training.corpora.back_translation import back_translate
@@ -28,7 +29,7 @@ def train(request: Recipe, out: Path, may_extend: bool = True, keeps_parent: boo
     """Train, resume, or find the run done, and upload its model if the recipe says so.
 
     Args:
-        request: The settings that the user chose.
+        request: The settings that the user chose. With `model.keep`, the parent is shrunk.
         out: The run's folder.
         may_extend: Whether a finished run goes on if the request differs from its own only by a larger budget.
         keeps_parent: Whether a fine-tuning may also train on its parent's data, and a text encoder may be advised.
@@ -39,10 +40,13 @@ def train(request: Recipe, out: Path, may_extend: bool = True, keeps_parent: boo
     """
     check_recipe(request)
     destination = destination_of(request, out)
-    if keeps_parent:
-        with processes_for(request).main_process_first():
-            request = with_parent_data(request, out)
-    summary = _train(request, out, may_extend, gives_advice=keeps_parent)
+    if request.model.keep:
+        summary = cut_and_heal(request, out, may_extend)
+    else:
+        if keeps_parent:
+            with processes_for(request).main_process_first():
+                request = with_parent_data(request, out)
+        summary = _train(request, out, may_extend, gives_advice=keeps_parent)
     if destination and processes().is_main_process:
         push_once(out, destination)
     return summary

@@ -1,4 +1,4 @@
-"""Text in a target language alone, for back-translation. It has a sentence on each line, or is a column of a table."""
+"""Text in one language alone, for a model to translate. It has a sentence on each line, or is a column of a table."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -23,8 +23,10 @@ from hf_mlmt.settings.varieties import closest_in_corpus
 _TextReader = Callable[[], Iterator[str]]  # It yields the texts of a file, from the first each time that it is called.
 
 
-def monolingual_files(data: DataSettings, targets: Sequence[str]) -> dict[str, list[Path]]:
-    """Return the files of `data.monolingual` for each target language that has some."""
+def monolingual_files(
+    data: DataSettings, languages: Sequence[str], need: str = "back-translation needs text in a target language"
+) -> dict[str, list[Path]]:
+    """Return the files of `data.monolingual` for each language that has some. `need` says why no other will do."""
     entries: list[tuple[str | None, str]]
     if isinstance(data.monolingual, dict):
         entries = list(data.monolingual.items())
@@ -37,13 +39,13 @@ def monolingual_files(data: DataSettings, targets: Sequence[str]) -> dict[str, l
         if not file.is_file() or is_archive(file):
             raise UserError(f"data.monolingual: {name} is not a file, or is an archive of several.")
         language = spelled_out_language or _language_in_name(file)
-        if language is None and len(targets) == 1:
-            language = targets[0]
-        if language is None or language not in targets:
+        if language is None and len(languages) == 1:
+            language = languages[0]
+        if language is None or language not in languages:
             problem = f"is taken to be in {language}" if language else "does not say its language"
             raise UserError(
-                f"data.monolingual: {name} {problem}, and back-translation needs text in a target language "
-                f"({', '.join(targets)}). Name it as in data.monolingual='{{{targets[0]}: {name}}}'."
+                f"data.monolingual: {name} {problem}, and {need} "
+                f"({', '.join(languages)}). Name it as in data.monolingual='{{{languages[0]}: {name}}}'."
             )
         files.setdefault(language, []).append(file)
     return files

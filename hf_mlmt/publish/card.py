@@ -79,6 +79,7 @@ def write_card(folder: Path, model: MlmtPreTrainedModel, provenance: Provenance)
         sources=config.source_languages or [],
         targets=config.offered_targets(),
         **_what_is_shared(config),
+        kept=recipe.model.keep if recipe else None,
         base=_public_parent(provenance),
         base_terms=licence_name(provenance.terms),
         data=public_names(provenance.data_sources),

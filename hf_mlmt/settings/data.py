@@ -41,7 +41,8 @@ class DataSettings(Section):
     keep_slipped: bool | None = setting("Whether lines that seem to have slipped against each other are kept.")
     keep_noisy: bool | None = setting("Whether pairs that seem to be no translations are trained on.", for_trainer=True)
     monolingual: dict[Language, str] | list[str] | None = setting(
-        "Files of text in a target language, to back-translate.", on_resume=OnResume.MAY_CHANGE
+        "Files of text in a target language, to back-translate. For shrinking, text in a source language.",
+        on_resume=OnResume.MAY_CHANGE,
     )
     keep_parent: bool | None = setting(
         "Whether fine-tuning also uses the parent's data. By default it does if that is found, but not in a study."

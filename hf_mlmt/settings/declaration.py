@@ -44,6 +44,7 @@ BELOW_ONE = Range(0, 0.999999)
 RATE = Range(0, 1000)
 SEED = Range(0, 2**32 - 1)
 MINUTES = Range(1e-4, 1e6)
+KEPT_SHARE = Range(0.001, 0.999)
 WEIGHT_BUDGET = Range(1e-6, 10)
 
 

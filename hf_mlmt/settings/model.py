@@ -4,12 +4,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, field_validator
 
-from hf_mlmt.settings.declaration import BELOW_ONE, WEIGHT_BUDGET, Language, Range, Section, setting
+from hf_mlmt.settings.declaration import BELOW_ONE, KEPT_SHARE, WEIGHT_BUDGET, Language, Range, Section, setting
 from hf_mlmt.settings.defaults import regularization, text_encoder
 from hf_mlmt.settings.defaults import size as size_defaults
 from hf_mlmt.settings.pairs import parse_groups
 from hf_mlmt.settings.plans import parse_plan
 
+DEFAULT_KEEP = 0.25
 DROPOUTS = ("dropout", "attention_dropout", "activation_dropout")
 
 
@@ -46,6 +47,13 @@ class ModelSettings(Section):
     )
     budget: float | None = setting(
         "With `training.init_from`, measure a plan that adds at most this share of its weights.", range=WEIGHT_BUDGET
+    )
+    keep: float | None = setting(
+        "With `training.init_from`, shrink that model to this share of its layers' weights. The same as `--keep`.",
+        range=KEPT_SHARE,
+    )
+    cut_by: Literal["importance", "magnitude", "random"] | None = setting(
+        "What chooses the parts that stay. By default `importance`. The others are controls, in the same shape."
     )
     vocab_size: int | None = setting(
         "The number of subwords.", range=Range(1, 10**6), automatic=size_defaults.vocab_size

@@ -9,6 +9,7 @@ OPTION_RANGES = {
     "--seed": SEED,
     "--k": DECLARATIONS["study.k"].range,
     "--trials": DECLARATIONS["study.trials"].range,
+    "--keep": DECLARATIONS["model.keep"].range,
     "--budget": Range(0, 10),
     **dict.fromkeys(["--sentences", "--top", "--batch-size"], COUNT),
     **dict.fromkeys(["--beams", "--nbest"], Range(1, 1000)),

@@ -6,9 +6,11 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, field_validator
 
 from hf_mlmt.errors import UserError, unknown
-from hf_mlmt.settings.declaration import COUNT, SEED, WEIGHT_BUDGET, Language, Range, Section, setting
-from hf_mlmt.settings.model import as_groups, as_sharing
+from hf_mlmt.settings.declaration import COUNT, KEPT_SHARE, SEED, WEIGHT_BUDGET, Language, Range, Section, setting
+from hf_mlmt.settings.model import DEFAULT_KEEP, as_groups, as_sharing
 from hf_mlmt.settings.plans import parse_plan
+
+StudyName = Literal["transfer", "agreement", "related", "clusters", "sharing", "specialize", "helpers", "shrink"]
 
 
 class CustomCondition(Section):
@@ -28,9 +30,7 @@ class CustomCondition(Section):
 
 
 class StudySettings(Section):
-    name: Literal["transfer", "agreement", "related", "clusters", "sharing", "specialize", "helpers"] = setting(
-        "The study to run.", ...
-    )
+    name: StudyName = setting("The study to run.", ...)
     seeds: Annotated[list[int], Field(min_length=1)] | None = setting(
         "The seeds, as in `1,2,3`. By default `training.seed`.", range=SEED
     )
@@ -73,6 +73,7 @@ class StudySettings(Section):
     budget: float | None = setting(
         "For `specialize`: compare plans that add this share of weights, in place of whole copies.", range=WEIGHT_BUDGET
     )
+    keep: float = setting("For `shrink`: the share of the layers' weights that stays.", DEFAULT_KEEP, range=KEPT_SHARE)
     trials: float | None = setting(
         "For `helpers`: the minutes of trials per pair. Without it, the advice is from the text alone.",
         range=Range(0.001, 1e6),

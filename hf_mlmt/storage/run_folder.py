@@ -13,6 +13,7 @@ from hf_mlmt.storage.versions import is_ours, read_json, write_json
 COMMAND_MARKER = "request.json"
 TRAINER_MARKER = "trainer.json"
 BACK_TRANSLATION = "back-translation"  # a subfolder, which is marked before the run itself begins
+SHRINKING = "shrinking"  # another such subfolder
 SUMMARY = "summary.json"
 
 
@@ -42,14 +43,18 @@ class RunFolder:
         """Return the record of the request for which monolingual text was translated here."""
         return _read_record(self.path / BACK_TRANSLATION / COMMAND_MARKER)
 
+    def shrinking_record(self) -> RunRecord | None:
+        """Return the record of the request for which a model was to be shrunk here."""
+        return _read_record(self.path / SHRINKING / COMMAND_MARKER)
+
     def proof_of_ownership(self) -> str:
         """Return the name of the file which shows that such a run has written the folder's other files."""
         unmarked = self._unmarked_manifest()
         if unmarked:
             return str(unmarked.relative_to(self.path))
         if self.marker == COMMAND_MARKER and not (self.path / self.marker).exists():
-            early_marker = f"{BACK_TRANSLATION}/{COMMAND_MARKER}"
-            return early_marker if (self.path / early_marker).exists() else self.marker
+            early_markers = [f"{subfolder}/{COMMAND_MARKER}" for subfolder in (BACK_TRANSLATION, SHRINKING)]
+            return next((marker for marker in early_markers if (self.path / marker).exists()), self.marker)
         return self.marker
 
     def has_progress(self) -> bool:

@@ -1,15 +1,18 @@
-"""What a measured plan is compared with, at the same number of weights."""
+"""What a measured plan or a shrunk model is compared with, at the same number of weights."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from hf_mlmt.checkpoints.building import empty_model
+from hf_mlmt.checkpoints.cutting import layer_weights
 from hf_mlmt.checkpoints.plans import plan_within, prices
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.sharing.plan import Plan
 
 FFN_STEP = 8
+NEW_HEADS = 8
+FFN_RATIO = 3  # to the width, as in the smaller sizes of a new model
 
 
 def random_plan(config: MlmtConfig, languages: Sequence[str], budget: float, seed: int) -> Plan:
@@ -21,6 +24,18 @@ def random_plan(config: MlmtConfig, languages: Sequence[str], budget: float, see
         for language in languages:
             worth[part, language] = drawn
     return plan_within(config, worth, budget)
+
+
+def shape_like(config: MlmtConfig) -> dict[str, int]:
+    """Return a usual shape for a new model that has a cut model's depths, and about as many weights in its layers."""
+    depths = {"encoder_layers": config.encoder_layers, "decoder_layers": config.decoder_layers}
+    heads = {"encoder_attention_heads": NEW_HEADS, "decoder_attention_heads": NEW_HEADS}
+    squares = config.encoder_layers * (4 + 2 * FFN_RATIO) + config.decoder_layers * (8 + 2 * FFN_RATIO)
+    width_step = 2 * NEW_HEADS  # so that the heads have an even width
+    width = width_step * max(1, round((layer_weights(config) / squares) ** 0.5 / width_step))
+    return (
+        depths | heads | {"d_model": width, "encoder_ffn_dim": FFN_RATIO * width, "decoder_ffn_dim": FFN_RATIO * width}
+    )
 
 
 def wider_shape(config: MlmtConfig, budget: float) -> dict[str, int]:

@@ -79,6 +79,9 @@ class DryRun(Study):
     def wider_shape(self, parent: StudyRun) -> Values:
         return {"d_model": "(wider)"}
 
+    def shape_like(self, run: StudyRun) -> Values:
+        return {"d_model": f"(the size of {run.name})"}
+
     def helpers(self, focus: Pair, candidates: str) -> Mix:
         helper = self.pair("into" if focus.tgt == self.pivot else "out_of", self._stand_in("helpers"))
         return Mix((helper,))
@@ -89,13 +92,13 @@ class DryRun(Study):
 
     def _start_of(self, run: StudyRun) -> str:
         if run.parent is None:
-            return run.encoder or self.base.training.init_from or ""
+            return self.sections(run)["training"].get("init_from") or ""
         return run.parent.pretrained or run.parent.name
 
     def _settings_of(self, run: StudyRun) -> str:
         training = self.sections(run)["training"]
         shown = run.model | run.training | {name: value for name, value in training.items() if name in _ALWAYS_SHOWN}
-        return " ".join(f"{name}={_formatted(name, value)}" for name, value in shown.items())
+        return " ".join(f"{name}={_formatted(name, value)}" for name, value in shown.items() if value is not None)
 
 
 def _formatted(name: str, value: Any) -> str:

@@ -15,6 +15,7 @@ from hf_mlmt.studies.experiments.clusters import clusters
 from hf_mlmt.studies.experiments.helpers import helpers
 from hf_mlmt.studies.experiments.related import related
 from hf_mlmt.studies.experiments.sharing import sharing
+from hf_mlmt.studies.experiments.shrink import shrink
 from hf_mlmt.studies.experiments.specialize import specialize
 from hf_mlmt.studies.experiments.transfer import transfer
 from hf_mlmt.studies.study import Study, StudyRun
@@ -28,8 +29,9 @@ STUDIES: dict[str, Callable[[Study], None]] = {
     "sharing": sharing,
     "specialize": specialize,
     "helpers": helpers,
+    "shrink": shrink,
 }
-_WITH_PARENT = ("transfer", "related", "clusters", "specialize")
+_WITH_PARENT = ("transfer", "related", "clusters", "specialize", "shrink")
 _WITH_CUSTOM_CONDITIONS = ("sharing", "specialize")
 
 

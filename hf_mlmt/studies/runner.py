@@ -169,6 +169,9 @@ class StudyRunner(Study):
         config = open_model(self._model_of(parent).name).config
         return controls.wider_shape(config, self.settings.budget or DEFAULT_BUDGET) | {"vocab_size": config.vocab_size}
 
+    def shape_like(self, run: StudyRun) -> Values:
+        return controls.shape_like(open_model(self._model_of(run).name).config)
+
     def helpers(self, focus: Pair, candidates: str) -> Mix:
         advice = self._advice(focus, candidates)
         self._note(verdict(advice))

@@ -199,6 +199,10 @@ class Study(ABC):
         """Return the model settings of a shared model that has as many weights as the parent with a plan."""
 
     @abstractmethod
+    def shape_like(self, run: StudyRun) -> Values:
+        """Return the model settings of a new model with the run's depths, and as many weights in its layers."""
+
+    @abstractmethod
     def helpers(self, focus: Pair, candidates: str) -> Mix:
         """Return the mix that `mlmt helpers` recommends."""
 

@@ -45,6 +45,7 @@ NO_EXTRAS = {
 }
 # The `model` settings that a fine-tuning may choose. Its parent settles the others.
 _FREE_IN_FINE_TUNING = {*DROPOUTS, "sharing", "groups", "plan", "budget", "untied", "new_language", "like"}
+_FREE_IN_FINE_TUNING |= {"keep", "cut_by"}
 
 
 def speed_of(device: torch.device, process_count: int, precision: str = "auto", minutes: float | None = None) -> Speed:

@@ -29,7 +29,7 @@ def check_recipe(recipe: Recipe) -> None:
     training = recipe.training
     if recipe.study:
         raise UserError("This recipe is a study of many runs. Use mlmt run.")
-    if not recipe.data.source:
+    if not recipe.data.source and not (model.keep and recipe.data.monolingual):
         raise UserError("No data was given. Use --data, or data.source in a recipe.")
     if recipe.data.pairs is None:
         raise UserError("No pairs were given. Use --pairs, or data.pairs in a recipe: for example gl:en or en:all.")
@@ -45,10 +45,33 @@ def check_recipe(recipe: Recipe) -> None:
     if training.back_translator and not recipe.data.monolingual:
         raise UserError("training.back_translator translates the text in data.monolingual, and none was given.")
     check_split(model)
+    _check_shrinking(recipe)
     agreed_precision(training.precision)
     if model.budget and (not training.init_from or training.load != "both"):
         raise UserError("model.budget needs a whole trained model to measure, in training.init_from.")
     passed_through(recipe)
+
+
+def _check_shrinking(recipe: Recipe) -> None:
+    model = recipe.model
+    training = recipe.training
+    if model.keep is None:
+        if model.cut_by:
+            raise UserError("model.cut_by is for shrinking a model, which needs model.keep; see mlmt shrink.")
+        return
+    if not training.init_from:
+        raise UserError("model.keep shrinks a model, and needs one in training.init_from; see mlmt shrink.")
+    unsuited = {
+        "model.budget": model.budget,
+        "model.new_language": model.new_language,
+        "model.untied": model.untied,
+        "training.load": training.load != "both",
+        "training.lora_rank": training.lora_rank,
+        "training.back_translator": training.back_translator,
+    }
+    for key, is_given in unsuited.items():
+        if is_given:
+            raise UserError(f"{key} cannot go with shrinking. Leave it out, or use it in a run of its own.")
 
 
 def check_split(model: ModelSettings) -> None:

@@ -48,6 +48,15 @@ def check_exportable(config: MlmtConfig) -> None:
             raise _cannot_run(f"needs the same heads in every layer of the {shape.side}, for its relative positions")
 
 
+def can_export(config: MlmtConfig) -> bool:
+    """Return whether CTranslate2 can run a model."""
+    try:
+        check_exportable(config)
+    except UserError:
+        return False
+    return True
+
+
 def _cannot_run(reason: str) -> UserError:
     return UserError(f"CTranslate2 {reason}, so it cannot run this model. Use the torch engine.")
 

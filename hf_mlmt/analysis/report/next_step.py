@@ -1,5 +1,6 @@
 """What to do after an analysis. Every recommendation rests on figures in `measured.py`."""
 
+import math
 import shlex
 from pathlib import Path
 from typing import NamedTuple
@@ -7,8 +8,11 @@ from typing import NamedTuple
 from hf_mlmt.analysis import measured
 from hf_mlmt.analysis.folder import Analysis, AnalysisScope
 from hf_mlmt.analysis.interference import SMALLEST_GAIN
+from hf_mlmt.analysis.parts.needs import NEEDED_WORTH
 from hf_mlmt.checkpoints.files import is_local
 
+KEEP_STEP = 0.05  # The share that is proposed for `mlmt shrink` is rounded up to a multiple of this.
+LARGEST_KEEP = 0.95
 _ELSEWHERE = "In hf_mlmt's own experiments, on other models and data,"
 _NOT_YOURS = f"No BLEU was measured on your model. {_ELSEWHERE}"
 CLUSTERS_EVIDENCE = (
@@ -58,6 +62,29 @@ def next_step(analysis: Analysis) -> Step:
         f"gained {measured.PLAN_GAIN_WITH_MANY_TARGETS} to {measured.PLAN_GAIN}."
     )
     return Step(text, _command(scope, ["specialize", scope.model, "--out", _beside(scope.model, "specialized")]))
+
+
+def shrinking_step(analysis: Analysis) -> Step | None:
+    """Return how much of the model the pairs need, with the command that keeps so much."""
+    needs = analysis.needs
+    scope = analysis.scope
+    if needs is None or scope.unusable:
+        return None
+    least = f"{min(needs.of_pair.values()):.0%}"
+    most = f"{max(needs.of_pair.values()):.0%}"
+    measure = f"of the weights in the layers, which hold {NEEDED_WORTH:.0%} of its squared importance."
+    if len(needs.of_pair) == 1:
+        text = f"The pair needs {most} {measure}"
+    else:
+        text = (
+            f"A pair needs {most if least == most else f'{least} to {most}'} {measure} Every pair needs the same "
+            f"{needs.of_all:.0%}, and together they need {needs.of_any:.0%}."
+        )
+    keep = min(LARGEST_KEEP, math.ceil(needs.of_any / KEEP_STEP) * KEEP_STEP)
+    arguments = ["shrink", scope.model, "--keep", f"{keep:.2g}", "--out", _beside(scope.model, "small")]
+    return Step(
+        f"{text} This cuts out a faster model, and scores it against the whole one:", _command(scope, arguments)
+    )
 
 
 def _without_plan(analysis: Analysis) -> Step:

@@ -8,7 +8,7 @@ from hf_mlmt.analysis.folder import Analysis
 from hf_mlmt.analysis.masking import Curve
 from hf_mlmt.analysis.report import wording
 from hf_mlmt.analysis.report.figures import FIGURE_NAMES, all_figures
-from hf_mlmt.analysis.report.next_step import CLUSTERS_EVIDENCE, next_step
+from hf_mlmt.analysis.report.next_step import CLUSTERS_EVIDENCE, next_step, shrinking_step
 from hf_mlmt.analysis.report.svg import Spec, draw
 from hf_mlmt.analysis.report.tables import Rows, all_tables, to_csv
 from hf_mlmt.settings.languages import language_name
@@ -60,6 +60,8 @@ def _page(analysis: Analysis, curve: Curve | None, figures: dict[str, Spec]) -> 
         findings=analysis.findings,
         analyzed=analysis.scope,
         step=next_step(analysis),
+        needs=analysis.needs,
+        shrinking=shrinking_step(analysis),
         clusters_evidence=CLUSTERS_EVIDENCE,
         interference=analysis.planning.interference,
         curve=curve,

@@ -10,6 +10,7 @@ from transformers import AutoConfig, AutoModelForSeq2SeqLM
 from transformers.models.auto.modeling_auto import MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
 
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
+from hf_mlmt.checkpoints.cutting import LAYER_FIELDS, SIDES, LayerCut, cut_model
 from hf_mlmt.checkpoints.families import FAMILIES
 from hf_mlmt.checkpoints.families.family import Family
 from hf_mlmt.checkpoints.files import WEIGHTS
@@ -45,12 +46,12 @@ def write_stock(checkpoint: Checkpoint, language: str | None, folder: Path, sour
         source: The source language, if source languages own parts of the encoder.
     """
     model = checkpoint.model
-    config = checkpoint.config
-    plan = config.sharing_plan()
-    family = _family_for(config, language)
+    plan = checkpoint.config.sharing_plan()
+    family = _family_for(checkpoint.config, language)
+    checkpoint = checkpoint._replace(model=_padded(model, family))
     group = 0 if language is None else plan.group_of(language)
     route = plan.source_group_of(source) * len(plan.groups) + group
-    weights = _weights_of(folded(model, route), route)
+    weights = _weights_of(folded(checkpoint.model, route), route)
     is_tied = len({weights[name].data_ptr() for name in (_SOURCE, _TARGET, _OUTPUT)}) == 1
 
     _write_config(checkpoint, family, language, is_tied, folder)
@@ -65,8 +66,8 @@ def write_stock(checkpoint: Checkpoint, language: str | None, folder: Path, sour
 def _family_for(config: MlmtConfig, language: str | None) -> Family:
     if config.has_text_encoder:
         raise _no_stock_form("no stock model joins a text encoder to a decoder like this one")
-    if config.encoder_stack or config.decoder_stack:
-        raise _no_stock_form("its stacks or layers have shapes of their own, in encoder_stack or decoder_stack")
+    if {*(config.encoder_stack or ()), *(config.decoder_stack or ())} - {*LAYER_FIELDS}:
+        raise _no_stock_form("its stacks have shapes of their own, in encoder_stack or decoder_stack")
     if language in config.tags_outside_vocabulary():
         raise _no_stock_form(f"the tag of {language} was added outside the vocabulary")
     if language in (config.output_sizes or ()):
@@ -77,6 +78,35 @@ def _family_for(config: MlmtConfig, language: str | None) -> Family:
         if getattr(config, name) != expected[name]:
             raise _no_stock_form(f"it has {name}={getattr(config, name)}, and {family.names} has {expected[name]}")
     return family
+
+
+def _padded(model: MlmtForConditionalGeneration, family: Family) -> MlmtForConditionalGeneration:
+    """Return the model with heads and units of zeros, where a cut has left it fewer than the family can have."""
+    config = model.config
+    sizes = {}
+    for side in SIDES:
+        shape = config.stack(side)
+        # Unless a family has a field for the width of a head, the heads together are as wide as the model.
+        heads = shape.heads if "head_dim" in family.fields else shape.d_model // shape.head_dim
+        sizes[f"{side}_attention_heads"] = heads
+        sizes[f"{side}_ffn_dim"] = max(layer.ffn_dim for layer in shape.layers)
+    # One stock field may hold for both stacks.
+    sizes = {
+        name: max(size for other, size in sizes.items() if family.fields[other] == family.fields[name])
+        for name in sizes
+    }
+    is_even = not config.encoder_stack and not config.decoder_stack
+    if is_even and all(getattr(config, name) == size for name, size in sizes.items()):
+        return model
+    cut = {}
+    for side in SIDES:
+        all_heads = tuple(range(sizes[f"{side}_attention_heads"]))
+        cross_heads = all_heads if side == "decoder" else ()
+        units = tuple(range(sizes[f"{side}_ffn_dim"]))
+        cut[side] = [
+            LayerCut(number, all_heads, cross_heads, units) for number in range(len(config.stack(side).layers))
+        ]
+    return cut_model(model, cut)
 
 
 def _weights_of(model: MlmtForConditionalGeneration, route: int) -> dict[str, Tensor]:

@@ -97,9 +97,11 @@ def with_source_subwords(
     return _with_encoder(checkpoint, encoder)
 
 
-def with_trimmed_sources(checkpoint: Checkpoint, sentences_by_language: SentencesByLanguage) -> Checkpoint:
+def with_trimmed_sources(
+    checkpoint: Checkpoint, sentences_by_language: SentencesByLanguage, common_share: float = 1.0
+) -> Checkpoint:
     """Drop the encoder's subwords that these languages do not use, in place. The sentences are split as before."""
-    return _with_encoder(checkpoint, trimmed(_encoder_of(checkpoint), _as_sources(sentences_by_language)))
+    return _with_encoder(checkpoint, trimmed(_encoder_of(checkpoint), _as_sources(sentences_by_language), common_share))
 
 
 def _encoder_of(checkpoint: Checkpoint) -> Checkpoint:

@@ -24,8 +24,11 @@ ALWAYS_COMMON = 8000
 _RESERVED = re.compile("<.+>|__.+__|>>.+<<")
 
 
-def trimmed(checkpoint: Checkpoint, texts: Sequence[Text]) -> Checkpoint:
-    """Keep the subwords of the texts, of numbers and of their languages' common words, and every single character."""
+def trimmed(checkpoint: Checkpoint, texts: Sequence[Text], common_share: float = 1.0) -> Checkpoint:
+    """Keep the subwords of the texts, of numbers and of their languages' common words, and every single character.
+
+    With a `common_share` below 1, only the most frequent of the common words are kept.
+    """
     tokenizer = checkpoint.tokenizer
     algorithm = algorithm_of(tokenizer)
     if algorithm == "bytes":
@@ -41,7 +44,7 @@ def trimmed(checkpoint: Checkpoint, texts: Sequence[Text]) -> Checkpoint:
 
     kept = {subword for row in rows for subword in row}
     languages = {text.language for text in texts}
-    kept |= _common_subwords(checkpoint, rows, COMMON_SUBWORDS_PER_LANGUAGE * len(languages))
+    kept |= _common_subwords(checkpoint, rows, round(common_share * COMMON_SUBWORDS_PER_LANGUAGE * len(languages)))
     named_ids = ids_in_settings(checkpoint)
     kept |= {subword for subword, number in vocabulary.items() if number in named_ids}
     if algorithm == "bpe":

@@ -41,7 +41,7 @@ def learning_rate(facts: Facts) -> Choice | None:
 
     Otherwise 0.008 for Muon and 0.003 for AdamW at width 128, and inversely proportional to a larger width.
     A decoder on a text encoder gets 1.7 times as much. A whole parent gets an eighth of that, divided by the square
-    root of the passes; half if it gains a language; and 0.0375 times if it is split.
+    root of the passes; half if it gains a language or is shrunk; and 0.0375 times if it is split.
     """
     if facts["training.noam_factor"]:
         return None
@@ -56,6 +56,8 @@ def learning_rate(facts: Facts) -> Choice | None:
         return _share_of_new_rate(facts, SHARED_WEIGHTS_SHARE, reason)
     if facts["model.new_language"]:
         return _share_of_new_rate(facts, NEW_LANGUAGE_SHARE, "A new language has much to learn.")
+    if facts["model.keep"]:
+        return _share_of_new_rate(facts, NEW_LANGUAGE_SHARE, "A model that was cut has much to learn again.")
     share = FINE_TUNING_SHARE / max(1, effective_passes(facts)) ** 0.5
     return _share_of_new_rate(facts, share, "A higher rate would wear away what the parent knows.")
 

@@ -44,13 +44,15 @@ def kept_layers(facts: Facts) -> Choice:
 def frozen_layers(facts: Facts) -> Choice | None:
     """All of them on a CPU, but for the last quarter if the budget allows 12 passes with all frozen. On a GPU, half.
 
-    If the encoder reads most sources badly, half on a CPU, and none on a GPU.
+    If the encoder reads most sources badly, half on a CPU, and none on a GPU. None in a model that is shrunk.
     """
     if facts.encoder is None:
         return None
     layers = facts["model.encoder_layers"]
     if _is_kept_frozen(facts):
         return Choice(layers, "training.freeze leaves the encoder as it is.")
+    if facts["model.keep"]:
+        return Choice(0, "Every layer has been cut, and must heal.")
     if not _trains_encoder(facts):
         return Choice(layers, "Within this budget, more steps of the decoder gain more than training the encoder.")
     if facts.reads_most_sources_badly:

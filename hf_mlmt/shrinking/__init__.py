@@ -1,0 +1,1 @@
+"""Cutting a small model out of a large one, and healing it."""

@@ -1,0 +1,3 @@
+from tests.text_encoders.conftest import encoder, encoders, on_encoder
+
+__all__ = ["encoder", "encoders", "on_encoder"]
