@@ -18,10 +18,12 @@ from benchmarks.common.timed_run import is_finished, seconds_file, time_mlmt
 from benchmarks.plot import draw_budgets
 from hf_mlmt.commands.evaluate import evaluate
 from hf_mlmt.evaluation.scored_set import Scoring
+from hf_mlmt.model.decoding.tuned_search import TUNED_SEARCH
 from hf_mlmt.settings.data import DataSettings
 from hf_mlmt.settings.loading import find_recipe, load_recipe
 from hf_mlmt.storage.versions import read_json, write_json
-from hf_mlmt.training.dev.search_tuning import PLAIN_SEARCH, store_search
+from hf_mlmt.training.dev.entries import store_entries
+from hf_mlmt.training.dev.search_tuning import PLAIN_SEARCH
 
 CORPORA = {"galician": "ted", "distant": "ted", "vietnamese": "iwslt15", "americas": "americasnlp21"}  # by recipe
 RECORDED_SETTINGS = {"d_model", "vocab_size", "dropout"}
@@ -110,7 +112,7 @@ def _result_row(run: Path, seconds: float, data: DataSettings, split: str) -> Re
         with TemporaryDirectory() as folder:
             untuned = Path(folder, "model")
             shutil.copytree(run, untuned, ignore=shutil.ignore_patterns("checkpoints"))
-            store_search(PLAIN_SEARCH, untuned)
+            store_entries({TUNED_SEARCH: PLAIN_SEARCH}, untuned)
             row["with the plain search"] = _scores(untuned, data, split)
     return row
 

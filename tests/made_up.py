@@ -6,7 +6,7 @@ import torch
 from transformers import ByT5Tokenizer
 
 from hf_mlmt import MlmtConfig
-from hf_mlmt.model.decoding.search import Hypothesis
+from hf_mlmt.model.decoding.hypotheses import Hypothesis
 from hf_mlmt.model.engine import Engine
 from hf_mlmt.model.text.faults import Place
 from hf_mlmt.model.text.segments import Segment
@@ -34,7 +34,7 @@ def engine(write, seen=None, tokenizer=BYTES):
             for word in re.finditer(rb"\w+|\S", text_of(ids).lower().encode()):
                 if found := re.search((rb"\b%s\b" if word[0].isalnum() else b"%s") % re.escape(word[0]), given):
                     weights[slice(*word.span()), slice(*found.span())] = 1
-            yield weights
+            yield weights.tolist()
 
     return Engine(MlmtConfig(), tokenizer, search, (lambda *both: list(attend(*both))) if tokenizer is BYTES else None)
 

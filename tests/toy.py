@@ -5,7 +5,7 @@ import random
 import torch
 
 from hf_mlmt import MlmtConfig, MlmtForConditionalGeneration
-from hf_mlmt.model.decoding.batches import Source
+from hf_mlmt.model.decoding.hypotheses import Source
 
 WORDS = {
     "en": ["one", "two", "three", "four", "five", "six", "seven", "eight"],

@@ -12,8 +12,7 @@ from benchmarks.common.multi30k import PAIR, tiny_model
 from benchmarks.common.stock import BEAMS, T5_SMALL
 from hf_mlmt import load_corpus
 from hf_mlmt.evaluation.metric import score
-from hf_mlmt.model.decoding.batches import Source
-from hf_mlmt.model.decoding.search import Hypothesis
+from hf_mlmt.model.decoding.hypotheses import Hypothesis, Source
 from hf_mlmt.translation.translator import Translator, segments_of
 
 T5_SENTENCES = 300  # of each plain test set

@@ -23,7 +23,7 @@ from hf_mlmt.evaluation.metric import score
 from hf_mlmt.settings.defaults.size import shape_of
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.translation.ctranslate2_export import find_export
-from hf_mlmt.translation.ctranslate2_format import QUANTIZATIONS
+from hf_mlmt.translation.export_folder import QUANTIZATIONS
 from hf_mlmt.translation.translator import segments_of
 
 MARIAN_STEPS = 2500
@@ -110,7 +110,7 @@ def _systems(model: str, pair: Pair, sample: list[str], batch_sizes: list[int]) 
         return [output["translation_text"] for output in outputs]
 
     def with_ctranslate2(quantization: str) -> Translate:
-        engine = replace(find_export(model, quantization).engine(pair.tgt, BEAMS), protects=False)
+        engine = replace(find_export(model, quantization).engine(BEAMS), protects=False)
         return lambda texts: [alternatives[0].text for alternatives in engine.translate(segments_of(pair, texts))]
 
     def with_command(texts: list[str]) -> list[str]:

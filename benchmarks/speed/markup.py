@@ -7,8 +7,7 @@ from functools import partial
 from benchmarks.common.measuring import Options, Result, measure_speeds, ratio
 from benchmarks.common.stock import T5_SMALL
 from hf_mlmt import MlmtConfig, load_model
-from hf_mlmt.model.decoding.batches import Source
-from hf_mlmt.model.decoding.search import Hypothesis
+from hf_mlmt.model.decoding.hypotheses import Hypothesis, Source
 from hf_mlmt.model.engine import Engine
 from hf_mlmt.model.text.faults import Place
 from hf_mlmt.model.text.segments import Segment

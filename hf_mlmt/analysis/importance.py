@@ -17,7 +17,7 @@ from hf_mlmt.checkpoints.stock.conversion import as_checkpoint
 from hf_mlmt.data.batching.batches import by_length
 from hf_mlmt.data.batching.encoded import Example, collate
 from hf_mlmt.errors import UserError
-from hf_mlmt.model.decoding.batches import check_length
+from hf_mlmt.model.decoding.lengths import check_length
 from hf_mlmt.model.tokenizer_check import check_tokenizer
 from hf_mlmt.settings.pairs import parse_pair
 from hf_mlmt.translation.translator import Translator, head_masks

@@ -39,6 +39,8 @@ def summarize(trainer: MlmtTrainer, outcome: Outcome, dev_split: Split) -> dict[
     }
     if outcome.search:
         summary["search"] = outcome.search
+    if outcome.calibration:
+        summary["confidence"] = asdict(outcome.calibration)
     if not dev:
         return summary
     if trainer.args.should_save:

@@ -3,8 +3,7 @@
 from pathlib import Path
 
 from hf_mlmt.checkpoints.files import card_metadata, is_local, original
-from hf_mlmt.data.readers.hub import HUB_ID
-from hf_mlmt.data.sources import is_on_hub
+from hf_mlmt.data.sources import HUB_ID, is_on_hub
 from hf_mlmt.settings.loading import load_recipe
 from hf_mlmt.settings.recipe import RECIPE, Recipe
 from hf_mlmt.settings.sources import Source, as_source

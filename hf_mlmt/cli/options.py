@@ -43,6 +43,17 @@ Beams = Annotated[int, Option("--beams", callback=in_range, help="The beam size.
 Precision = Annotated[str, Option("--precision", metavar="TYPE", help=_PRECISION_HELP)]
 BatchSize = Annotated[int | None, Option("--batch-size", metavar="N", callback=in_range, help=_BATCH_SIZE_HELP)]
 Prefix = Annotated[str | None, Option("--prefix", help=_PREFIX_HELP)]
+Glossary = Annotated[
+    str | None,
+    Option("--glossary", metavar="FILE", help="Terms and the translations that they must get, in any form of --data."),
+]
+Memory = Annotated[
+    str | None,
+    Option("--memory", metavar="FILE", help="Approved translations of whole segments, in any form of --data."),
+]
+Pivot = Annotated[
+    bool, Option(help="Go through a third language if the model has learned a direction only in those two steps.")
+]
 Settings = Annotated[
     list[str] | None,
     Argument(metavar="[KEY=VALUE]...", help="Settings, as in training.minutes=20.", show_default=False),

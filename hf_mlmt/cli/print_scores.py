@@ -73,6 +73,29 @@ def faults(pairs: dict[str, "PairScores"]) -> None:
         say(f"    {shortened(examples[0]['translation'])}")
 
 
+def terms(pairs: dict[str, "PairScores"]) -> None:
+    """Print how many of the glossary's terms were respected, for the pairs that have a glossary."""
+    for pair, pair_scores in pairs.items():
+        match pair_scores.get("terms"):
+            case {"count": 0}:
+                say(f"{pair}: no source has a term of the glossary.")
+            case {"count": count, "respected": respected}:
+                say(f"{pair}: {respected:,} of {count:,} terms are respected ({respected / count:.1%}).")
+
+
+def confidence(pairs: dict[str, "PairScores"]) -> None:
+    """Print how well the model's confidence ranks its translations, for the pairs where that was measured."""
+    rows = []
+    for pair, pair_scores in pairs.items():
+        if ranking := pair_scores.get("confidence"):
+            correlations = [f"{ranking[name]:.2f}" for name in ("spearman", "score_spearman")]
+            rows.append([pair, *correlations, f"{ranking['worst_found']:.0%}"])
+    if rows:
+        headers = ["pair", "confidence", "search's score", "worst tenth in the most doubtful fifth"]
+        say("\nRank correlation with each sentence's chrF")
+        table(headers, rows, numbers=headers[1:])
+
+
 def masking_curve(rows: list[dict[str, Any]], folder: Path) -> None:
     """Print a masking curve as a table, with a row for each fraction of the heads and a column for each order."""
     from hf_mlmt.analysis.masking import mean_curve

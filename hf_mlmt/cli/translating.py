@@ -79,6 +79,8 @@ def evaluate(
     prefix: options.Prefix = None,
     precision: options.Precision = "auto",
     batch_size: options.BatchSize = None,
+    glossary: options.Glossary = None,
+    pivot: options.Pivot = True,
     include_trained: Annotated[
         bool, Option("--include-trained", help="Also score the lines that the model was trained on.")
     ] = False,
@@ -112,10 +114,10 @@ def evaluate(
     has_analysis = analysis is not None
     if masks_heads != has_analysis:
         raise UserError("--mask-heads and --mask-curve need --analysis DIR, and --analysis needs one of them.")
-    if mask_curve and (against or output or mask_heads is not None):
-        raise UserError("--mask-curve cannot be combined with --mask-heads, --against or --output.")
-    if card and (masks_heads or not Path(model, "config.json").exists()):
-        raise UserError("--card needs a model in a folder, with no heads masked.")
+    if mask_curve and (against or output or glossary or mask_heads is not None):
+        raise UserError("--mask-curve cannot be combined with --mask-heads, --against, --glossary or --output.")
+    if card and (masks_heads or glossary or not Path(model, "config.json").exists()):
+        raise UserError("--card needs a model in a folder, with no heads masked and no glossary.")
     data_settings = options.data_settings(data, pairs, settings, config)
     from hf_mlmt.commands.evaluate import Masking, add_to_card, evaluate, masking_curve
     from hf_mlmt.evaluation.scored_set import Scoring
@@ -129,6 +131,9 @@ def evaluate(
         includes_trained=include_trained,
         precision=precision,
         batch_size=batch_size,
+        glossary=glossary,
+        pivot=pivot,
+        ranks_confidence=True,
     )
     if analysis and mask_curve:
         curve = masking_curve(model, data_settings, scoring, analysis)
@@ -146,6 +151,8 @@ def evaluate(
         printing.as_json({"pairs": scores})
     else:
         print_scores.scores(scores)
+        print_scores.terms(scores)
         print_scores.faults(scores)
+        print_scores.confidence(scores)
     if card:
         add_to_card(model, data_settings, split, scores)

@@ -21,6 +21,7 @@ from hf_mlmt.checkpoints.opening import check_model, fingerprint_of, open_model
 from hf_mlmt.checkpoints.recipes import recorded_source
 from hf_mlmt.data.corpus import Corpus
 from hf_mlmt.errors import UserError, unknown
+from hf_mlmt.evaluation.confidence import ranking_quality
 from hf_mlmt.evaluation.given import SCORES, are_translations, file_name, left_out_of
 from hf_mlmt.evaluation.scored_set import NO_KEYS, ScoredSet, Scoring, System
 from hf_mlmt.evaluation.significance import correct_for_pairs, paired_bootstrap
@@ -96,8 +97,12 @@ def evaluate(
             if masking:
                 seed = scored_set.pairs.index(pair)
                 gates = gates_without(importance[pair], masking.fraction, masking.order, seed)
-            translations = system.translate(pair, gates)
-            results.append((pair, translations, _score_pair(scored_set, pair, translations, baseline)))
+            translations = system.translations(pair, gates, scored_set.glossaries.get(pair), scoring.ranks_confidence)
+            texts = [translation.text for translation in translations]
+            pair_scores = _score_pair(scored_set, pair, texts, baseline)
+            if ranking := ranking_quality(translations, scored_set.references(pair)):
+                pair_scores["confidence"] = ranking
+            results.append((pair, texts, pair_scores))
 
         results = sorted(gather_object(results), key=lambda result: scored_set.pairs.index(result[0]))
         scores = {str(pair): pair_scores for pair, _, pair_scores in results}
@@ -201,6 +206,8 @@ def _score_pair(scored_set: ScoredSet, pair: Pair, translations: list[str], base
     scores = scored_set.score(pair, translations)
     scores["checks"] = scored_set.check(pair, translations)
     scores["left_out"] = scored_set.left_out[pair]
+    if pair in scored_set.glossaries:
+        scores["terms"] = scored_set.respected_terms(pair, translations)
     if baseline:
         scores["against"] = paired_bootstrap(
             translations, baseline.translate(pair), scored_set.references(pair), pair.tgt, scored_set.tokenizers[pair]

@@ -16,7 +16,7 @@ from hf_mlmt.data.sampling import spread
 from hf_mlmt.evaluation.given import SCORES
 from hf_mlmt.evaluation.scored_set import Scoring
 from hf_mlmt.hardware import processes
-from hf_mlmt.model.decoding.batches import DEFAULT_BEAMS
+from hf_mlmt.model.decoding.hypotheses import DEFAULT_BEAMS
 from hf_mlmt.publish.hub import destination_of, push_once
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.settings.recipe import Recipe

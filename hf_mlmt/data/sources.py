@@ -1,6 +1,7 @@
 """Opening one entry of `data.source` as tables, each with its split and the language codes that were asked for."""
 
 import logging
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -14,7 +15,6 @@ from hf_mlmt.data.discovery.table_splits import with_splits
 from hf_mlmt.data.readers.archive import on_disk
 from hf_mlmt.data.readers.columns import SAMPLE_ROWS, holds_only_codes
 from hf_mlmt.data.readers.formats import READERS, has_reader, read_sides
-from hf_mlmt.data.readers.hub import HUB_ID, read_hub
 from hf_mlmt.data.readers.phrasebook import read_phrasebook
 from hf_mlmt.data.readers.table import ReadOptions, Table
 from hf_mlmt.errors import UserError
@@ -23,6 +23,7 @@ from hf_mlmt.settings.sources import Source
 log = logging.getLogger(__name__)
 
 BUILT_IN = ("phrasebook", "ted")
+HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(:[^/\\]+)?")
 
 
 def is_on_hub(source: Source) -> bool:
@@ -66,6 +67,8 @@ def _find_tables(source: Source, options: ReadOptions) -> Findings:
     if source.path == "phrasebook":
         return Findings([replace(table, labels=(table.split,)) for table in read_phrasebook()])
     if is_on_hub(source):
+        from hf_mlmt.data.readers.hub import read_hub  # It imports Datasets, which no other reader needs.
+
         return Findings(read_hub(source, options))
     return _find_on_disk(source, options)
 

@@ -1,6 +1,5 @@
 """Faults that a corpus score hides: the wrong language, copied input, repetition, and lengths that are far off."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,26 +7,22 @@ import numpy as np
 from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.naive_bayes import MultinomialNB
 
+from hf_mlmt.model.checking.suspicions import (
+    LEAST_REPEATED,
+    SHORTEST_JUDGED,
+    WORST_LENGTH_RATIO,
+    is_copy,
+    longest_repetition,
+    smoothed_ratio,
+)
 from hf_mlmt.settings.pairs import Pair
 
 FAULTS = ("wrong_language", "copied", "repeating", "too_short", "too_long")
 EXAMPLES_PER_FAULT = 3
-# A text with fewer characters has no clear language, and may rightly be a copy of its source.
-SHORTEST_JUDGED = 15
 # A text is in the wrong language if another language leads by this much, in log-probability per character.
 LEAST_LEAD = 0.25
-# A text is a copy if this share of its words is in the source.
-COPIED_SHARE = 0.8
-# A translation is repeating if it has this many more repeated characters than its reference.
-LEAST_REPEATED = 10
-# A translation may be this many times longer or shorter than its reference.
-WORST_LENGTH_RATIO = 2.0
-# These characters are added to both lengths, so that very short texts do not give extreme ratios.
-_LENGTH_SMOOTHING = 5
 # The language guesser is trained on this many sentences.
 SENTENCES_PER_LANGUAGE = 500
-_REPEATED = re.compile(r"(.{2,60}?)\1{2,}")
-_WORD = re.compile(r"\w+")
 
 
 class LanguageGuesser:
@@ -93,35 +88,18 @@ def _faults(source: str, translation: str, reference: str, lead: float) -> dict[
     """Return a line's faults, each with its severity. What the reference does too is no fault."""
     faults: dict[str, float] = {}
     if len(translation) >= SHORTEST_JUDGED:
-        if _is_copy(source, translation) and not _is_copy(source, reference):
+        if is_copy(source, translation) and not is_copy(source, reference):
             faults["copied"] = len(translation)
         elif lead > LEAST_LEAD and translation != reference:
             faults["wrong_language"] = lead * len(translation)
 
-    extra_repetition = _longest_repetition(translation) - _longest_repetition(reference)
+    extra_repetition = longest_repetition(translation) - longest_repetition(reference)
     if extra_repetition >= LEAST_REPEATED:
         faults["repeating"] = extra_repetition
 
-    length_ratio = (len(translation) + _LENGTH_SMOOTHING) / (len(reference) + _LENGTH_SMOOTHING)
+    length_ratio = smoothed_ratio(len(translation), len(reference))
     if length_ratio > WORST_LENGTH_RATIO:
         faults["too_long"] = len(translation) - len(reference)
     elif length_ratio < 1 / WORST_LENGTH_RATIO:
         faults["too_short"] = len(reference) - len(translation)
     return faults
-
-
-def _is_copy(source: str, text: str) -> bool:
-    source_words = set(_WORD.findall(source.lower()))
-    words = _WORD.findall(text.lower())
-    copied = sum(word in source_words for word in words)
-    return copied / max(1, len(words)) >= COPIED_SHARE
-
-
-def _longest_repetition(text: str) -> int:
-    """Return the length of the longest stretch in which the same letters come at least three times in a row."""
-    longest = 0
-    # With the added space, a repeated word at the end matches too.
-    for match in _REPEATED.finditer(f"{text} "):
-        if any(character.isalpha() for character in match[0]):
-            longest = max(longest, len(match[0]))
-    return longest

@@ -2,13 +2,14 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from hf_mlmt.data.corpus import Corpus
+from hf_mlmt.data.entries import read_entries
 from hf_mlmt.data.filters.held_out import are_among, pair_keys
 from hf_mlmt.data.sampling import spread
 from hf_mlmt.data.split import Split, describe_dropped
@@ -17,13 +18,18 @@ from hf_mlmt.evaluation.checks import LanguageGuesser, check
 from hf_mlmt.evaluation.given import are_translations, given_translations
 from hf_mlmt.evaluation.metric import bleu_for, none_if_tokenized, score
 from hf_mlmt.hardware import processes
-from hf_mlmt.model.decoding.batches import DEFAULT_BEAMS, check_batch_size
+from hf_mlmt.model.checking.confidence import calibration_of
+from hf_mlmt.model.checking.glossary import Glossary
+from hf_mlmt.model.decoding.hypotheses import DEFAULT_BEAMS
+from hf_mlmt.model.decoding.lengths import check_batch_size
+from hf_mlmt.model.text.parts import parse
+from hf_mlmt.model.text.segments import Translation
 from hf_mlmt.settings.data import DataSettings
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.translation.ctranslate2_engine import Exported
 from hf_mlmt.translation.ctranslate2_export import find_export
 from hf_mlmt.translation.precision import asked_dtype
-from hf_mlmt.translation.translator import Gates, Translator, segments_of
+from hf_mlmt.translation.translator import Gates, Translator, head_masks, segments_of
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +50,9 @@ class Scoring:
         includes_trained: Whether the lines that a model was trained on are scored too.
         precision: The type in which a model runs. `auto` is half precision on a GPU, where that is safe.
         batch_size: The sentences in a batch. By default a batch is filled up to a number of tokens.
+        glossary: A source of terms, as `--data` takes it, for the model that is scored and not for its baseline.
+        pivot: Whether a direction that a model has learned only through a third language goes through that one.
+        ranks_confidence: Whether to measure how well the model's confidence ranks its translations.
     """
 
     split: str = "test"
@@ -55,6 +64,9 @@ class Scoring:
     includes_trained: bool = False
     precision: str = "auto"
     batch_size: int | None = None
+    glossary: str | None = None
+    pivot: bool = True
+    ranks_confidence: bool = False
 
     def __post_init__(self) -> None:
         # A wrong value fails before any data is read.
@@ -73,6 +85,7 @@ class ScoredSet:
     Attributes:
         pairs: All pairs.
         pairs_of_process: The pairs that this process translates, since several processes share the work.
+        glossaries: The glossary of each pair that has one.
         positions: For each pair, the positions of the scored sentences in its part of the split.
         texts: For each pair, the sources and the references.
         tokenizers: For each pair, the name of BLEU's tokenizer, or None for the one that suits the language.
@@ -91,6 +104,9 @@ class ScoredSet:
             self.split = corpus[scoring.split]
         self.pairs = corpus.pairs
         self.pairs_of_process = self.pairs[state.process_index :: state.num_processes]
+
+        entries = read_entries(scoring.glossary, self.pairs) if scoring.glossary else {}
+        self.glossaries = {pair: Glossary(its_entries) for pair, its_entries in entries.items()}
 
         self.positions: dict[Pair, np.ndarray] = {}
         self.texts: dict[Pair, tuple[list[str], list[str]]] = {}
@@ -146,6 +162,14 @@ class ScoredSet:
         leads = self._guesser.leads(translations, pair.tgt)
         return check(self.sources(pair), translations, self.references(pair), leads)
 
+    def respected_terms(self, pair: Pair, translations: list[str]) -> dict[str, int]:
+        """Return the `count` of the glossary's terms in a pair's sources, and how many of them are `respected`."""
+        outcomes = []
+        for source, translation in zip(self.sources(pair), translations, strict=True):
+            seen = "".join(part.typed for part in parse(translation) if not part.is_markup)
+            outcomes += [term.is_respected_in(seen) for term in self.glossaries[pair].terms_in(parse(source))]
+        return {"count": len(outcomes), "respected": sum(outcomes)}
+
     @cached_property
     def _guesser(self) -> LanguageGuesser:
         return LanguageGuesser(self.texts)
@@ -176,12 +200,20 @@ class System:
     given: Mapping[Pair, list[str]] = field(default_factory=dict)
 
     def translate(self, pair: Pair, gates: Gates | None = None) -> list[str]:
-        """Return the translations of a pair's sentences."""
-        sources = self.scored_set.sources(pair)
+        """Return the plain translations of a pair's sentences."""
+        return [translation.text for translation in self.translations(pair, gates)]
+
+    def translations(
+        self, pair: Pair, gates: Gates | None = None, glossary: Glossary | None = None, with_confidence: bool = False
+    ) -> list[Translation]:
+        """Return the translations of a pair's sentences, with what else is known of them."""
         scoring = self.scored_set.scoring
+        if self.translator is None:
+            return list(map(Translation, self.given[pair]))
         if self.exported:
-            engine = self.exported.engine(pair.tgt, scoring.beams, 1, scoring.precision, scoring.batch_size)
-            return [translations[0].text for translations in engine.translate(segments_of(pair, sources))]
-        if self.translator:
-            return self.translator.translate(pair, sources, scoring.beams, gates, scoring.batch_size)
-        return self.given[pair]
+            engine = self.exported.engine(scoring.beams, 1, scoring.precision, scoring.batch_size)
+        else:
+            engine = self.translator.engine(num_beams=scoring.beams, batch_size=scoring.batch_size, **head_masks(gates))
+        calibration = calibration_of(self.translator.checkpoint.model) if with_confidence else None
+        engine = replace(engine, glossary=glossary, calibration=calibration, pivots=scoring.pivot)
+        return [best for best, *_ in engine.translate(segments_of(pair, self.scored_set.sources(pair)))]

@@ -7,7 +7,7 @@ from sacrebleu import corpus_chrf
 
 from hf_mlmt.data.sampling import spread
 from hf_mlmt.data.split import Split
-from hf_mlmt.model.decoding.batches import DEFAULT_BEAMS
+from hf_mlmt.model.decoding.hypotheses import DEFAULT_BEAMS
 from hf_mlmt.model.text.faults import TranslationWarning
 from hf_mlmt.model.text.segments import base_language
 from hf_mlmt.settings.pairs import Pair
@@ -54,23 +54,23 @@ def sample_translations(translator: Translator, split: Split) -> list[Sample]:
     """Translate and score some sentences of each pair, spread evenly over the split."""
     samples = []
     for pair in split.pairs:
-        part = split.of(pair)
-        count = min(len(part), max(FEWEST_SENTENCES_PER_PAIR, SENTENCES_OVER_ALL_PAIRS // len(split.pairs)))
-        sources, references = part.texts(spread(len(part), count))
-        sample = _sample(translator, pair, sources, references)
-        if sample:
-            samples.append(sample)
+        count = max(FEWEST_SENTENCES_PER_PAIR, SENTENCES_OVER_ALL_PAIRS // len(split.pairs))
+        sources, references = short_sample(translator, split.of(pair), count)
+        if sources:
+            samples.append(_sample(translator, pair, sources, references))
     return samples
 
 
-def _sample(translator: Translator, pair: Pair, sources: list[str], references: list[str]) -> Sample | None:
-    """Translate and score the sentences that are not too long, if there are any."""
+def short_sample(translator: Translator, part: Split, count: int) -> tuple[list[str], list[str]]:
+    """Return up to so many sources and references, spread evenly over one pair's text, without the very long ones."""
+    [pair] = part.pairs
+    sources, references = part.texts(spread(len(part), min(len(part), count)))
     most_tokens = min(MOST_SOURCE_TOKENS, translator.checkpoint.config.max_position_embeddings // 2)
     kept = [index for index, source in enumerate(translator.sources(pair, sources)) if len(source.ids) <= most_tokens]
-    if not kept:
-        return None
-    sources = [sources[index] for index in kept]
-    references = [references[index] for index in kept]
+    return [sources[index] for index in kept], [references[index] for index in kept]
+
+
+def _sample(translator: Translator, pair: Pair, sources: list[str], references: list[str]) -> Sample:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", TranslationWarning)  # The score shows the faults already.
         translations = translator.translate(pair, sources, DEFAULT_BEAMS)
@@ -78,8 +78,8 @@ def _sample(translator: Translator, pair: Pair, sources: list[str], references: 
     chrf = round(corpus_chrf(translations, [references]).score, 1)
     copy_chrf = round(corpus_chrf(sources, [references]).score, 1)
     by_length = sorted(zip(sources, translations, strict=True), key=lambda example: len(example[0]))
-    first_example = len(kept) // 3
-    return Sample(pair, len(kept), chrf, copy_chrf, by_length[first_example : first_example + EXAMPLES_PER_PAIR])
+    first_example = len(sources) // 3
+    return Sample(pair, len(sources), chrf, copy_chrf, by_length[first_example : first_example + EXAMPLES_PER_PAIR])
 
 
 def why_unusable(samples: list[Sample]) -> str | None:

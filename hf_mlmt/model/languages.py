@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .errors import UserError, unknown
+from .sharing.expansion import Sharing, expand, sorted_plan
 from .sharing.plan import SharingPlan
+from .sharing.strategies import strategy_for
 
 NAMINGS = ("tag", "prefix", "first_token", "start_token", "target_token")
 _REGION = re.compile(r"-([a-z]{2}|\d{3})$")
@@ -30,7 +32,7 @@ class Marks(NamedTuple):
 
 
 class LanguageSettings:
-    """The methods of `MlmtConfig` that are about languages."""
+    """The fields and the methods of `MlmtConfig` that the path of text needs. An export has them too."""
 
     naming: str
     encoder_family: str | None
@@ -43,13 +45,46 @@ class LanguageSettings:
     added_targets: list[str] | None
     source_languages: list[str] | None
     language_spellings: dict[str, str] | None
+    plain_punctuation: bool | None
+    length_ratio: float | None
+    output_sizes: dict[str, int] | None
+    sharing: str | list[str]
+    language_groups: list[list[str]] | None
+    plan: dict[str, dict[str, int | str]] | None
+    encoder_layers: int
+    decoder_layers: int
+    encoder_stack: dict[str, Any] | None
+    decoder_stack: dict[str, Any] | None
+    scale_attention: bool
+    vocab_size: int
+    max_position_embeddings: int
+    eos_token_id: int
+    decoder_start_token_id: int
+    _name_or_path: str
 
     def sharing_plan(self) -> SharingPlan:
-        raise NotImplementedError
+        """Return which weights each language uses, by the strategy, the plan and the added languages together."""
+        targets = tuple(self.target_languages())
+        sharing = Sharing(
+            targets=targets,
+            strategy=strategy_for(self.sharing, targets, self.language_groups),
+            plan=sorted_plan(self.plan),
+            encoder_layers=self.encoder_layers,
+            decoder_layers=self.decoder_layers,
+            added_targets=tuple(self.added_targets or ()),
+            output_sizes=tuple((self.output_sizes or {}).items()),
+        )
+        return expand(sharing)
 
     @property
     def source_vocab_size(self) -> int:
-        raise NotImplementedError
+        """The size of the encoder's vocabulary, without the tags of added languages."""
+        return (self.encoder_stack or {}).get("vocab_size", self.vocab_size)
+
+    @property
+    def shown_name(self) -> str:
+        """What messages call the model."""
+        return self._name_or_path or "This model"
 
     @property
     def has_text_encoder(self) -> bool:
@@ -130,6 +165,8 @@ class LanguageSettings:
         if spelling is None:
             return self._implied_source(known, target)
         source = self._find(spelling, known)
+        if source is None and self.pivot_for(spelling, target):
+            return self._find(spelling, self.known_sources())
         if source is None and known and not self.has_text_encoder:  # A text encoder has read many more languages.
             raise unknown("source language", spelling, known, "for this model")
         return source or spelling
@@ -148,6 +185,22 @@ class LanguageSettings:
         if not (self.trained_pairs and source and target):
             return True
         return self.own_pair(source, target) in self.trained_pairs
+
+    def pivot_for(self, source: str | None, target: str | None) -> str | None:
+        """Return a third language that a direction can go through, if the model has learned only those two steps."""
+        if self.was_trained_on(source, target):
+            return None
+        own_source, _, own_target = self.own_pair(str(source), str(target)).partition(":")
+        trained = self.trained_pairs or []
+        pivots = [
+            language
+            for language in self.offered_targets()
+            if f"{own_source}:{language}" in trained and f"{language}:{own_target}" in trained
+        ]
+        if own_source == own_target:
+            return None
+        # The language with the most pairs has had the most text.
+        return max(pivots, key=lambda pivot: sum(pivot in pair.split(":") for pair in trained), default=None)
 
     def language_id(self, source: str | None, target: str | None) -> int:
         """Return the entry of `language_ids` for a row of this pair.
@@ -184,6 +237,8 @@ class LanguageSettings:
             return Marks(before_source=self.tag_of(target), language_id=language_id)
         if self.naming == "prefix":
             prefix = (self.prefixes or {}).get(f"{source}:{target}")
+            if prefix is None and self.prefixes:
+                raise unknown("pair", f"{source}:{target}", self.prefixes, "for this model")
             if prefix is None:
                 raise UserError("This model names no pair of languages. Give it some with mlmt import --languages.")
             return Marks(before_source=prefix, language_id=language_id)

@@ -2,17 +2,21 @@
 
 import copy
 from collections.abc import Iterable, Mapping, Sized
+from dataclasses import replace
 from functools import partial
 from itertools import count, repeat
 from typing import Any, cast
 
 from transformers import Pipeline
 
+from .checking.confidence import calibration_of
+from .checking.glossary import Glossary
 from .config import MlmtConfig
-from .decoding.batches import Source, decode
+from .decoding.batches import decode
+from .decoding.forcing import attention_of, log_probabilities_of
+from .decoding.hypotheses import Hypothesis, Source
 from .decoding.overflow import refuse_overflow
-from .decoding.search import Hypothesis
-from .engine import Engine, attention_of
+from .engine import Engine
 from .errors import UserError
 from .generation import Languages
 from .text.faults import Place
@@ -20,7 +24,16 @@ from .text.segments import Segment, Translate, Translation
 from .text.sentences import by_sentence
 from .tokenizer_check import check_tokenizer
 
-_PIPELINE_ARGUMENTS = ("src_lang", "tgt_lang", "split_sentences", "protect", "output_scores")
+_PIPELINE_ARGUMENTS = (
+    "src_lang",
+    "tgt_lang",
+    "split_sentences",
+    "protect",
+    "glossary",
+    "pivot",
+    "output_scores",
+    "output_confidence",
+)
 
 
 class TranslationPipeline(Pipeline):
@@ -29,8 +42,9 @@ class TranslationPipeline(Pipeline):
     A list gives a list, and any other iterable an iterator. `tgt_lang` and `src_lang` may be lists, with a language
     for each input, and an input may be a row, `{"text": ..., "tgt_lang": ..., "src_lang": ...}`. Paragraphs and
     documents are translated sentence by sentence, unless `split_sentences=False`. Placeholders, tags and the like
-    come through unchanged, unless `protect=False`. `output_scores=True` adds a `score`. Other arguments go to
-    `generate`.
+    come through unchanged, unless `protect=False`. `glossary` maps terms to the translations that they must get. A
+    direction that the model has learned only through a third language goes through that one, unless `pivot=False`.
+    `output_scores=True` adds a `score`, and `output_confidence=True` a `confidence`. Other arguments go to `generate`.
     """
 
     _load_tokenizer: Any = True
@@ -72,8 +86,8 @@ class TranslationPipeline(Pipeline):
             inputs: A string or a row, or a list or any other iterable of them.
             batch_size: The sentences in a batch. By default a batch is filled up to a number of tokens, which on a
                 GPU follows its free memory. A batch that runs out of memory is halved.
-            parameters: `tgt_lang`, `src_lang`, `split_sentences`, `protect`, `output_scores`, and the arguments of
-                `generate`.
+            parameters: `tgt_lang`, `src_lang`, `split_sentences`, `protect`, `glossary`, `pivot`, `output_scores`,
+                `output_confidence`, and the arguments of `generate`.
 
         Returns:
             For one input, a list with a `{"translation_text": ...}` for each translation that was asked for. For a
@@ -89,14 +103,21 @@ class TranslationPipeline(Pipeline):
         sources = _for_each_input("src_lang", own.get("src_lang"), texts)
         self._check_languages(own.get("src_lang"), own.get("tgt_lang"))
 
-        translate: Translate = self.engine(own.get("protect", True), **generate).translate
+        with_confidence = own.get("output_confidence", False)
+        engine = replace(
+            self.engine(own.get("protect", True), **generate),
+            glossary=_as_glossary(own.get("glossary")),
+            calibration=calibration_of(self.model) if with_confidence else None,
+            pivots=own.get("pivot", True),
+        )
+        translate: Translate = engine.translate
         if own.get("split_sentences", True):
             translate = by_sentence(translate)
         segments: Iterable[Segment] = map(self.preprocess, texts, targets, sources, count(1))
         if "split_sentences" not in own:
             segments = map(_without_ending, segments)
         with_scores = own.get("output_scores", False)
-        results = (self.postprocess(translations, with_scores) for translations in translate(segments))
+        results = (self.postprocess(translations, with_scores, with_confidence) for translations in translate(segments))
         if is_single:
             return next(results)
         if isinstance(inputs, list | tuple):
@@ -113,7 +134,9 @@ class TranslationPipeline(Pipeline):
     def engine(self, protects: bool = True, **generate: Any) -> Engine:
         """Return what translates segments with this model, and these arguments of `generate`."""
         search = partial(self._forward, **generate)
-        return Engine(self.config, self.tokenizer, search, attention_of(self.model), protects)
+        return Engine(
+            self.config, self.tokenizer, search, attention_of(self.model), log_probabilities_of(self.model), protects
+        )
 
     def preprocess(  # type: ignore[override]
         self, given: object, tgt_lang: str | None = None, src_lang: str | None = None, number: int = 1
@@ -132,15 +155,29 @@ class TranslationPipeline(Pipeline):
     def _forward(self, sources: list[Source], **generate: Any) -> list[list[Hypothesis]]:  # type: ignore[override]
         return decode(self.model, sources, **generate)
 
-    def postprocess(self, translations: list[Translation], with_scores: bool = False) -> list[dict[str, Any]]:  # type: ignore[override]
+    def postprocess(  # type: ignore[override]
+        self, translations: list[Translation], with_scores: bool = False, with_confidence: bool = False
+    ) -> list[dict[str, Any]]:
         """Return translations as Transformers' pipelines do."""
-        if with_scores:
-            return [{"translation_text": found.text, "score": found.score} for found in translations]
-        return [{"translation_text": found.text} for found in translations]
+        results = []
+        for translation in translations:
+            result: dict[str, Any] = {"translation_text": translation.text}
+            if with_scores:
+                result["score"] = translation.score
+            if with_confidence:
+                result["confidence"] = translation.confidence
+            results.append(result)
+        return results
 
     @property
     def config(self) -> MlmtConfig:
         return cast(MlmtConfig, self.model.config)
+
+
+def _as_glossary(terms: object) -> Glossary | None:
+    if terms is not None and not isinstance(terms, Mapping):
+        raise UserError(f"glossary is a {type(terms).__name__}, and not a mapping from terms to their translations.")
+    return Glossary(terms) if terms else None
 
 
 def _for_each_input(name: str, languages: Languages, inputs: object) -> Iterable[str | None]:

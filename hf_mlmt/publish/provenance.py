@@ -6,8 +6,7 @@ from typing import Any
 
 from hf_mlmt.checkpoints.files import terms_of
 from hf_mlmt.checkpoints.recipes import recorded_model, stored_recipe
-from hf_mlmt.data.readers.hub import HUB_ID
-from hf_mlmt.data.sources import BUILT_IN
+from hf_mlmt.data.sources import BUILT_IN, HUB_ID
 from hf_mlmt.settings.inherited import DESTINATIONS
 from hf_mlmt.settings.recipe import Recipe
 from hf_mlmt.settings.sources import Source, as_source

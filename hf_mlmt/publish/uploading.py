@@ -9,7 +9,7 @@ from huggingface_hub import CommitInfo, CommitOperationAdd, CommitOperationDelet
 from hf_mlmt.checkpoints.files import CARD
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.remote import CODE
-from hf_mlmt.model.text.tokenizer import SOURCE_FILE
+from hf_mlmt.model.text.sides import SOURCE_FILE
 from hf_mlmt.model.visibility import open_repository
 from hf_mlmt.storage.old_uploads import OBSOLETE_CODE_FILES
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from babel.core import get_global
 
+from hf_mlmt.model.languages import LanguageSettings
 from hf_mlmt.settings.languages import base_language, language_code, language_name, split_code, usual_script
 
 # OPUS-MT, NLLB, M2M-100 and mBART use these codes, and CLDR does not tie them to the language's usual code.
@@ -86,6 +87,14 @@ def spellings_of(offered: Collection[str]) -> dict[str, str]:
         if closest:
             codes_by_spelling[spelling] = closest
     return codes_by_spelling
+
+
+def record_spellings(config: LanguageSettings) -> None:
+    """Have the config know every usual way to write its languages."""
+    prefixed_sources = [pair.partition(":")[0] for pair in config.prefixes or ()]
+    sources = [*(config.source_languages or ()), *prefixed_sources]
+    targets = config.target_languages() or config.offered_targets()
+    config.language_spellings = spellings_of(sources) | spellings_of(targets) or None
 
 
 def _possible_spellings(code: str, aliases: list[str]) -> set[str]:

@@ -5,12 +5,14 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from accelerate.utils import broadcast_object_list
 from transformers import TrainerCallback, TrainerState
 from transformers.trainer import TRAINER_STATE_NAME
 from transformers.trainer_utils import TrainOutput
 
 from hf_mlmt.checkpoints.low_rank import LowRank
 from hf_mlmt.data.filters.noise import listed
+from hf_mlmt.model.checking.confidence import CONFIDENCE, Calibration
 from hf_mlmt.model.decoding.tuned_search import TUNED_SEARCH
 from hf_mlmt.storage import resume_points
 from hf_mlmt.storage.versions import read_json, write_json
@@ -23,8 +25,10 @@ from hf_mlmt.training.callbacks.pace import EvaluationTimer, Pace
 from hf_mlmt.training.callbacks.progress import Progress, Tally
 from hf_mlmt.training.callbacks.resume_points import ResumePoints
 from hf_mlmt.training.corpora.trained_sentences import record_trained
+from hf_mlmt.training.dev.calibration import calibration_on
+from hf_mlmt.training.dev.entries import store_entries
 from hf_mlmt.training.dev.scores import FEWEST_DEV_SENTENCES
-from hf_mlmt.training.dev.search_tuning import Search, choose_search, store_search
+from hf_mlmt.training.dev.search_tuning import Search, choose_search
 from hf_mlmt.training.inputs.targets import what_is_forgotten
 from hf_mlmt.training.protocol import Trainer
 from hf_mlmt.training.run import Run, Status, different_run
@@ -41,6 +45,7 @@ class Outcome:
     output: TrainOutput  # Its metrics also have the tally, and the step that the run was resumed from.
     schedule: Schedule
     search: Search  # the settings of the beam search that were chosen on dev, if any were
+    calibration: Calibration | None = None  # the confidence that was fitted on dev, if one was
 
 
 def schedule_of(run: Run, trainer: Trainer) -> Schedule:
@@ -95,7 +100,8 @@ def conduct(run: Run, trainer: Trainer, schedule: Schedule, parent: str | None, 
     setup.before.write_to(setup.checkpoint.model, result.result_step(trainer.state), setup.data.train)
     setup.model.eval()
     output.metrics.update(asdict(tally), resumed_from_step=first_step)
-    return Outcome(output, schedule, _tune_search(trainer, schedule))
+    search = _tune_search(trainer, schedule)
+    return Outcome(output, schedule, search, _fit_confidence(trainer, tally))
 
 
 def _fit(trainer: Trainer, schedule: Schedule, tally: Tally, checkpoint: Path | None, **options: Any) -> TrainOutput:
@@ -161,8 +167,26 @@ def _tune_search(trainer: Trainer, schedule: Schedule) -> Search:
     with trainer.states.in_use(setup, schedule.clock.most_steps):
         search = choose_search(setup.checkpoint, dev, trainer.accelerator)
     if search:
-        setattr(setup.checkpoint.model.generation_config, TUNED_SEARCH, search)
-        if setup.args.should_save and not setup.has_adapter:
-            store_search(search, setup.out)
+        _keep_entry(setup, TUNED_SEARCH, search)
     trainer.accelerator.wait_for_everyone()
     return search
+
+
+def _fit_confidence(trainer: Trainer, tally: Tally) -> Calibration | None:
+    setup = trainer.setup
+    dev = setup.data.dev.split if setup.data.dev else None
+    calibration = None
+    if dev is not None and trainer.accelerator.is_main_process:
+        calibration = calibration_on(dev, setup.checkpoint, tally.target_tokens)
+    [calibration] = broadcast_object_list([calibration])
+    if calibration:
+        _keep_entry(setup, CONFIDENCE, asdict(calibration))
+    trainer.accelerator.wait_for_everyone()
+    return calibration
+
+
+def _keep_entry(setup: Setup, name: str, entry: object) -> None:
+    """Put an entry into the generation config of the model in memory, and of the one in the run's folder."""
+    setattr(setup.checkpoint.model.generation_config, name, entry)
+    if setup.args.should_save and not setup.has_adapter:
+        store_entries({name: entry}, setup.out)

@@ -13,6 +13,8 @@ from hf_mlmt.checkpoints.specialize import refuse_if_nothing_is_split
 from hf_mlmt.data.corpus import Corpus
 from hf_mlmt.data.monolingual import monolingual_files
 from hf_mlmt.hardware import processes
+from hf_mlmt.model.checking.confidence import CONFIDENCE
+from hf_mlmt.model.decoding.tuned_search import TUNED_SEARCH
 from hf_mlmt.settings.loading import dump_recipe
 from hf_mlmt.settings.recipe import RECIPE, Recipe, without_defaults
 from hf_mlmt.settings.resolving import Resolved
@@ -61,7 +63,8 @@ def finished_summary(run: Run) -> dict[str, Any]:
     summary = read_json(run.path / SUMMARY)
     if processes().is_main_process:
         step = summary["steps"] if summary["best_step"] is None else summary["best_step"]
-        result.restore_result(run.path, step, summary.get("search"))
+        entries = {TUNED_SEARCH: summary.get("search"), CONFIDENCE: summary.get("confidence")}
+        result.restore_result(run.path, step, {name: entry for name, entry in entries.items() if entry})
     log.info(f"The run in {run.path} is done already.")
     return summary
 

@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +22,8 @@ from hf_mlmt.storage import resume_points
 from hf_mlmt.storage.atomic import atomic_files
 from hf_mlmt.storage.resume_points import AVERAGE, CHECKPOINTS, LOW_RANK, MANIFEST
 from hf_mlmt.training.adapter import has_adapter, save_adapter
+from hf_mlmt.training.dev.entries import store_entries
 from hf_mlmt.training.dev.scores import DevScores, scores_in
-from hf_mlmt.training.dev.search_tuning import Search, store_search
 from hf_mlmt.training.protocol import Trainer
 
 log = logging.getLogger(__name__)
@@ -85,10 +86,10 @@ def load_result(model: Any, out: Path) -> None:
         ) from None
 
 
-def restore_result(out: Path, step: int, search: Search | None = None) -> None:
+def restore_result(out: Path, step: int, entries: Mapping[str, object] | None = None) -> None:
     """Make sure that a finished run still has its model, which the checkpoint of that step can give back.
 
-    No checkpoint has the tuned `search`, which is chosen after the last one is written.
+    No checkpoint has the `entries` of its generation config that were chosen on dev after the last one was written.
     """
     if is_whole(out):
         return
@@ -110,5 +111,5 @@ def restore_result(out: Path, step: int, search: Search | None = None) -> None:
             would_replace_card = file.name == CARD and (out / CARD).exists()
             if not is_only_for_resuming and not would_replace_card:
                 shutil.copyfile(file, staging / file.name)
-        if search:
-            store_search(search, staging)
+        if entries:
+            store_entries(entries, staging)

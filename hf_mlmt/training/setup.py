@@ -17,7 +17,7 @@ from hf_mlmt.errors import UserError
 from hf_mlmt.hardware import has_fast_bfloat16
 from hf_mlmt.launcher import launched_precision
 from hf_mlmt.model.config import MlmtConfig
-from hf_mlmt.model.decoding.batches import DEFAULT_BEAMS
+from hf_mlmt.model.decoding.hypotheses import DEFAULT_BEAMS
 from hf_mlmt.model.decoding.overflow import overflows_in_float16
 from hf_mlmt.model.tokenizer_check import check_tokenizer
 from hf_mlmt.settings.pairs import focused

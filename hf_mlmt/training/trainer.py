@@ -17,7 +17,7 @@ from transformers.trainer_utils import PredictionOutput, TrainOutput
 from hf_mlmt.checkpoints.low_rank import LowRank
 from hf_mlmt.data.batching.encoded import Batch, Example, collate
 from hf_mlmt.errors import UserError, unknown
-from hf_mlmt.model.decoding.batches import length_limit
+from hf_mlmt.model.decoding.lengths import length_limit
 from hf_mlmt.signals import StopNow
 from hf_mlmt.storage.resume_points import LOW_RANK, staging_folder
 from hf_mlmt.training import python_run, result, shards

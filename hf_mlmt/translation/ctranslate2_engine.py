@@ -1,33 +1,31 @@
-"""The CTranslate2 engine: translating with an exported model."""
+"""The CTranslate2 engine: translating with an exported model. It imports neither torch nor Transformers."""
 
+import json
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
-import torch
+from ctranslate2 import AsyncTranslationResult, Translator
 
-from hf_mlmt.checkpoints.checkpoint import complete_config
 from hf_mlmt.errors import UserError
-from hf_mlmt.model.config import MlmtConfig
-from hf_mlmt.model.decoding.batches import (
+from hf_mlmt.model.decoding.halving import Halving
+from hf_mlmt.model.decoding.hypotheses import Hypothesis, Matrix, Source
+from hf_mlmt.model.decoding.lengths import (
+    BYTE_LENGTH_RATIO,
     CPU_BATCH_TOKENS,
     GPU_BATCH_TOKENS,
-    Source,
     check_batch_size,
     length_batches,
     length_limit,
 )
-from hf_mlmt.model.decoding.memory import Halving
 from hf_mlmt.model.decoding.overflow import refuse_overflow
-from hf_mlmt.model.decoding.search import Hypothesis
 from hf_mlmt.model.decoding.tuned_search import tuned_settings, without_loops
 from hf_mlmt.model.engine import Engine
-from hf_mlmt.model.text.tokenizer import stored_tokenizer
+from hf_mlmt.settings.varieties import record_spellings
 from hf_mlmt.storage.old_configs import search_changes
 from hf_mlmt.storage.versions import read_json
-from hf_mlmt.translation.ctranslate2_device import compute_type, device_options
-from hf_mlmt.translation.ctranslate2_format import MARKER, model_name, subword_lists
+from hf_mlmt.translation.ctranslate2_device import open_model
 from hf_mlmt.translation.ctranslate2_stopping import (
     PATIENCES,
     Ended,
@@ -35,11 +33,9 @@ from hf_mlmt.translation.ctranslate2_stopping import (
     doubtful,
     may_have_stopped_early,
 )
-from hf_mlmt.translation.precision import asked_dtype
-
-if TYPE_CHECKING:
-    from ctranslate2 import AsyncTranslationResult, Translator
-
+from hf_mlmt.translation.export_folder import MARKER, check_quantization, model_name
+from hf_mlmt.translation.exported_config import ExportedConfig
+from hf_mlmt.translation.exported_tokenizer import ByteTokenizer, exported_tokenizer
 
 SCORING_BATCH = 32
 ATTENTION_BATCH = 64
@@ -63,13 +59,25 @@ class Exported:
         self.facts = read_json(folder / MARKER)
         if self.facts["checkpoint"] is None:
             raise UserError(f"The export in {folder} was cut short. Run mlmt export again.")
-        self.config = MlmtConfig.from_dict(self.facts["config"])
-        self.tokenizer = stored_tokenizer(folder, self.config)
-        complete_config(self.config, self.tokenizer)
+        self.config = ExportedConfig(self.facts["config"])
+        self.tokenizer = exported_tokenizer(folder)
+        record_spellings(self.config)
+        if isinstance(self.tokenizer, ByteTokenizer):
+            self.config.length_ratio = self.config.length_ratio or BYTE_LENGTH_RATIO
         self.facts |= search_changes(self.facts, self.config.family is not None)
-        self._source_subwords, self._target_subwords = subword_lists(self.config, self.tokenizer)
+        self._source_subwords = self._subwords("source")
+        self._target_subwords = self._subwords("target")
         self._target_ids = {subword: number for number, subword in enumerate(self._target_subwords)}
-        self._translators: dict[tuple[int, torch.dtype | None], Translator] = {}
+        self._translators: dict[tuple[int, str], Translator] = {}
+
+    def _subwords(self, side: str) -> list[str]:
+        """Return a subword for every id of a side. A model may lack the last ones, so the longest list is taken."""
+        names = (f"{side}_vocabulary.json", "shared_vocabulary.json")
+        files = [self.folder / model / name for model in self.facts["models"] for name in names]
+        try:
+            return json.loads(max(filter(Path.exists, files), key=lambda file: file.stat().st_size).read_bytes())
+        except ValueError:
+            raise UserError(f"CTranslate2 cannot load {self.folder}: its vocabulary is damaged or missing.") from None
 
     def directions(self) -> dict[Path, list[str]]:
         """Return each model's folder with the targets that it offers, or its pairs if it is for some sources only."""
@@ -86,61 +94,58 @@ class Exported:
         return by_folder
 
     def engine(
-        self,
-        language: str | None,
-        beams: int,
-        alternatives: int = 1,
-        precision: str = "auto",
-        batch_size: int | None = None,
+        self, beams: int, alternatives: int = 1, precision: str = "auto", batch_size: int | None = None
     ) -> Engine:
-        """Return what translates segments that are all for `language`. They may mix source languages.
+        """Return what translates segments, which may mix their languages.
 
         The precision `auto` is the export's own on any device, since CTranslate2's search has the model's precision.
         """
-        config = self.config
-        dtype = asked_dtype(precision)
-        refuse_overflow(config, dtype)
+        refuse_overflow(self.config, precision)
         check_batch_size(batch_size)
-        language = config.resolve_target(language, must_be_trained=False)
-        group = config.sharing_plan().group_of(language)
-        if not config.sharing_plan().routes_by_source:
-            self._translator(group, dtype)  # so that a damaged export fails before any text is read
+        search = _Search([], beams, alternatives, self.facts.get("no_repeat_ngram_size") or 0, batch_size)
+
+        def decode(translator: Translator, sources: list[Source]) -> list[list[Hypothesis]]:
+            return self._decode(translator, search._replace(prompt=self._prompt(sources[0])), sources)
+
+        return Engine(
+            self.config,
+            self.tokenizer,
+            partial(self._by_language, precision, decode),
+            partial(self._by_language, precision, self._attention),
+            partial(self._by_language, precision, self._log_probabilities),
+        )
+
+    def load(self, source: str | None, target: str | None, precision: str = "auto") -> None:
+        """Load a pair's model now, so that a damaged export fails before any text is read."""
+        language_id = self.config.language_id(source, self.config.pivot_for(source, target) or target)
+        self._translator(language_id, precision)
+
+    def _prompt(self, source: Source) -> list[str]:
         first_token = self.facts.get("forced_bos_token_id")
-        if config.names_target_in_decoder:
-            first_token = (config.language_tags or {})[str(language)]
-        prompt = [] if first_token is None else [self._target_subwords[first_token]]
-        search = _Search(prompt, beams, alternatives, self.facts.get("no_repeat_ngram_size") or 0, batch_size)
+        if self.config.names_target_in_decoder:
+            targets = self.config.target_languages()
+            first_token = (self.config.language_tags or {})[targets[source.language_id % len(targets)]]
+        return [] if first_token is None else [self._target_subwords[first_token]]
 
-        def decode(sources: list[Source]) -> list[list[Hypothesis]]:
-            def decode_some(translator: "Translator", rows: list[int]) -> list[list[Hypothesis]]:
-                return self._decode(translator, search, [sources[row] for row in rows])
-
-            return self._by_route(sources, dtype, decode_some)
-
-        def attend(sources: list[Source], labels: list[list[int]]) -> list[torch.Tensor]:
-            def attend_some(translator: "Translator", rows: list[int]) -> list[torch.Tensor]:
-                return self._attention(translator, [sources[row] for row in rows], [labels[row] for row in rows])
-
-            return self._by_route(sources, dtype, attend_some)
-
-        return Engine(config, self.tokenizer, decode, attend)
-
-    def _by_route(
-        self, sources: list[Source], dtype: torch.dtype | None, run: Callable[["Translator", list[int]], list[_Result]]
+    def _by_language(
+        self, precision: str, run: Callable[..., list[_Result]], sources: list[Source], *labels: list[list[int]]
     ) -> list[_Result]:
-        """Call `run` with each model and the positions of its sources, and return the results in the sources' order."""
-        routes = self.config.sharing_plan().route_by_language_id
-        rows_by_route: dict[int, list[int]] = {}
+        """Call `run` with each language's model, sources and any labels. The results are in the sources' order."""
+        rows_by_language: dict[int, list[int]] = {}
         for row, source in enumerate(sources):
-            rows_by_route.setdefault(routes[source.language_id], []).append(row)
+            rows_by_language.setdefault(source.language_id, []).append(row)
+
+        def run_rows(translator: Translator, rows: list[int]) -> list[_Result]:
+            return run(translator, *([column[row] for row in rows] for column in (sources, *labels)))
+
         results: dict[int, _Result] = {}
         halving = Halving([source.ids for source in sources])
-        for route, rows in rows_by_route.items():
-            run_on_route = partial(run, self._translator(route, dtype))
-            results.update(zip(rows, halving.run(run_on_route, rows), strict=True))
+        for language_id, rows in rows_by_language.items():
+            run_on_model = partial(run_rows, self._translator(language_id, precision))
+            results.update(zip(rows, halving.run(run_on_model, rows), strict=True))
         return [results[row] for row in range(len(sources))]
 
-    def _decode(self, translator: "Translator", search: _Search, sources: list[Source]) -> list[list[Hypothesis]]:
+    def _decode(self, translator: Translator, search: _Search, sources: list[Source]) -> list[list[Hypothesis]]:
         hypotheses = self._decode_once(translator, search, sources)
         _, ban = tuned_settings(self.facts)
         if not ban:
@@ -152,7 +157,7 @@ class Exported:
 
         return without_loops(hypotheses, [source.ids for source in sources], with_ban)
 
-    def _decode_once(self, translator: "Translator", search: _Search, sources: list[Source]) -> list[list[Hypothesis]]:
+    def _decode_once(self, translator: Translator, search: _Search, sources: list[Source]) -> list[list[Hypothesis]]:
         limits = [length_limit(self.config, len(source.ids)) - 1 for source in sources]
         texts = [self._as_subwords(source) for source in sources]
         results: list[list[Ended]] = [[] for _ in sources]
@@ -178,7 +183,7 @@ class Exported:
         return hypotheses
 
     def _as_generate(
-        self, translator: "Translator", search: _Search, texts: list[list[str]], all_ended: list[list[Ended]]
+        self, translator: Translator, search: _Search, texts: list[list[str]], all_ended: list[list[Ended]]
     ) -> list[list[Ended]]:
         """Leave out the hypotheses that ended after `generate` would have stopped."""
         all_late = [doubtful(ended, search.beams) for ended in all_ended]
@@ -198,17 +203,25 @@ class Exported:
         tuned, _ = tuned_settings(self.facts)
         return next(penalty for penalty in (self.facts["length_penalty"], tuned, 1.0) if penalty is not None)
 
-    def _attention(
-        self, translator: "Translator", sources: list[Source], labels: list[list[int]]
-    ) -> list[torch.Tensor]:
-        """Return the attention with which each label is written, for all but the end."""
+    def _as_prefix(self, labels: list[int]) -> list[str]:
+        """Return the subwords that a decoder is given to follow some labels, up to their end."""
         eos = self.config.eos_token_id
-        prefixes = []
-        for ids in labels:
-            # mBART's language token is the last label, and is also what its decoder starts from.
-            start = ids[-1:] if self.config.naming == "start_token" else []
-            before_end = ids[: ids.index(eos)] if eos in ids else ids
-            prefixes.append([self._target_subwords[token] for token in start + before_end])
+        # mBART's language token is the last label, and is also what its decoder starts from.
+        start = labels[-1:] if self.config.naming == "start_token" else []
+        before_end = labels[: labels.index(eos)] if eos in labels else labels
+        return [self._target_subwords[token] for token in start + before_end]
+
+    def _log_probabilities(
+        self, translator: Translator, sources: list[Source], labels: list[list[int]]
+    ) -> list[list[float]]:
+        texts = list(map(self._as_subwords, sources))
+        targets = list(map(self._as_prefix, labels))
+        results = translator.score_batch(texts, targets, max_batch_size=SCORING_BATCH, max_input_length=0)
+        return [result.log_probs for result in results]
+
+    def _attention(self, translator: Translator, sources: list[Source], labels: list[list[int]]) -> list[Matrix]:
+        """Return the attention with which each label is written, for all but the end."""
+        prefixes = list(map(self._as_prefix, labels))
         results = translator.translate_batch(
             [self._as_subwords(source) for source in sources],
             target_prefix=prefixes,
@@ -218,10 +231,10 @@ class Exported:
             max_decoding_length=max(map(len, prefixes)) + 1,
             return_attention=True,
         )
-        return [torch.tensor(result.attention[0] or [[0.0]]) for result in results]
+        return [result.attention[0] for result in results]
 
     def _search(
-        self, translator: "Translator", search: _Search, patience: int, texts: list[list[str]], limits: list[int]
+        self, translator: Translator, search: _Search, patience: int, texts: list[list[str]], limits: list[int]
     ) -> list[list[Ended]]:
         """Return each source's hypotheses, the best first. `limits` has the most tokens of each translation."""
         budget = (CPU_BATCH_TOKENS if translator.device == "cpu" else GPU_BATCH_TOKENS) // search.beams
@@ -259,27 +272,23 @@ class Exported:
     def _as_subwords(self, source: Source) -> list[str]:
         return [self._source_subwords[token] for token in source.ids]
 
-    def _translator(self, route: int, dtype: torch.dtype | None) -> "Translator":
-        import ctranslate2
+    def _translator(self, language_id: int, precision: str) -> Translator:
+        route = self.config.sharing_plan().route_by_language_id[language_id]
+        if (route, precision) not in self._translators:
+            name = model_name(route)
+            if name not in self.facts["models"]:
+                sources = ", ".join(self.config.known_sources())
+                raise UserError(f"This export has no model for that source language. It translates from: {sources}.")
+            model = open_model(str(self.folder / name), precision, self.facts["quantization"])
+            self._translators[route, precision] = model
+        return self._translators[route, precision]
 
-        key = (route, dtype)
-        if key in self._translators:
-            return self._translators[key]
-        name = model_name(route)
-        if name not in self.facts["models"]:
-            sources = ", ".join(self.config.known_sources())
-            raise UserError(f"This export has no model for that source language. It translates from: {sources}.")
-        threads = torch.get_num_threads()
-        options = device_options()
-        if dtype is not None:
-            quantization = self.facts["quantization"]
-            options["compute_type"] = compute_type(
-                dtype, quantization, options["device"], options.get("device_index", 0)
-            )
-        try:
-            self._translators[key] = ctranslate2.Translator(str(self.folder / name), **options)
-        except (RuntimeError, ValueError) as error:
-            raise UserError(f"CTranslate2 cannot load {self.folder / name}: {error}") from None
-        finally:
-            torch.set_num_threads(threads)  # loading sets OpenMP's count, which is torch's too
-        return self._translators[key]
+
+def open_export(name: str, quantization: str | None) -> Exported:
+    """Open an export's folder. If a quantization is asked for, it must be the export's own."""
+    check_quantization(quantization)
+    exported = Exported(Path(name))
+    stored = exported.facts["quantization"]
+    if quantization not in (None, stored):
+        raise UserError(f"{name} was exported in {stored}. For {quantization}, name the checkpoint instead.")
+    return exported

@@ -6,13 +6,13 @@ from pathlib import Path
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
 from hf_mlmt.checkpoints.opening import open_transformer
 from hf_mlmt.data.cache import cache_path
-from hf_mlmt.errors import UserError, unknown
 from hf_mlmt.storage.atomic import atomic, atomic_files, remove
 from hf_mlmt.storage.fingerprints import export_fingerprint, is_export_of
 from hf_mlmt.storage.locks import claim
 from hf_mlmt.storage.versions import read_json, write_json
-from hf_mlmt.translation.ctranslate2_engine import Exported
-from hf_mlmt.translation.ctranslate2_format import MARKER, QUANTIZATIONS, write_export
+from hf_mlmt.translation.ctranslate2_engine import Exported, open_export
+from hf_mlmt.translation.ctranslate2_format import write_export
+from hf_mlmt.translation.export_folder import MARKER, check_quantization, is_export
 from hf_mlmt.translation.torch_engine import name_pair_if_none
 
 log = logging.getLogger(__name__)
@@ -33,14 +33,9 @@ def export_ctranslate2(checkpoint: Checkpoint, out: Path, quantization: str) -> 
 
 def find_export(name: str, quantization: str | None, source: str | None = None, target: str | None = None) -> Exported:
     """Return an export itself, the one in a checkpoint's folder if it is up to date, or else one made in the cache."""
-    if quantization not in (None, *QUANTIZATIONS):
-        raise unknown("quantization", quantization, QUANTIZATIONS)
-    if Path(name, MARKER).exists():
-        exported = Exported(Path(name))
-        stored = exported.facts["quantization"]
-        if quantization not in (None, stored):
-            raise UserError(f"{name} was exported in {stored}. For {quantization}, name the checkpoint instead.")
-        return exported
+    check_quantization(quantization)
+    if is_export(name):
+        return open_export(name, quantization)
 
     checkpoint = open_transformer(name)
     name_pair_if_none(checkpoint, source, target)

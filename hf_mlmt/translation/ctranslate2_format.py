@@ -7,22 +7,16 @@ from transformers import PreTrainedTokenizerBase
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
 from hf_mlmt.checkpoints.folding import folded
 from hf_mlmt.checkpoints.vocabulary.subwords import vocabulary_of
-from hf_mlmt.errors import unknown
+from hf_mlmt.model.checking.confidence import CONFIDENCE
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.decoding.tuned_search import TUNED_SEARCH
 from hf_mlmt.model.remote import write_remote_code
-from hf_mlmt.model.text.tokenizer import source_side
+from hf_mlmt.model.text.sides import source_side
 from hf_mlmt.storage.versions import write_json
 from hf_mlmt.translation.ctranslate2_spec import check_exportable, transformer_spec
+from hf_mlmt.translation.export_folder import MARKER, check_quantization, model_name
 
-MARKER = "export.json"
-QUANTIZATIONS = ("float32", "int8")
 _GENERATION = ("length_penalty", "bad_words_ids", "forced_bos_token_id", "min_length", "no_repeat_ngram_size")
-
-
-def model_name(route: int) -> str:
-    """Return the name of the folder with a route's model."""
-    return f"group-{route + 1}"
 
 
 def subword_lists(config: MlmtConfig, tokenizer: PreTrainedTokenizerBase) -> tuple[list[str], list[str]]:
@@ -40,8 +34,7 @@ def _subwords(tokenizer: PreTrainedTokenizerBase, size: int) -> list[str]:
 def write_export(checkpoint: Checkpoint, folder: Path, quantization: str, fingerprint: str) -> None:
     """Write a model for each route, and the tokenizer. A stale export is known by the checkpoint's fingerprint."""
     config = checkpoint.config
-    if quantization not in QUANTIZATIONS:
-        raise unknown("quantization", quantization, QUANTIZATIONS)
+    check_quantization(quantization)
     check_exportable(config)
     plan = config.sharing_plan()
     routes = _usable_routes(config)
@@ -58,6 +51,7 @@ def write_export(checkpoint: Checkpoint, folder: Path, quantization: str, finger
         "models": {model_name(route): list(plan.groups[plan.group_on(route)]) for route in routes},
         **{name: getattr(generation, name) for name in _GENERATION},
         TUNED_SEARCH: getattr(generation, TUNED_SEARCH, {}),
+        CONFIDENCE: getattr(generation, CONFIDENCE, None),
         "config": config.to_diff_dict(),
     }
     if plan.routes_by_source:

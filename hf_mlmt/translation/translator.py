@@ -14,9 +14,11 @@ from hf_mlmt.checkpoints.opening import open_model
 from hf_mlmt.checkpoints.prefixes import prefix_text
 from hf_mlmt.data.batching.encoded import Example
 from hf_mlmt.errors import UserError
-from hf_mlmt.model.decoding.batches import Source, decode
+from hf_mlmt.model.decoding.batches import decode
+from hf_mlmt.model.decoding.forcing import attention_of, log_probabilities_of
+from hf_mlmt.model.decoding.hypotheses import Source
 from hf_mlmt.model.decoding.overflow import refuse_overflow
-from hf_mlmt.model.engine import Engine, attention_of
+from hf_mlmt.model.engine import Engine
 from hf_mlmt.model.modeling import HEAD_MASKS
 from hf_mlmt.model.text.faults import Place
 from hf_mlmt.model.text.ids import encode_texts, tokenizer_into
@@ -102,15 +104,16 @@ class Translator:
         """Make sure that the model can be told these pairs, or fail now on a language that it lacks."""
         add_prefixes(self.checkpoint, pairs)
         for pair in pairs:
-            self.sources(pair, ["."])
+            pivot = self.checkpoint.config.pivot_for(*pair)
+            self.sources(Pair(pair.src, pivot or pair.tgt), ["."])
 
     def engine(self, **generate: Any) -> Engine:
         """Return an engine that translates with these arguments of `generate`."""
         model, tokenizer = self.checkpoint
-        search = partial(decode, model, **generate)
+        network = (model.config, tokenizer, partial(decode, model, **generate), attention_of(model))
         if self.prefix is None:
-            return Engine(model.config, tokenizer, search, attention_of(model))
-        return _EngineWithPrefix(model.config, tokenizer, search, attention_of(model), template=self.prefix)
+            return Engine(*network, log_probabilities_of(model))
+        return _EngineWithPrefix(*network, log_probabilities_of(model), template=self.prefix)
 
     def sources(self, pair: Pair, texts: Sequence[str]) -> list[Source]:
         """Return sentences as the encoder takes them."""

@@ -14,7 +14,7 @@ from safetensors.torch import load_file, save_file
 
 from hf_mlmt import MlmtTrainer, MlmtTrainingArguments, load_corpus, load_model
 from hf_mlmt.checkpoints.vocabulary.subwords import vocabulary_of
-from hf_mlmt.model.decoding.batches import length_limit
+from hf_mlmt.model.decoding.lengths import length_limit
 from hf_mlmt.model.text.ids import decode_texts, encode_texts
 from tests import families, toy
 from tests.model.test_messy_text import like_t5

@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from transformers.pipelines.pt_utils import KeyDataset
 
 import hf_mlmt
-from hf_mlmt.model.decoding.batches import Source, decode
+from hf_mlmt.model.decoding.batches import decode
+from hf_mlmt.model.decoding.hypotheses import Source
 from hf_mlmt.model.text.segments import Segment, Translation
 from hf_mlmt.model.text.sentences import by_sentence
 from tests.toy import random_model

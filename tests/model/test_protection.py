@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from lxml import etree
 
 from hf_mlmt import MlmtConfig, pipeline
-from hf_mlmt.model.decoding.search import Hypothesis
+from hf_mlmt.model.decoding.hypotheses import Hypothesis
 from hf_mlmt.model.engine import Engine
 from hf_mlmt.model.text.capitals import in_capitals, in_usual_case
 from hf_mlmt.model.text.quantities import quantities

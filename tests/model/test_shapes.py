@@ -10,7 +10,8 @@ from hf_mlmt.checkpoints.checkpoint import Checkpoint
 from hf_mlmt.checkpoints.families import FAMILIES
 from hf_mlmt.checkpoints.plans import prices
 from hf_mlmt.checkpoints.stock.export import write_stock
-from hf_mlmt.model.decoding.batches import Source, decode
+from hf_mlmt.model.decoding.batches import decode
+from hf_mlmt.model.decoding.hypotheses import Source
 from hf_mlmt.model.modeling import HEAD_MASKS
 from hf_mlmt.translation.ctranslate2_format import write_export
 from tests.toy import TAGS, random_batch, random_model, row_alone

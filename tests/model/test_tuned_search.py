@@ -3,7 +3,8 @@
 import pytest
 
 from hf_mlmt import load_corpus, load_model, pipeline
-from hf_mlmt.model.decoding.batches import Source, decode
+from hf_mlmt.model.decoding.batches import decode
+from hf_mlmt.model.decoding.hypotheses import Source
 from hf_mlmt.model.decoding.tuned_search import loops
 from hf_mlmt.storage.old_configs import search_changes
 from tests.toy import random_model

@@ -107,7 +107,7 @@ def test_ctranslate2_gives_the_log_probabilities_of_torch(encoders, corpus, fami
         for weight in model.decoder.layers.parameters():  # A new decoder takes little notice of its source.
             weight.mul_(3)
     exported = export_ctranslate2(checkpoint, tmp_path / "export", "float32")
-    [source] = exported.engine("en", 1).sources([Segment("eins ω zwei", "en", Place("line", 1))])
+    [source] = exported.engine(1).sources([Segment("eins ω zwei", "en", Place("line", 1))])
     labels = model.config.marks("de", "en").target(tokenizer(text_target="one two")["input_ids"])
     logits = model(torch.tensor([source.ids]), labels=torch.tensor([labels])).logits[0]
     expected = logits.log_softmax(-1)[range(len(labels)), labels].tolist()

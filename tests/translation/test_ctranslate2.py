@@ -151,7 +151,7 @@ def test_mistakes_get_one_message(mlmt, checkpoint, monkeypatch, arguments, mess
 
 @pytest.mark.parametrize("has_cublas", [True, False])
 def test_each_process_takes_its_own_gpu_if_cublas_is_there(monkeypatch, caplog, has_cublas):
-    monkeypatch.setattr(ctranslate2_device, "has_accelerator", lambda: True)
+    monkeypatch.setattr(ctranslate2_device, "has_gpu", lambda: True)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "current_device", lambda: 3)
     monkeypatch.setattr(ctranslate2_device, "CUBLAS", "libm.so.6" if has_cublas else "libabsent.so")

@@ -7,7 +7,8 @@ import torch
 
 from hf_mlmt import load_model, pipeline
 from hf_mlmt.model.decoding import search
-from hf_mlmt.model.decoding.batches import Source, batch_budget, decode
+from hf_mlmt.model.decoding.batches import batch_budget, decode
+from hf_mlmt.model.decoding.hypotheses import Source
 from hf_mlmt.model.decoding.memory import free_gpu_memory
 from tests.toy import PLAN, ending_model, random_model, random_sources
 

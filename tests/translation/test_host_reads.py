@@ -7,7 +7,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from transformers import GenerationConfig, LogitsProcessorList, NoRepeatNGramLogitsProcessor
 
 from hf_mlmt.model.decoding import search, stepping
-from hf_mlmt.model.decoding.batches import Source, decode
+from hf_mlmt.model.decoding.batches import decode
+from hf_mlmt.model.decoding.hypotheses import Source
 from hf_mlmt.model.sharing.packing import lay_out
 from tests.toy import PLAN, ending_model, random_model, random_sources
 

@@ -9,8 +9,11 @@ from torch.profiler import profile
 from hf_mlmt import pipeline
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.decoding import batches, search
-from hf_mlmt.model.decoding.batches import Source, decode, length_batches
-from hf_mlmt.model.decoding.memory import SHARE_OF_FREE_MEMORY, Halving, budget_within, is_out_of_memory
+from hf_mlmt.model.decoding.batches import decode
+from hf_mlmt.model.decoding.halving import Halving, is_out_of_memory
+from hf_mlmt.model.decoding.hypotheses import Source
+from hf_mlmt.model.decoding.lengths import length_batches
+from hf_mlmt.model.decoding.memory import SHARE_OF_FREE_MEMORY, budget_within
 from hf_mlmt.model.decoding.stepping import DecoderSteps
 from hf_mlmt.translation.ctranslate2_engine import Exported
 from tests.toy import ending_model, random_model, random_sources

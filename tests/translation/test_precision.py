@@ -111,5 +111,5 @@ def test_ctranslate2_gets_the_precision_or_refuses_it(trained, mlmt, monkeypatch
     assert mlmt(*command, "float32", stdin="two six").out == "zwei sechs\n"
     assert "cannot run in float16 on this CPU" in mlmt(*command, "float16", code=2).err
     monkeypatch.setattr("ctranslate2.get_supported_compute_types", lambda *_: {"float16", "int8_float16"})
-    assert compute_type(torch.float16, "float32", "cuda", 0) == "float16"
-    assert compute_type(torch.float16, "int8", "cuda", 0) == "int8_float16"
+    assert compute_type("float16", "float32", "cuda", 0) == "float16"
+    assert compute_type("float16", "int8", "cuda", 0) == "int8_float16"

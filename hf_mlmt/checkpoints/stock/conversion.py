@@ -15,7 +15,7 @@ from hf_mlmt.checkpoints.families.m2m_100 import refuse_small100
 from hf_mlmt.checkpoints.stock.tokenizers import with_own_unknown_id
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.config import MlmtConfig
-from hf_mlmt.model.decoding.batches import DEFAULT_BEAMS
+from hf_mlmt.model.decoding.hypotheses import DEFAULT_BEAMS
 from hf_mlmt.model.modeling import MlmtForConditionalGeneration
 
 TOLERANCE = 1e-4  # of the largest logit

@@ -15,7 +15,7 @@ from hf_mlmt.data.split import Split
 from hf_mlmt.data.vocabulary import tag
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.config import MlmtConfig
-from hf_mlmt.model.decoding.batches import length_batches
+from hf_mlmt.model.decoding.lengths import length_batches
 from hf_mlmt.model.modeling import MlmtForConditionalGeneration
 from hf_mlmt.model.shapes import STACK_FIELDS
 from hf_mlmt.settings.model import ModelSettings

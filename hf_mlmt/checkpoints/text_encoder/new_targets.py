@@ -17,7 +17,7 @@ from hf_mlmt.checkpoints.vocabulary.subwords import CONTINUATION, algorithm_of
 from hf_mlmt.checkpoints.vocabulary.texts import SPACE_MARKS
 from hf_mlmt.data.vocabulary import SPACE_MARK
 from hf_mlmt.model.text.masking import STAND_IN
-from hf_mlmt.model.text.tokenizer import source_side
+from hf_mlmt.model.text.sides import source_side
 
 log = logging.getLogger(__name__)
 

@@ -17,7 +17,7 @@ from hf_mlmt.checkpoints.vocabulary.subwords import CONTINUATION, algorithm_of, 
 from hf_mlmt.checkpoints.vocabulary.texts import Text
 from hf_mlmt.checkpoints.vocabulary.trimming import trimmed
 from hf_mlmt.data.sampling import spread
-from hf_mlmt.model.text.tokenizer import source_side
+from hf_mlmt.model.text.sides import source_side
 
 SentencesByLanguage = Mapping[str, Sequence[str]]
 

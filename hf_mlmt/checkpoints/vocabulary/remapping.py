@@ -9,7 +9,7 @@ from transformers import PreTrainedTokenizerBase
 
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
 from hf_mlmt.checkpoints.vocabulary.subwords import vocabulary_of
-from hf_mlmt.model.text.tokenizer import source_side
+from hf_mlmt.model.text.sides import source_side
 
 # These settings hold ids, in a config and in a generation config.
 _ID_SETTINGS = (

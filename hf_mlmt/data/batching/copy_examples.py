@@ -19,7 +19,7 @@ from hf_mlmt.data.batching.encoded import EncodedBitext, Example
 from hf_mlmt.data.batching.flat import as_run
 from hf_mlmt.data.sampling import spread
 from hf_mlmt.model.text.masking import STAND_IN
-from hf_mlmt.model.text.tokenizer import source_side
+from hf_mlmt.model.text.sides import source_side
 
 SAMPLE_PAIRS = 5000  # So many sentence pairs of a bitext show which subwords translate each other.
 MIN_DICE = 0.3

@@ -24,7 +24,7 @@ from hf_mlmt.errors import UserError
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.languages import Marks
 from hf_mlmt.model.text.ids import encode_texts, has_two_sides, tokenizer_into
-from hf_mlmt.model.text.tokenizer import source_side
+from hf_mlmt.model.text.sides import source_side
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.storage.digests import bytes_digest, digest
 

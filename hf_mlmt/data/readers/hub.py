@@ -18,7 +18,6 @@ from hf_mlmt.settings.pairs import ALL, Pair
 from hf_mlmt.settings.sources import Source, as_options
 from hf_mlmt.settings.varieties import closest_in_corpus
 
-HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(:[^/\\]+)?")
 TED = "neulab/ted_multi"
 PARQUET_REVISION = "refs/convert/parquet"
 _COMMIT = re.compile(r"[0-9a-f]{40}")

@@ -1,10 +1,8 @@
 """Source ids to target ids: length-sorted batches through a beam search, with a limit that follows each source."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from math import inf
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import torch
@@ -13,49 +11,17 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import LogitsProcessor, LogitsProcessorList
 
 from ..config import MlmtConfig
-from ..errors import UserError
-from ..sharing.packing import IGNORE
 from ..threads import MOST_THREADS, WIDEST_PARALLEL_MODEL, worker_pool
-from .memory import BatchBudget, Halving, budget_within, free_gpu_memory
-from .search import BeamSearch, Hypothesis, before_end, can_search, only_ending
+from .halving import Halving
+from .hypotheses import DEFAULT_BEAMS, Hypothesis, Source
+from .lengths import CPU_BATCH_TOKENS, GPU_BATCH_TOKENS, PADDING, check_batch_size, length_batches, length_limit
+from .memory import BatchBudget, budget_within, free_gpu_memory
+from .search import BeamSearch, before_end, can_search, only_ending
 from .tuned_search import TUNED_SEARCH, tuned_settings, without_loops
 
-DEFAULT_BEAMS = 5
-USUAL_LENGTH_RATIO = 3  # a translation may have so many tokens for each token of its source
-SPARE_TOKENS = 20  # and so many more
-# The size of a batch is its source tokens times its beams.
-CPU_BATCH_TOKENS = 8000
-GPU_BATCH_TOKENS = 40000  # where the free memory is not known
 CPU_CACHE_VALUES = 12_000_000  # a batch's size times the decoder's width and depth
-ATTENTION_BATCH_TOKENS = 1000
 FEWEST_SENTENCES_PER_THREAD = 50
-PADDING = 4  # tokens that are counted for each row beside its own
 _LENGTH_ARGUMENTS = {"max_length", "max_new_tokens", "generation_config"}
-
-
-@dataclass(frozen=True)
-class Source:
-    ids: Sequence[int]  # with the marks that name the languages
-    language_id: int = 0  # see `MlmtConfig.language_id`
-
-
-def length_limit(config: MlmtConfig, source_length: int) -> int:
-    """Return the most tokens that a translation may have, with its end."""
-    ratio = config.length_ratio or USUAL_LENGTH_RATIO
-    return min(int(ratio * source_length) + SPARE_TOKENS, config.max_position_embeddings - 1)
-
-
-def check_length(config: MlmtConfig, ids: Sequence[int], place: str) -> None:
-    """Refuse a sentence that is too long for the model."""
-    limit = config.max_position_embeddings
-    if len(ids) > limit:
-        raise UserError(f"{place} has {len(ids)} tokens, and the model takes {limit}. Split it into shorter sentences.")
-
-
-def check_batch_size(batch_size: object) -> None:
-    """Refuse a batch size that is no number of sentences. None leaves the size to the device."""
-    if batch_size is not None and not (isinstance(batch_size, Integral) and int(batch_size) > 0):
-        raise UserError(f"batch_size must be a whole number of at least 1; got {batch_size!r}.")
 
 
 class _EndAt(LogitsProcessor):
@@ -180,7 +146,7 @@ def _decode_batch(
     model: Any, sources: list[Source], group: int, is_limited: bool, generate: dict[str, Any]
 ) -> list[list[Hypothesis]]:
     config = model.config
-    options = _encoder_inputs(model, sources) | generate
+    options = encoder_inputs(model, sources) | generate
     limits = None
     if is_limited:
         limits = [length_limit(config, len(source.ids)) for source in sources]
@@ -194,30 +160,8 @@ def _decode_batch(
     return [[Hypothesis(before_end(row, config.eos_token_id)) for row in rows] for rows in by_source]
 
 
-@torch.inference_mode()
-def cross_attention(model: Any, sources: Sequence[Source], labels: Sequence[Sequence[int]]) -> list[Tensor]:
-    """Return `[labels, source tokens]` for each sentence: the attention with which each label is written.
-
-    It is the last layer's, which says best which word is being translated.
-    """
-
-    def attend(batch: list[int]) -> list[Tensor]:
-        rows = [torch.tensor(labels[index]) for index in batch]
-        targets = pad_sequence(rows, batch_first=True, padding_value=IGNORE).to(model.device)
-        inputs = _encoder_inputs(model, [sources[index] for index in batch])
-        layers = model(**inputs, labels=targets, loss_only=True, output_attentions=True).cross_attentions
-        return list(layers[-1].mean(1).float().cpu())
-
-    lengths = [len(source.ids) + len(ids) for source, ids in zip(sources, labels, strict=True)]
-    halving = Halving([source.ids for source in sources])
-    attentions = {}
-    for batch in length_batches(lengths, ATTENTION_BATCH_TOKENS):
-        for index, weights in zip(batch, halving.run(attend, batch), strict=True):
-            attentions[index] = weights[: len(labels[index]), : len(sources[index].ids)]
-    return [attentions[index] for index in range(len(sources))]
-
-
-def _encoder_inputs(model: Any, sources: Sequence[Source]) -> dict[str, Any]:
+def encoder_inputs(model: Any, sources: Sequence[Source]) -> dict[str, Any]:
+    """Return a batch of sources as the model's arguments."""
     rows = [torch.tensor(source.ids) for source in sources]
     ids = pad_sequence(rows, batch_first=True, padding_value=-1).to(model.device)
     return {
@@ -225,17 +169,3 @@ def _encoder_inputs(model: Any, sources: Sequence[Source]) -> dict[str, Any]:
         "attention_mask": (ids >= 0).long(),
         "language_ids": ids.new_tensor([source.language_id for source in sources]),
     }
-
-
-def length_batches(
-    lengths: list[int], budget: int, size: int | None = None, row_overhead: int = PADDING
-) -> Iterator[list[int]]:
-    """Yield batches of positions, longest first, of `size` rows or else within a budget of tokens."""
-    order = sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True)
-    while order:
-        longest = lengths[order[0]]
-        count = size or max(1, budget // (longest + row_overhead))
-        if size is None:  # much shorter ones would be mostly padding
-            count = sum(2 * lengths[index] + 8 >= longest for index in order[:count])
-        yield order[:count]
-        order = order[count:]

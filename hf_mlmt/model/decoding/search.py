@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.nn import functional as F
 from transformers import GenerationConfig, LogitsProcessorList
 
+from .hypotheses import Hypothesis
 from .stepping import DecoderSteps
 
 # The settings of `generate` that hold here too. Any other may tie something to a row's place in the batch.
@@ -22,7 +23,7 @@ SEARCH_SETTINGS = frozenset(
     | {"max_length", "max_new_tokens", "min_length", "min_new_tokens", "repetition_penalty", "no_repeat_ngram_size"}
     | {"bad_words_ids", "suppress_tokens", "begin_suppress_tokens", "forced_bos_token_id", "forced_eos_token_id"}
     | {"bos_token_id", "eos_token_id", "pad_token_id", "decoder_start_token_id", "transformers_version"}
-    | {"head_mask", "decoder_head_mask", "cross_attn_head_mask", "_from_model_config", "tuned_search"}
+    | {"head_mask", "decoder_head_mask", "cross_attn_head_mask", "_from_model_config", "tuned_search", "confidence"}
 )
 # On a CPU, logits are made for so many rows at a time that they stay in the cache, and never for too few.
 CPU_LOGITS_PER_CHUNK = 1_000_000
@@ -30,13 +31,6 @@ FEWEST_ROWS_PER_CHUNK = 200
 PIECES_PER_BLOCK = 32
 CPU_STEPS_PER_CHECK = 1
 GPU_STEPS_PER_CHECK = 4
-
-
-class Hypothesis(NamedTuple):
-    ids: list[int]  # from the token that the decoder starts with, and without the end
-    score: float | None = None  # the log-probability, divided by the length to the power of the length penalty
-    was_stopped: bool = False  # by the length limit
-    is_spare: bool = False  # beyond the number that was asked for
 
 
 def can_search(model: Any, arguments: Mapping[str, object]) -> bool:

@@ -6,7 +6,7 @@ A ban on repeats in every search would also forbid a name or a phrase that is ri
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from .search import Hypothesis
+from .hypotheses import Hypothesis
 
 TUNED_SEARCH = "tuned_search"  # its entry in a generation config
 # A translation loops if at least so many of its trigrams, and so large a share of them, are repeats.

@@ -1,22 +1,37 @@
 """Which words of a translation come from which words of its source, according to the model's attention."""
 
 from itertools import accumulate, pairwise
+from operator import mul
 
-import torch
-from torch import Tensor
-
+from ..decoding.hypotheses import Matrix
 from .ids import CountSubwords
 from .placement import word_spans
 
 
-def words_to_tokens(text: str, count_subwords: CountSubwords, first_token: int, tokens: int) -> Tensor:
-    """Return a matrix `[words, tokens]` with ones at the tokens of each word. The text begins at `first_token`."""
-    ends = _word_ends(text, count_subwords)
-    matrix = torch.zeros(len(ends), tokens)
-    for word, (start, end) in enumerate(pairwise([0, *ends])):
+def tokens_of_words(text: str, count_subwords: CountSubwords, first_token: int) -> list[slice]:
+    """Return the positions of each word's tokens. The text begins at `first_token`."""
+    tokens = []
+    for start, end in pairwise([0, *_word_ends(text, count_subwords)]):
         start = min(start, end - 1)  # Two words may share a subword.
-        matrix[word, first_token + start : first_token + end] = 1
-    return matrix
+        tokens.append(slice(first_token + start, first_token + end))
+    return tokens
+
+
+def attention_by_word(attention: Matrix, target_words: list[slice], source_words: list[slice]) -> Matrix:
+    """Sum `[target tokens, source tokens]` into `[target words, source words]`, in which each row sums to 1."""
+    alignment = []
+    for target_word in target_words:
+        by_token = [sum(column) for column in zip(*attention[target_word], strict=True)]
+        by_word = [sum(by_token[source_word]) for source_word in source_words]
+        total = max(sum(by_word), 1e-9)
+        alignment.append([share / total for share in by_word])
+    return alignment
+
+
+def chained(first: Matrix, second: Matrix) -> Matrix:
+    """Return the alignment of a translation that was made in two steps, from that of each step."""
+    columns = list(zip(*first, strict=True))
+    return [[sum(map(mul, row, column)) for column in columns] for row in second]
 
 
 def _word_ends(text: str, count_subwords: CountSubwords) -> list[int]:

@@ -25,6 +25,12 @@ def in_capitals(text: str, language: str) -> str:
     return text.upper()
 
 
+def with_capital(text: str, language: str) -> str:
+    """Return a text as it begins a sentence. A first word with a capital of its own, such as iPhone, stays."""
+    first_word = text.partition(" ")[0]
+    return in_capitals(text[0], language) + text[1:] if first_word.islower() else text
+
+
 def in_usual_case(text: str, language: str, count_subwords: CountSubwords) -> str:
     """Return a text of the same length, with each word in the case that takes the fewest subwords.
 

@@ -2,14 +2,15 @@
 
 import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
 
 import regex
-from transformers import PreTrainedTokenizerBase
 
-from ..config import MlmtConfig
+from ..languages import LanguageSettings
 from .ids import encode_texts
-from .tokenizer import source_side
+from .sides import TextTokenizer, source_side
 
+REMEMBERED_TEXTS = 50_000
 # Normalising a symbol changes its meaning, as from 10⁶ to 106, unless it only makes a full-width symbol narrow.
 _MAY_BE_NORMALISED = regex.compile(r"[^\p{S}\p{No}]+|[\uff00-\uffef]")
 _INVISIBLE = regex.compile(r"[\s\p{Cf}\ufe0e\ufe0f]+")
@@ -18,19 +19,17 @@ _INVISIBLE = regex.compile(r"[\s\p{Cf}\ufe0e\ufe0f]+")
 class Coverage:
     """Tells which texts reach a model with their meaning. A tokenizer may change spaces, case and forms of letters."""
 
-    def __init__(self, tokenizer: PreTrainedTokenizerBase, config: MlmtConfig) -> None:
+    def __init__(self, tokenizer: TextTokenizer, config: LanguageSettings) -> None:
         self.tokenizer = tokenizer
         self.config = config
         self._source = source_side(tokenizer)
         self.unknown_id = self._source.unk_token_id
-        self._answers: dict[str, bool] = {}
+        self.reads = lru_cache(REMEMBERED_TEXTS)(self._reads)
 
-    def reads(self, text: str) -> bool:
-        """Return whether a short text survives being encoded as a source. The answer is remembered."""
-        if text not in self._answers:
-            [ids] = encode_texts(self.tokenizer, self.config, [text])
-            self._answers[text] = self.has_read(text, ids)
-        return self._answers[text]
+    def _reads(self, text: str) -> bool:
+        """Return whether a short text survives being encoded as a source."""
+        [ids] = encode_texts(self.tokenizer, self.config, [text])
+        return self.has_read(text, ids)
 
     def has_read(self, text: str, ids: Sequence[int]) -> bool:
         """Return whether the ids that a text was encoded as still say all of it."""

@@ -17,6 +17,20 @@ class Fault(Enum):
     UNWRITABLE = "the translation lacks a character that the model's vocabulary cannot write"
     UNREADABLE = "the model's vocabulary cannot read some of the text, which is therefore not translated"
     EMPTY = "the model wrote nothing"
+    # The rest are only suspected. They are looked for along with a confidence, and get no warning.
+    COPIED = "the translation is nearly a copy of its source"
+    REPEATING = "the translation repeats itself"
+    TOO_SHORT = "the translation is far shorter than its source"
+    TOO_LONG = "the translation is far longer than its source"
+
+    @property
+    def is_certain(self) -> bool:
+        return self in (Fault.STOPPED, Fault.UNWRITABLE, Fault.UNREADABLE, Fault.EMPTY)
+
+    @property
+    def label(self) -> str:
+        """Its name in a table."""
+        return self.name.lower().replace("_", " ")
 
 
 class Place(NamedTuple):
@@ -30,10 +44,11 @@ class Place(NamedTuple):
 
 
 def warn_of_faults(faults: Iterable[tuple[Place, Fault]]) -> None:
-    """Give one warning for each kind of fault, which names all of its places."""
+    """Give one warning for each kind of certain fault, which names all of its places."""
     numbers_by_fault: dict[tuple[str, Fault], set[int]] = {}
     for place, fault in faults:
-        numbers_by_fault.setdefault((place.unit, fault), set()).add(place.number)
+        if fault.is_certain:
+            numbers_by_fault.setdefault((place.unit, fault), set()).add(place.number)
     for (unit, fault), numbers in numbers_by_fault.items():
         plural = "s" if len(numbers) > 1 else ""
         message = f"{unit}{plural} {_as_ranges(numbers)}: {fault.value}."

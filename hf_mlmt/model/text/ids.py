@@ -1,17 +1,17 @@
 """Encoding text as ids and decoding it again, without the tags or prefixes that name the languages."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
-from transformers import PreTrainedTokenizerBase
-
-from ..config import MlmtConfig
+from ..languages import LanguageSettings
 from .punctuation import with_plain_punctuation
+from .sides import TextTokenizer
 
 CountSubwords = Callable[[Sequence[str]], list[int]]
 
 
 def encode_texts(
-    tokenizer: PreTrainedTokenizerBase, config: MlmtConfig, texts: Sequence[str], are_targets: bool = False
+    tokenizer: TextTokenizer, config: LanguageSettings, texts: Sequence[str], are_targets: bool = False
 ) -> list[list[int]]:
     """Return each sentence's ids with its end token, whatever languages the tokenizer is set to."""
     if not texts:
@@ -29,9 +29,7 @@ def encode_texts(
     return tokenizer(text=texts, **options)["input_ids"]
 
 
-def tokenizer_into(
-    target: str | None, tokenizer: PreTrainedTokenizerBase, config: MlmtConfig
-) -> PreTrainedTokenizerBase:
+def tokenizer_into(target: str | None, tokenizer: Any, config: LanguageSettings) -> TextTokenizer:
     """Return the tokenizer that splits a target into subwords which it can write, and none that were added after it."""
     if not (config.has_text_encoder and config.output_sizes):
         return tokenizer
@@ -39,7 +37,7 @@ def tokenizer_into(
     return tokenizer if size is None else tokenizer.with_first_subwords(size)
 
 
-def subword_counter(tokenizer: PreTrainedTokenizerBase, config: MlmtConfig, are_targets: bool = False) -> CountSubwords:
+def subword_counter(tokenizer: TextTokenizer, config: LanguageSettings, are_targets: bool = False) -> CountSubwords:
     """Return a function that counts the subwords of each text, without the tokens around it."""
     around = 2 if config.has_text_encoder and not are_targets else 1
 
@@ -49,17 +47,17 @@ def subword_counter(tokenizer: PreTrainedTokenizerBase, config: MlmtConfig, are_
     return count_subwords
 
 
-def as_source(config: MlmtConfig, text: str) -> str:
+def as_source(config: LanguageSettings, text: str) -> str:
     """Return a text in the form that the model's sources had in training."""
     return with_plain_punctuation(text) if config.plain_punctuation else text
 
 
-def has_two_sides(tokenizer: PreTrainedTokenizerBase, config: MlmtConfig) -> bool:
+def has_two_sides(tokenizer: TextTokenizer, config: LanguageSettings) -> bool:
     """Return whether a text gets other ids as a source than as a target."""
     return hasattr(tokenizer, "spm_target") or bool(config.plain_punctuation or config.has_text_encoder)
 
 
-def decode_texts(tokenizer: PreTrainedTokenizerBase, config: MlmtConfig, outputs: Sequence[Sequence[int]]) -> list[str]:
+def decode_texts(tokenizer: TextTokenizer, config: LanguageSettings, outputs: Sequence[Sequence[int]]) -> list[str]:
     """Return each output as one line of text."""
     # Not every tokenizer counts the language tags as special tokens.
     tags = set((config.language_tags or {}).values())

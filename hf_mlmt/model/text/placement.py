@@ -5,11 +5,11 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
+from math import exp
+from operator import sub
 from typing import NamedTuple
 
-import torch
-from torch import Tensor
-
+from ..decoding.hypotheses import Matrix
 from .masking import Markup, Masked
 from .parts import UNSPACED, Kind
 
@@ -65,18 +65,21 @@ def word_spans(text: str) -> list[tuple[int, int]]:
     return [match.span() for match in _WORD.finditer(text)]
 
 
-def align_by_position(source: str, translation: str) -> Tensor:
+def align_by_position(source: str, translation: str) -> Matrix:
     """Return an alignment, `[translation's words, source's words]`, which assumes that the word order is kept."""
-    rows = _relative_positions(translation)
     columns = _relative_positions(source)
-    distances = (rows[:, None] - columns).abs()
-    return (-4 * len(columns) * distances).softmax(1)
+    alignment = []
+    for row in _relative_positions(translation):
+        weights = [exp(-4 * len(columns) * abs(row - column)) for column in columns]
+        total = sum(weights)
+        alignment.append([weight / total for weight in weights])
+    return alignment
 
 
-def _relative_positions(text: str) -> Tensor:
+def _relative_positions(text: str) -> list[float]:
     """Return the middle of each word on a scale from 0 to 1."""
     words = len(word_spans(text))
-    return (torch.arange(words) + 0.5) / words
+    return [(word + 0.5) / words for word in range(words)]
 
 
 def needs_alignment(masked: Masked) -> bool:
@@ -84,7 +87,7 @@ def needs_alignment(masked: Masked) -> bool:
     return any(0 < markup.position < len(masked.text) for markup in masked.markup)
 
 
-def place_markup(masked: Masked, translation: str, alignment: Tensor) -> list[Gap]:
+def place_markup(masked: Masked, translation: str, alignment: Matrix) -> list[Gap]:
     """Return the gap before each word of a translation, and the gap after the last. Pairs stay properly nested.
 
     `alignment` is `[translation's words, source's words]`, and each of its rows sums to 1.
@@ -95,7 +98,7 @@ def place_markup(masked: Masked, translation: str, alignment: Tensor) -> list[Ga
 class _Placement:
     """Fills the gaps of one translation, from the outermost markup inwards. Gap n lies before word n."""
 
-    def __init__(self, masked: Masked, translation: str, alignment: Tensor) -> None:
+    def __init__(self, masked: Masked, translation: str, alignment: Matrix) -> None:
         self.markup = masked.markup
         self.closings = _closings(masked.markup)
 
@@ -108,7 +111,8 @@ class _Placement:
         self.gaps = [Gap() for _ in range(len(words) + 1)]
         self.has_space = [False, *(end < start for (_, end), (start, _) in pairwise(words)), False]
         # Row n has, for each word of the translation, the share that comes from the first n words of the source.
-        self.shares_before = torch.cat([alignment.new_zeros(len(words), 1), alignment.cumsum(1)], dim=1).T
+        sums = [accumulate(row, initial=0.0) for row in alignment]
+        self.shares_before = list(zip(*sums, strict=True)) or [()] * (len(source_words) + 1)
 
     def fill_gaps(self) -> list[Gap]:
         whole = _Level(
@@ -186,7 +190,7 @@ class _Placement:
         """Return the run of free words of the translation that comes most from these words of the source."""
         if source == level.source and level.translation.start < level.translation.stop and not taken:
             return level.translation
-        shares = (self.shares_before[source.stop] - self.shares_before[source.start]).tolist()
+        shares = list(map(sub, self.shares_before[source.stop], self.shares_before[source.start]))
         edges = [level.translation.start]
         for words in sorted(taken):
             edges += words
@@ -217,8 +221,8 @@ class _Placement:
         if self.markup[element.markup.start].separates:
             free = [gap for gap in free if self.has_space[gap]] or free
         # Each word votes between +1, if it comes from before the element, and -1, if it comes from after it.
-        votes = 2 * self.shares_before[words_before] - 1
-        votes_before_gap = [0.0, *accumulate(votes.tolist())]
+        votes = [2 * share - 1 for share in self.shares_before[words_before]]
+        votes_before_gap = [0.0, *accumulate(votes)]
         return max(free, key=votes_before_gap.__getitem__)
 
     def _put_single(self, element: _Element, gap: int, level: _Level) -> None:

@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from operator import itemgetter
 
-from torch import Tensor
-
+from ..decoding.hypotheses import Matrix
 from .masking import ANY_STAND_IN, STAND_IN, Masked
 from .placement import Gap, align_by_position, place_markup, word_spans
 from .quantities import is_checked
@@ -20,7 +19,7 @@ def with_whole_stand_ins(masked: Masked, translation: str) -> str:
     )
 
 
-def restore(masked: Masked, translation: str, alignment: Tensor | None, recase: Callable[[str], str]) -> str:
+def restore(masked: Masked, translation: str, alignment: Matrix | None, recase: Callable[[str], str]) -> str:
     """Return a translation with its values and its markup. `recase` is applied only to what the model wrote."""
     if not (masked.values or masked.markup or masked.entities):
         return masked.start + recase(translation)
@@ -97,16 +96,16 @@ def _would_fuse(before: str, after: str) -> bool:
     return before[-1:].isdecimal() and after[:1].isdecimal()
 
 
-def _with_known_links(alignment: Tensor, source: str, translation: str) -> Tensor:
+def _with_known_links(alignment: Matrix, source: str, translation: str) -> Matrix:
     """Correct an alignment: a stand-in or a long number comes from itself and from nothing else."""
     source_words = [source[start:end] for start, end in word_spans(source)]
     occurrences = Counter(source_words)
     columns = {word: column for column, word in enumerate(source_words) if occurrences[word] == 1}
-    alignment = alignment.clone()
+    corrected = [list(shares) for shares in alignment]
     for row, (start, end) in enumerate(word_spans(translation)):
         word = translation[start:end]
         if word in columns and (ANY_STAND_IN.fullmatch(word) or is_checked(word)):
-            alignment[:, columns[word]] = 0
-            alignment[row] = 0
-            alignment[row, columns[word]] = 1
-    return alignment
+            for shares in corrected:
+                shares[columns[word]] = 0.0
+            corrected[row] = [float(column == columns[word]) for column in range(len(source_words))]
+    return corrected

@@ -1,7 +1,6 @@
 """The tokenizer of a model that reads with a text encoder's subwords, and writes with subwords of its own."""
 
 import copy
-import json
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,8 +9,8 @@ from tokenizers import Tokenizer
 from transformers import AutoTokenizer, BatchEncoding, PreTrainedTokenizerBase, TokenizersBackend
 
 from ..config import MlmtConfig
+from .sides import SOURCE_FILE, backend_with_first_subwords
 
-SOURCE_FILE = "source_tokenizer.json"
 _SOURCE_TOKENS = ("pad_token", "unk_token")
 
 
@@ -68,10 +67,7 @@ class MlmtTokenizer(TokenizersBackend):
     def with_first_subwords(self, count: int) -> "MlmtTokenizer":
         """Return the tokenizer as it was when it had only so many target subwords."""
         if count not in self._smaller_backends:
-            spec = json.loads(self.backend_tokenizer.to_str())
-            del spec["model"]["vocab"][count:]
-            spec["added_tokens"] = [token for token in spec["added_tokens"] if token["id"] < count]
-            self._smaller_backends[count] = Tokenizer.from_str(json.dumps(spec))
+            self._smaller_backends[count] = backend_with_first_subwords(self.backend_tokenizer, count)
         smaller = copy.copy(self)
         smaller._tokenizer = self._smaller_backends[count]  # type: ignore[assignment]
         return smaller
@@ -103,8 +99,3 @@ def source_tokenizer(**options: Any) -> PreTrainedTokenizerBase:
         model_input_names=["input_ids", "attention_mask"],
         **options,
     )
-
-
-def source_side(tokenizer: PreTrainedTokenizerBase) -> PreTrainedTokenizerBase:
-    """Return the tokenizer that knows the ids of sources. Most tokenizers know those of both sides."""
-    return vars(tokenizer).get("source", tokenizer)

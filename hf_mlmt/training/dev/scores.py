@@ -14,7 +14,8 @@ from hf_mlmt.data.batching.encoded import EncodedBitext, Example, collate
 from hf_mlmt.data.sampling import spread
 from hf_mlmt.errors import UserError
 from hf_mlmt.evaluation.metric import none_if_tokenized, score
-from hf_mlmt.model.decoding.batches import Source, decode
+from hf_mlmt.model.decoding.batches import decode
+from hf_mlmt.model.decoding.hypotheses import Source
 from hf_mlmt.model.modeling import MlmtForConditionalGeneration
 from hf_mlmt.model.text.ids import decode_texts
 from hf_mlmt.settings.defaults.evaluation import DEV_SENTENCES

@@ -5,17 +5,12 @@ the larger penalties are tried only together with a second search for the transl
 """
 
 from math import inf
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from accelerate import Accelerator
-from transformers import GenerationConfig
-from transformers.utils import GENERATION_CONFIG_NAME
 
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
-from hf_mlmt.model.decoding.tuned_search import TUNED_SEARCH
-from hf_mlmt.storage.atomic import atomic_files
 from hf_mlmt.training.dev.scores import DevSet, dev_translation_scores
 
 Search = dict[str, Any]  # as `tuned_search` in a generation config holds it
@@ -47,12 +42,3 @@ def choose_search(checkpoint: Checkpoint, dev: DevSet, accelerator: Accelerator)
         best_quality = quality
     plain_quality = translation_quality(checkpoint, dev, accelerator, tuned_search=PLAIN_SEARCH)
     return best_search if best_quality >= plain_quality + LEAST_GAIN else PLAIN_SEARCH
-
-
-def store_search(search: Search, folder: Path) -> None:
-    """Put the settings into a saved model's `generation_config.json`, from where every engine takes them."""
-    config = GenerationConfig.from_pretrained(folder)
-    setattr(config, TUNED_SEARCH, search)
-    config._from_model_config = False  # Otherwise Transformers would not read the entry.
-    with atomic_files(folder, last=GENERATION_CONFIG_NAME) as staging:
-        config.save_pretrained(staging)

@@ -14,7 +14,7 @@ from hf_mlmt.data.filters.noise import Noise, find_noise, without_noise
 from hf_mlmt.data.split import Split
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.config import MlmtConfig
-from hf_mlmt.model.decoding.batches import SPARE_TOKENS, USUAL_LENGTH_RATIO
+from hf_mlmt.model.decoding.lengths import SPARE_TOKENS, USUAL_LENGTH_RATIO
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.training.inputs.dataset_forms import rows_of_ids, split_of_text
 

@@ -1,18 +1,20 @@
 """An attempt at translating a segment. If the model damages it, the next attempt keeps more from the model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import regex
 
-from .capitals import in_usual_case, is_in_capitals
-from .cleaning import clean
-from .coverage import Coverage
-from .ids import subword_counter
-from .masking import Masked, mask_sentence
-from .parts import Kind, parse
-from .segments import Segment, base_language
-from .values import ProtectionLevel
+from ..text.capitals import in_usual_case, is_in_capitals, with_capital
+from ..text.cleaning import clean
+from ..text.coverage import Coverage
+from ..text.ids import subword_counter
+from ..text.masking import ANY_STAND_IN, Masked, mask_sentence
+from ..text.parts import Kind, as_typed, parse
+from ..text.segments import Segment, base_language
+from ..text.values import ProtectionLevel
+from .glossary import Term, with_terms_as_values
 
 # A name may have this many letters that the tokenizer cannot read. Any more are a text in another script.
 LONGEST_NAME = 12
@@ -30,6 +32,7 @@ class Attempt(NamedTuple):
         masked: What the model gets, and what was taken out.
         was_in_capitals: Whether the model gets ordinary case in place of capitals.
         loses_text: Whether the tokenizer cannot carry all of the original.
+        capitalized: The glossary's translations among its values that get a capital if they begin the translation.
     """
 
     number: int
@@ -38,11 +41,21 @@ class Attempt(NamedTuple):
     masked: Masked
     was_in_capitals: bool = False
     loses_text: bool = False
+    capitalized: tuple[str, ...] = ()
 
     @property
     def segment(self) -> Segment:
         """The segment with the text that the model sees."""
         return Segment(self.masked.text, self.original.language, self.original.place, self.original.source)
+
+    def masked_for(self, translation: str) -> Masked:
+        """Return what was taken out of the segment, in the case that it needs in a translation."""
+        first = ANY_STAND_IN.match(translation)
+        value = self.masked.values.get(first[1]) if first else None
+        if not (first and value and value.typed in self.capitalized):
+            return self.masked
+        value = value._replace(typed=with_capital(value.typed, base_language(self.original.language)))
+        return replace(self.masked, values=self.masked.values | {first[1]: value})
 
 
 @dataclass(frozen=True)
@@ -74,8 +87,20 @@ class Protection:
         """Return the attempt at the next level that gives the model another text, or else at the last level."""
         level = ProtectionLevel(failed.level + 1)
         attempt = self.attempt(failed.number, failed.original, level, failed.loses_text)
+        attempt = attempt._replace(capitalized=failed.capitalized)
         if attempt.masked.text == failed.masked.text and not self.is_last(attempt):
             return self.next_attempt(attempt)
+        return attempt
+
+    def attempt_with_terms(self, failed: Attempt, terms: Sequence[Term]) -> Attempt:
+        """Return an attempt in which these terms have stand-ins, which then become their wanted translations."""
+        original = failed.original
+        parts = with_terms_as_values(original.parts or (), terms, base_language(original.language))
+        segment = original._replace(text=as_typed(parts), parts=parts)
+        attempt = self.attempt(failed.number, segment, failed.level, failed.loses_text)
+        first_letter = next(filter(str.isalpha, failed.masked.words), "")
+        if failed.capitalized or first_letter.isupper():
+            return attempt._replace(capitalized=(*failed.capitalized, *(term.translations[0] for term in terms)))
         return attempt
 
     def is_last(self, attempt: Attempt) -> bool:
