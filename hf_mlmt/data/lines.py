@@ -59,12 +59,14 @@ def read_line_batches(
         yield lines
 
 
-def checked_text(stream: BufferedIOBase, name: str, encoding: str | None) -> Iterator[str]:
+def checked_text(
+    stream: BufferedIOBase, name: str, encoding: str | None, setting: str = _ENCODING_SETTING
+) -> Iterator[str]:
     """Yield a stream's text in blocks, for a format whose lines may be of any length. Bad bytes are an error."""
     line = 1
     for block in _decoded_blocks(stream, name, encoding):
         if match := _NOT_TEXT.search(block):
-            raise undecodable(name, line + block.count("\n", 0, match.start()), encoding)
+            raise undecodable(name, line + block.count("\n", 0, match.start()), encoding, setting)
         line += block.count("\n")
         yield block
 

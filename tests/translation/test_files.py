@@ -3,7 +3,7 @@ import json
 import pytest
 
 from hf_mlmt import pipeline
-from hf_mlmt.translation.cues import Cue, cue_lines, passages, text_of
+from hf_mlmt.documents.subtitles.cues import Cue, cue_lines, passages, text_of
 
 SRT = """7
 00:00:01,000 --> 00:00:02,000

@@ -7,9 +7,9 @@ import sys
 import pytest
 import srt
 
+from hf_mlmt.documents.subtitles import cues
+from hf_mlmt.documents.subtitles.srt_vtt import read_subtitles
 from hf_mlmt.storage.locks import claim_file
-from hf_mlmt.translation import cues
-from hf_mlmt.translation.subtitles import read_subtitles
 
 
 @pytest.fixture

@@ -57,6 +57,7 @@ class Part(NamedTuple):
 
 # A subscript or an exponent has this name. It belongs to the word before it.
 SCRIPT = "script"
+LINK = "link"  # This is the name of a link that is no HTML tag.
 _BLOCKS = "p li ul ol div table tr td th dl dt dd h1 h2 h3 h4 h5 h6 title option button blockquote caption"
 _OTHER_TAGS = (
     "a b i u s q c v em wbr sup sub del ins pre nav span font mark ruby html head body form main small strong "

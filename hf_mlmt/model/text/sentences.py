@@ -7,13 +7,13 @@ from itertools import accumulate, chain, pairwise, tee
 from statistics import fmean
 from typing import NamedTuple
 
-from .parts import BLOCK_TAGS, Kind, Part, as_typed, line_start, parse
+from .parts import BLOCK_TAGS, LINK, Kind, Part, as_typed, line_start, parse
 from .segments import Segment, Translate, Translation, base_language
 from .sentence_ends import paired_marks, sentence_ends
 
 # These languages put no space between sentences.
 _NO_SPACES = ("ja", "zh", "cmn", "yue")
-_LINKS = ("<a", "link")
+_LINKS = ("<a", LINK)
 
 
 class _Document(NamedTuple):
@@ -41,12 +41,15 @@ def by_sentence(translate: Translate) -> Translate:
 
 def split_line(line: str, language: str) -> list[list[Part]]:
     """Return the parts of each sentence of a line. A break, such as a tab, is a sentence by itself."""
-    parts = parse(line)
+    return _split_parts(parse(line), language)
+
+
+def _split_parts(parts: list[Part], language: str) -> list[list[Part]]:
     texts = [_for_splitter(part) for part in parts]
     # All positions below are in the splitter's text, where part n begins at `starts[n]`.
     starts = [0, *accumulate(map(len, texts))]
     # A list marker's dot ends no sentence.
-    marker_length = len(line_start(line))
+    marker_length = len(line_start(as_typed(parts)))
     text = " " * marker_length + "".join(texts)[marker_length:]
 
     ends = [_after_closing_tags(end, parts, starts) for end in sentence_ends(text, language)]
@@ -112,14 +115,30 @@ def _cut_parts(parts: Sequence[Part], starts: Sequence[int], cuts: list[int], lo
 def _split_document(whole: Segment) -> _Document:
     sentences = []
     gaps = [""]
-    for line in whole.text.splitlines(keepends=True):
-        for parts_with_spaces in split_line(line, base_language(whole.source)):
+    for line in _parsed_lines(whole):
+        for parts_with_spaces in _split_parts(line, base_language(whole.source)):
             before, parts, after = _split_off_spaces(parts_with_spaces)
             gaps[-1] += before
             if parts:
                 sentences.append(whole._replace(text=as_typed(parts), parts=parts))
                 gaps.append(after)
     return _Document(whole, sentences, gaps)
+
+
+def _parsed_lines(whole: Segment) -> list[list[Part]]:
+    """Return the parts of each line. A segment that has its parts is not parsed again."""
+    if whole.parts is None:
+        return [parse(line) for line in whole.text.splitlines(keepends=True)]
+    lines: list[list[Part]] = [[]]
+    for part in whole.parts:
+        if part.kind != Kind.WORDS:
+            lines[-1].append(part)
+            continue
+        for words in part.typed.splitlines(keepends=True):
+            lines[-1].append(part._replace(typed=words))
+            if words.splitlines() != [words]:
+                lines.append([])
+    return [line for line in lines if line]
 
 
 def _split_off_spaces(parts: Sequence[Part]) -> tuple[str, list[Part], str]:
@@ -139,7 +158,7 @@ def _split_off_spaces(parts: Sequence[Part]) -> tuple[str, list[Part], str]:
 
 def _segments_to_send(document: _Document) -> list[Segment]:
     """Return a document's sentences. One with none sends a blank, so that the engine never reads far ahead for it."""
-    return document.sentences or [document.whole._replace(text="")]
+    return document.sentences or [document.whole._replace(text="", parts=None)]
 
 
 def _document_translations(document: _Document, alternatives: list[list[Translation]]) -> list[Translation]:

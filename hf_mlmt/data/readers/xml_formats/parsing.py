@@ -1,19 +1,16 @@
-"""Streaming XML. A file may define no entities, and nothing is fetched from outside it."""
+"""Streaming the elements of an XML file, and taking the text out of them."""
 
 import re
 from collections.abc import Collection, Iterator
 from functools import partial
 from pathlib import Path
-from typing import TypeAlias
 
 from lxml import etree
 
 from hf_mlmt.data.files import file_text, uncompressed
-from hf_mlmt.data.lines import BLOCK_BYTES, undecodable
+from hf_mlmt.data.lines import BLOCK_BYTES
+from hf_mlmt.data.readers.xml_formats.events import Element, checked_events, events
 from hf_mlmt.errors import UserError
-
-Element: TypeAlias = etree._Element  # This is lxml's documented name for the class.
-MAX_DEPTH = 100
 
 # Inline codes hold the original document's markup, and no text. A lone code, such as a line break, separates words.
 _PAIRED_CODES = {"bpt", "ept", "bx", "ex", "sc", "ec"}
@@ -25,24 +22,17 @@ _MARKS_BETWEEN_WORDS = re.compile(rf"(?<=[^\s\0(\[{{'\"„“«¿¡/{_UNSPACED}-
 
 def root_name(path: Path, encoding: str | None) -> str:
     """Return the name of the outermost element."""
-    _, root = next(_events(path, encoding))
+    _, root = next(events(_blocks(path, encoding), str(path), encoding))
     return name_of(root)
 
 
 def elements(path: Path, names: Collection[str], encoding: str | None) -> Iterator[Element]:
     """Yield each element that has one of these names. It is cleared as soon as the next is asked for."""
-    depth = 0
     wanted_depth = 0  # This counts the open elements that have one of the names.
-    for event, element in _events(path, encoding):
-        if depth == 0:
-            _refuse_entities(element, path)
-        step = 1 if event == "start" else -1
+    for event, element, depth in checked_events(_blocks(path, encoding), str(path), encoding):
         is_wanted = name_of(element) in names
-        depth += step
         if is_wanted:
-            wanted_depth += step
-        if depth > MAX_DEPTH:
-            raise UserError(f"{path}, line {element.sourceline} is nested more than {MAX_DEPTH} deep.")
+            wanted_depth += 1 if event == "start" else -1
         if event == "end" and wanted_depth == 0:
             if is_wanted:
                 yield element
@@ -83,40 +73,6 @@ def _marked_text(element: Element, path: Path) -> str:
             parts.append(_marked_text(child, path))
         parts.append(child.tail)
     return "".join(filter(None, parts))
-
-
-def _refuse_entities(root: Element, path: Path) -> None:
-    definitions = root.getroottree().docinfo.internalDTD
-    if definitions and definitions.entities():
-        raise UserError(f"{path} defines XML entities, which are not read. Write their text in their place.")
-
-
-def _events(path: Path, encoding: str | None) -> Iterator[tuple[str, Element]]:
-    """Yield the start and the end of each element. Those before a syntax error are given before it is raised."""
-    parser = etree.XMLPullParser(
-        ("start", "end"),
-        encoding="utf-8" if encoding else None,
-        remove_comments=True,
-        remove_pis=True,
-        resolve_entities=False,
-        load_dtd=False,
-        no_network=True,
-    )
-    try:
-        for block in _blocks(path, encoding):
-            parser.feed(block)
-            yield from parser.read_events()
-        parser.close()
-    except etree.XMLSyntaxError as error:
-        yield from parser.read_events()
-        line = error.lineno or 1
-        if "encoding" in error.msg.lower():
-            raise undecodable(str(path), line, encoding) from None
-        reason = re.sub(r",? line \d+, column \d+$", "", error.msg).strip()
-        raise UserError(
-            f"{path}, line {line} is not valid XML: {reason}. Mend it there, or set data.encoding if the "
-            "file is not in the encoding that it declares."
-        ) from None
 
 
 def _blocks(path: Path, encoding: str | None) -> Iterator[bytes]:

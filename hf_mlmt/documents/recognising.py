@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
+from pathlib import PurePath
 
 from hf_mlmt.errors import UserError
-from hf_mlmt.translation.subtitles import TIMING
 
 # A format is recognised by the start of this many lines.
 FIRST_LINES = 20
@@ -49,12 +48,15 @@ _BEGINNINGS = {
     "RTF": r"\A\{\\rtf",
     "LaTeX": r"(?m)^\\documentclass",
 }
+# This is the timing line of a subtitle. The groups of a time are hours, minutes, seconds and the fraction of a second.
+_TIME = r"(?:(\d+):)?(\d+):(\d+)(?:[,.:](\d+))?"
+TIMING = re.compile(rf"\s*{_TIME}\s*-[ -]? *>\s*{_TIME}(?:\s.*)?")
 _SUBTITLES = rf"\A\s*(?:WEBVTT\b|\d+\s*\n{TIMING.pattern})"
 
 
-def refuse_by_suffix(file: Path) -> None:
+def refuse_by_suffix(file: str | PurePath) -> None:
     """Refuse a file whose suffix names a format that is not read."""
-    format_name = _FORMAT_OF_SUFFIX.get(file.suffix.lower())
+    format_name = _FORMAT_OF_SUFFIX.get(PurePath(file).suffix.lower())
     if format_name:
         raise _not_read(str(file), format_name, " If it is plain text, give it the suffix .txt.")
 

@@ -10,12 +10,10 @@ from itertools import pairwise
 from pathlib import Path
 
 from hf_mlmt.data.lines import read_lines
+from hf_mlmt.documents.recognising import TIMING
+from hf_mlmt.documents.subtitles.cues import Cue
 from hf_mlmt.errors import UserError
-from hf_mlmt.translation.cues import Cue
 
-# The four groups are hours, minutes, seconds and the fraction of a second.
-_TIME = r"(?:(\d+):)?(\d+):(\d+)(?:[,.:](\d+))?"
-TIMING = re.compile(rf"\s*{_TIME}\s*-[ -]? *>\s*{_TIME}(?:\s.*)?")
 _DAMAGED_TIMING = re.compile(r"\s*\d+:\d\d[\d:,.]*\s*(?:\S{1,3}\s*\d+:\d\d[\d:,.]*\s*$|-->)|.*-->\s*\d+:\d\d")
 # WebVTT's blocks that are no cues begin with these words.
 _OTHER_BLOCKS = ("WEBVTT", "NOTE", "STYLE", "REGION")

@@ -1,0 +1,1 @@
+"""What all formats share: decoding, inline markup as numbered tags, and replacing stretches of a file."""

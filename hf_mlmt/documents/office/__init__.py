@@ -1,0 +1,1 @@
+"""Word documents, and tables in CSV, TSV and xlsx."""

@@ -1,0 +1,1 @@
+"""Formats for running text: plain text, HTML, Markdown and USFM."""
