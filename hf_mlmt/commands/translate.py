@@ -9,14 +9,14 @@ from pathlib import Path
 from tqdm.auto import tqdm
 
 from hf_mlmt.data.lines import read_line_batches, read_lines
+from hf_mlmt.documents.recognising import refuse_by_content, refuse_by_suffix
+from hf_mlmt.documents.subtitles import cues
+from hf_mlmt.documents.subtitles.srt_vtt import read_subtitles
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.text.faults import Place
 from hf_mlmt.model.text.segments import Segment, Translation, base_language
-from hf_mlmt.translation import cues
 from hf_mlmt.translation.opened import OpenedModel, PairTranslator, Translating
 from hf_mlmt.translation.output_file import refuse_own_source
-from hf_mlmt.translation.structured_files import refuse_by_content, refuse_by_suffix
-from hf_mlmt.translation.subtitles import read_subtitles
 
 SUBTITLE_SUFFIXES = (".srt", ".vtt")
 
