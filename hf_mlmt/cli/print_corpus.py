@@ -19,7 +19,7 @@ def inventory(contents: "Inventory") -> None:
     say("Files and columns")
     for _, source_table in contents.tables:
         used_languages = {language for pair in contents.served(source_table) for language in pair}
-        remark = "" if used_languages else ", but not read, as it has none of the pairs asked for"
+        remark = "" if contents.is_read(source_table) else ", but not read, as it has none of the pairs asked for"
         say(f"    {source_table.name}: {source_table.split}{remark}")
         for language, origin in source_table.origins.items():
             say(f"        {origin}: {_describe_language(language, source_table, used_languages)}")

@@ -5,15 +5,14 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
-
-import datasets
-from datasets import Dataset, Features
-from datasets.arrow_writer import ArrowWriter
+from typing import TYPE_CHECKING, Any
 
 from hf_mlmt.storage.atomic import PARTIAL, atomic, remove
 from hf_mlmt.storage.digests import digest
 from hf_mlmt.storage.versions import read_json, write_json
+
+if TYPE_CHECKING:
+    from datasets import Dataset, Features
 
 # The version is part of every path. Raise it when reading, cleaning or encoding changes its result.
 VERSION = 4
@@ -26,6 +25,8 @@ Columns = Mapping[str, object]  # Each column of a batch of rows is a list or an
 
 def cache_path(name: str) -> Path:
     """Return where the cache keeps something of this name."""
+    import datasets  # It is slow to import, and to read a plain file needs no cache.
+
     folder = Path(datasets.config.HF_DATASETS_CACHE, "hf_mlmt", f"v{VERSION}")
     _remove_abandoned_files(folder)
     return folder / name
@@ -39,8 +40,11 @@ def remembered(key: object, find: Callable[[], Facts]) -> Facts:
     return read_json(path)
 
 
-def cached(key: str, features: Features, batches: Callable[[], Iterable[Columns]]) -> Dataset:
+def cached(key: str, features: "Features", batches: Callable[[], Iterable[Columns]]) -> "Dataset":
     """Return the dataset that is stored under a key. If there is none yet, `batches` is streamed to disk first."""
+    from datasets import Dataset
+    from datasets.arrow_writer import ArrowWriter
+
     path = cache_path(f"{key}.arrow")
     if not path.exists():
         with atomic(path) as partial, ArrowWriter(features=features, path=str(partial)) as writer:

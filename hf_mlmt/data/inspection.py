@@ -147,7 +147,7 @@ def warn_before_training(corpus: Corpus) -> None:
     """Log what is unread, and what looks wrong in the rest."""
     inventory = corpus.inventory
     inventory.report_unread()
-    unused = [table.name for _, table in inventory.tables if not inventory.served(table)]
+    unused = [table.name for _, table in inventory.tables if not inventory.is_read(table)]
     if unused:
         names = ", ".join(unused[:MAX_LISTED_TABLES])
         if len(unused) > MAX_LISTED_TABLES:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import permutations, product
 
 from hf_mlmt.data.discovery.proposals import describe_unread
+from hf_mlmt.data.discovery.shared_side import joined_tables
 from hf_mlmt.data.readers.table import ReadOptions, Table, Unread
 from hf_mlmt.data.sources import files_of, is_on_hub, open_source
 from hf_mlmt.errors import UserError, unknown
@@ -61,6 +62,7 @@ class Inventory:
                 if table.entry and table.entry.revision and is_on_hub(source):
                     revisions[position] = table.entry.revision
 
+        tables_with_sources += joined_tables(tables_with_sources, patterns or ())
         tables = [table for _, table in tables_with_sources]
         unread = _all_unread(unread, tables)
         try:
@@ -74,6 +76,10 @@ class Inventory:
     def served(self, table: Table) -> list[Pair]:
         """Return the pairs that a table has sentences for."""
         return [pair for pair in self.pairs if table.serves(pair)]
+
+    def is_read(self, table: Table) -> bool:
+        """Return whether a table serves a pair, by itself or joined with another."""
+        return bool(self.served(table)) or any(table in joined.joins for _, joined in self.tables)
 
     def uses(self, language: str) -> bool:
         """Return whether a language is on either side of some pair."""

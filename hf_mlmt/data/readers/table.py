@@ -96,6 +96,7 @@ class Table:
         labels: The names that may give its split, from the outermost folder to the sheet.
         encoding: The encoding that the user named for it.
         is_smol: Whether its rows name their languages in `sl` and `tl`, as those of the SMOL corpus do.
+        joins: The tables whose rows it joins by a language that they share.
     """
 
     name: str
@@ -112,6 +113,7 @@ class Table:
     labels: tuple[str, ...] = ()
     encoding: str | None = None
     is_smol: bool = False
+    joins: tuple["Table", ...] = ()
 
     @property
     def languages(self) -> tuple[str, ...]:

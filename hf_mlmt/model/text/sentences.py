@@ -184,8 +184,12 @@ def _gaps_in_translation(document: _Document) -> list[str]:
 
 
 def _join_sentences(sentences: list[Translation], gaps: list[str]) -> Translation:
-    """Return one translation with the sentences' mean score and all their faults."""
+    """Return one translation with the sentences' mean score and confidence, and all their faults."""
     text = gaps[0] + "".join(sentence.text + gap for sentence, gap in zip(sentences, gaps[1:], strict=False))
     scores = [sentence.score for sentence in sentences if sentence.score is not None]
     faults = dict.fromkeys(chain.from_iterable(sentence.faults for sentence in sentences))
-    return Translation(text, fmean(scores) if scores else None, tuple(faults))
+    # As in chrF, a longer sentence counts for more.
+    rated = [(sentence.confidence, len(sentence.text) + 1) for sentence in sentences if sentence.confidence is not None]
+    confidence = fmean(*zip(*rated, strict=True)) if rated else None
+    is_doubtful = any(sentence.is_doubtful for sentence in sentences)
+    return Translation(text, fmean(scores) if scores else None, tuple(faults), confidence, is_doubtful)

@@ -15,6 +15,7 @@ from hf_mlmt.data.readers.grids.layout import (
     filled_width,
     find_layout,
 )
+from hf_mlmt.data.readers.grids.review_cells import from_cell, is_review
 from hf_mlmt.data.readers.records.directed import read_directed
 from hf_mlmt.data.readers.table import NotParallel, ReadOptions, Rows, Table, Unread, file_fingerprint
 from hf_mlmt.errors import UserError
@@ -51,8 +52,10 @@ def read_grid(path: Path, grid: Grid, options: ReadOptions, file_format: str, sh
 
     def rows(languages: Sequence[str]) -> Rows:
         positions = [layout.positions[language] for language in languages]
+        is_escaped = is_review(layout.names)
         for number, cells in body():
-            yield number, [cells[position] if position < len(cells) else "" for position in positions]
+            row = [cells[position] if position < len(cells) else "" for position in positions]
+            yield number, [from_cell(cell, is_in_sheet=bool(sheet)) for cell in row] if is_escaped else row
 
     if not layout.positions:
         return [replace(table, sheet=sheet) for table in read_directed(place, records, fingerprint, unit)]
@@ -94,11 +97,12 @@ def _unread_columns(top: list[Cells], layout: Layout, options: ReadOptions, plac
     """Return the columns that have some text, but no language."""
     is_spelled_out = bool(options.named_columns)
     reason = NOT_NAMED if is_spelled_out or layout.header_row == NO_HEADER else NO_LANGUAGE
+    is_routine = is_spelled_out or is_review(layout.names)
     unread = []
     for position in range(len(layout.names)):
         has_text = any(position < len(cells) and cells[position].strip() for cells in top)
         if has_text and position not in layout.positions.values():
-            unread.append(Unread(f"{place}, {_column_title(layout, position)}", reason, is_routine=is_spelled_out))
+            unread.append(Unread(f"{place}, {_column_title(layout, position)}", reason, is_routine))
     return unread
 
 
