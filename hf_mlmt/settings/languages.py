@@ -1,7 +1,7 @@
 """One code for each language, however it is spelled. The names and the scripts come from the Unicode CLDR."""
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 
 from babel import Locale
 from babel.core import get_global
@@ -12,7 +12,7 @@ _ALIASES = {"twi": "tw"}
 _ENGLISH = Locale("en")
 
 
-@cache
+@lru_cache(maxsize=4096)  # A server's clients may send any number of spellings.
 def language_code(spelling: str) -> str | None:
     """Return the code for a spelling, or None if it cannot stand for a language.
 

@@ -1,0 +1,1 @@
+"""The HTTP server, which speaks LibreTranslate's API, and its page."""
