@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from starlette.exceptions import HTTPException
 
-from hf_mlmt.documents.formats import Reading, read_document
+from hf_mlmt.documents.formats import SUFFIXES, Reading, read_document
+from hf_mlmt.errors import UserError
 from hf_mlmt.model.text.faults import Place
 from hf_mlmt.model.text.segments import Segment, Translation
 from hf_mlmt.serving.batching import Batcher, Results
@@ -69,6 +70,8 @@ class Service:
     async def translate_file(self, fields: FileFields) -> Download:
         """Return a file's translation, with its target language in its name."""
         name = PurePosixPath(fields.file.name.replace("\\", "/"))  # Some clients send the whole path.
+        if name.suffix.lower() not in SUFFIXES:
+            raise UserError(f"The file '{name.name}' has none of the suffixes {', '.join(SUFFIXES)}.")
         translated = await self._translate(fields, partial(self._parse_file, fields, name.name), self._file_thread)
         [(document, results)] = translated.documents
         loop = asyncio.get_running_loop()
