@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterable
 from concurrent.futures import Executor
+from contextlib import suppress
 
 from hf_mlmt.errors import UserError
 from hf_mlmt.serving.detection import Detection, detect, detect_among
@@ -67,11 +68,17 @@ class Pairs:
     def _open_pair(self, source: str | None, target: str | None, with_confidence: bool) -> PairTranslator:
         if target is None and len(self.targets) > 1:
             raise UserError("The request has no target. GET /languages lists the choices.")
-        try:
-            return self._model.for_pair(source, target, with_confidence=with_confidence)
-        except UserError:  # Its message speaks of the command's options.
-            named_source = f"'{source}'" if source else "a source that is not named"
-            named_target = f" into '{target}'" if target else ""
-            raise UserError(
-                f"This model cannot translate from {named_source}{named_target}. GET /languages lists its pairs."
-            ) from None
+        with suppress(UserError):  # Its message speaks of the command's options.
+            translator = self._model.for_pair(source, target, with_confidence=with_confidence)
+            if not self._is_untrained(translator.source, translator.target):
+                return translator
+        named_source = f"'{source}'" if source else "a source that is not named"
+        named_target = f" into '{target}'" if target else ""
+        raise UserError(
+            f"This model cannot translate from {named_source}{named_target}. GET /languages lists its pairs."
+        )
+
+    def _is_untrained(self, source: str | None, target: str | None) -> bool:
+        """Return whether the model has both languages but not this pair. A client cannot be warned of that."""
+        has_both = source in self._model.config.known_sources() and target in self.targets
+        return has_both and source != target and target not in self.directions.get(str(source), [])

@@ -36,8 +36,11 @@ class Model:
         self.may_go.set()
 
     def directions(self):
-        targets = self.config.offered_targets()
-        return {source: [to for to in targets if to != source] for source in self.config.known_sources()}
+        config = self.config
+        return {
+            source: [to for to in config.offered_targets() if to != source and config.was_trained_on(source, to)]
+            for source in config.known_sources()
+        }
 
     def for_pair(self, source, target, with_confidence=None):
         target = self.config.resolve_target(target)

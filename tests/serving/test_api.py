@@ -91,6 +91,11 @@ def test_a_source_that_cannot_be_detected_is_never_guessed():
         assert translate(served, "one", source="shp").json() == {"translatedText": "ONE"}
 
 
+def test_a_pair_that_is_not_listed_is_refused():
+    with running(Model(trained_pairs=["en:de", "en:nl", "de:en"])) as served:
+        assert "from 'de' into 'nl'" in translate(served, "eins", source="de", target="nl").json()["error"]
+
+
 def test_a_model_that_names_no_sources_takes_any_and_keeps_few_open(monkeypatch):
     monkeypatch.setattr(pairs, "MOST_OPEN_PAIRS", 2)
     with running(Model([], ["de"])) as served:

@@ -16,10 +16,12 @@ from tests.serving.fake import PAIR
 
 @pytest.mark.slow
 @pytest.mark.parametrize("engine", ["torch", "ctranslate2"])
-def test_a_real_model_answers_as_the_command_does_and_stops_in_order(engine, trained, corpus, mlmt):
+def test_a_real_model_answers_as_the_command_does_and_stops_in_order(engine, trained, corpus, mlmt, tmp_path):
     lines = (corpus / "test.en").read_text().splitlines()
     expected = mlmt("translate", trained, "--to", "de", "--engine", engine, stdin="\n".join(lines)).out.splitlines()
     command = [sys.executable, "-m", "hf_mlmt", "serve", trained, "--port", "0", "--engine", engine]
+    (tmp_path / "memory.tsv").write_text("en\tde\tnl\nGood night.\tGute Nacht.\tGoedenacht.\n")
+    command += ["--memory", tmp_path / "memory.tsv"]
     environment = os.environ | {"MLMT_API_KEY": "key"}
     with subprocess.Popen(
         command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
@@ -29,6 +31,8 @@ def test_a_real_model_answers_as_the_command_does_and_stops_in_order(engine, tra
             address = re.search(r"http://(127\.0\.0\.1:\d+)", started)
             client = LibreTranslateAPI(address[0], "key")
             assert {language["code"] for language in client.languages()} == {"en", "de", "nl", "ru"}
+            approved = [client.translate("Good night.", "en", target) for target in ("nl", "de")]
+            assert approved == ["Goedenacht.", "Gute Nacht."]
             with ThreadPoolExecutor(len(lines) + 1) as clients:
                 too_long = clients.submit(client.translate, "one two " * 1000, "en", "de")
                 assert list(clients.map(lambda line: client.translate(line, "English", "deu"), lines)) == expected
