@@ -13,8 +13,10 @@ from benchmarks.common.measuring import Options, Result, hardware
 from benchmarks.plot import draw_fine_tuning, draw_quality
 from benchmarks.quality import (
     back_translation,
+    confidence,
     defaults,
     fine_tuning,
+    glossary,
     helpers,
     low_rank,
     noise,
@@ -64,6 +66,8 @@ BENCHMARKS: dict[str, Callable[[Options], Result]] = {
     "step_memory": step_memory.run,
     "helpers": helpers.run,
     "source_parts": source_parts.run,
+    "glossary": glossary.run,
+    "confidence": confidence.run,
 }
 CHOICES = ", ".join(BENCHMARKS)
 

@@ -1,11 +1,11 @@
 """Sentences per second at beam 5 on the same weights: stock `generate`, hf_mlmt's, the engines and the command."""
 
-import io
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from statistics import fmean
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from transformers import AutoModelForSeq2SeqLM
@@ -13,17 +13,18 @@ from transformers import AutoModelForSeq2SeqLM
 from benchmarks.common.measuring import DEVICE, Options, Result, clock, measure_speeds, median_and_range, ratio
 from benchmarks.common.multi30k import PAIR
 from benchmarks.common.stock import BEAMS, T5_SMALL, marian_like, translate_sorted
-from benchmarks.common.workload import ROMANCE_PAIRS, SCORED_PAIR, Workload
+from benchmarks.common.workload import ROMANCE_PAIRS, SCORED_PAIR, Workload, write_lines
 from hf_mlmt import MlmtTrainer, MlmtTrainingArguments, load_corpus, pipeline
 from hf_mlmt.checkpoints.opening import open_model
 from hf_mlmt.checkpoints.stock.conversion import from_stock
 from hf_mlmt.checkpoints.stock.export import write_stock
-from hf_mlmt.commands.translate import Translating, translate
+from hf_mlmt.commands.translate import Files, translate
 from hf_mlmt.evaluation.metric import score
 from hf_mlmt.settings.defaults.size import shape_of
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.translation.ctranslate2_export import find_export
 from hf_mlmt.translation.export_folder import QUANTIZATIONS
+from hf_mlmt.translation.opened import Translating
 from hf_mlmt.translation.translator import segments_of
 
 MARIAN_STEPS = 2500
@@ -114,8 +115,11 @@ def _systems(model: str, pair: Pair, sample: list[str], batch_sizes: list[int]) 
         return lambda texts: [alternatives[0].text for alternatives in engine.translate(segments_of(pair, texts))]
 
     def with_command(texts: list[str]) -> list[str]:
-        lines = io.BytesIO("\n".join(texts).encode())
-        return list(translate(model, lines, Translating(to=pair.tgt, source=pair.src)))
+        with TemporaryDirectory() as folder:
+            files = Files(Path(folder, "input.txt"), Path(folder, "output.txt"))
+            write_lines(Path(folder, "input.txt"), texts)
+            translate(model, files, Translating(to=pair.tgt, source=pair.src))
+            return Path(folder, "output.txt").read_text(encoding="utf-8").splitlines()
 
     systems = {
         STOCK_GENERATE: with_generate(AutoModelForSeq2SeqLM.from_pretrained(model).to(DEVICE)),

@@ -1,9 +1,7 @@
 """The commands that translate with a model and score its translations."""
 
-import sys
-from io import BufferedIOBase
 from pathlib import Path
-from typing import Annotated, cast
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -19,11 +17,22 @@ def translate(
     ] = None,
     file: Annotated[
         Path | None,
-        Option("--input", metavar="FILE", help="A file of text or subtitles (.srt, .vtt), in place of standard input."),
+        Option("--input", metavar="PATH", help="A text, a document or a folder of them, in place of standard input."),
     ] = None,
     out: Annotated[
-        Path | None, Option("--output", metavar="FILE", help="The file to write, in place of standard output.")
+        Path | None,
+        Option("--output", metavar="PATH", help="The file or folder to write, in place of standard output."),
     ] = None,
+    columns: Annotated[
+        str | None, Option(metavar="NAMES", help="The columns of a table to translate, by name or number, with commas.")
+    ] = None,
+    glossary: options.Glossary = None,
+    memory: options.Memory = None,
+    review: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Write a table (.tsv, .csv, .xlsx) of all segments, the most doubtful first."),
+    ] = None,
+    pivot: options.Pivot = True,
     beams: options.Beams = 5,
     nbest: Annotated[
         int | None,
@@ -45,23 +54,27 @@ def translate(
     precision: options.Precision = "auto",
     batch_size: options.BatchSize = None,
 ) -> None:
-    """Translate text line by line, or subtitles cue by cue."""
-    from hf_mlmt.commands.translate import Translating, check_output, translate, translate_file
-    from hf_mlmt.translation.output_file import write_lines
+    """Translate text line by line, or documents with their formatting."""
+    from hf_mlmt.commands.translate import Files, translate
+    from hf_mlmt.translation.opened import Translating
 
-    check_output(file, out)
     translating = Translating(
-        to, source, beams, split_sentences, engine, quantization, nbest, protect, encoding, precision, batch_size
+        to=to,
+        source=source,
+        beams=beams,
+        split_sentences=split_sentences,
+        engine=engine,
+        quantization=quantization,
+        nbest=nbest,
+        protect=protect,
+        precision=precision,
+        batch_size=batch_size,
+        glossary=glossary,
+        memory=memory,
+        pivot=pivot,
     )
-    if file:
-        lines = translate_file(model, file, translating)
-    else:
-        lines = translate(model, cast(BufferedIOBase, sys.stdin.buffer), translating)
-    if out:
-        write_lines(lines, out)
-    else:
-        for line in lines:
-            print(line, flush=True)
+    column_names = tuple(name.strip() for name in (columns or "").split(",") if name.strip())
+    translate(model, Files(file, out, review, encoding, column_names), translating)
 
 
 def evaluate(

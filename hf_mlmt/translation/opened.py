@@ -26,7 +26,7 @@ WINDOW_WITH_PROGRESS_BAR = 512
 
 @dataclass(frozen=True)
 class Translating:
-    """The options of `mlmt translate`. `source` is its `--from`, and the others have their options' names."""
+    """The options of `mlmt translate` for the model. `source` is its `--from`, and the others have their options' names."""
 
     to: str | None = None
     source: str | None = None
@@ -36,12 +36,10 @@ class Translating:
     quantization: str | None = None
     nbest: int | None = None
     protect: bool = True
-    encoding: str | None = None
     precision: str = "auto"
     batch_size: int | None = None
     glossary: str | None = None
     memory: str | None = None
-    with_confidence: bool = False
     pivot: bool = True
 
 
@@ -112,7 +110,7 @@ class OpenedModel:
             self._memories = {pair: Memory(entries) for pair, entries in by_pair.items()}
         self._has_read_entries = True
 
-    def for_pair(self, source: str | None, target: str | None, with_confidence: bool | None = None) -> PairTranslator:
+    def for_pair(self, source: str | None, target: str | None, with_confidence: bool = False) -> PairTranslator:
         """Return what translates a pair, whose languages may be written in any usual way, or left out if implied."""
         config = self.config
         options = self.options
@@ -126,8 +124,6 @@ class OpenedModel:
             self.read_entries([pair])
         self._loaded.prepare(source, target)
 
-        if with_confidence is None:
-            with_confidence = options.with_confidence
         engine = replace(
             self._loaded.engine,
             protects=options.protect,

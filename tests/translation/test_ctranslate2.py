@@ -28,7 +28,7 @@ def checkpoint(trained, tmp_path):
 
 def translated(export, texts, language, beams):
     segments = [Segment(text, language, Place("Line", number)) for number, text in enumerate(texts, 1)]
-    return [found[0].text for found in Exported(export).engine(language, beams).translate(segments)]
+    return [found[0].text for found in Exported(export).engine(beams).translate(segments)]
 
 
 def random_with(trained, sharing, **changes):

@@ -15,6 +15,8 @@ from .suspicions import smoothed_ratio, suspicions
 
 CONFIDENCE = "confidence"  # This is its entry in a generation config.
 COMPARED_CHARACTERS = 4  # Two texts are compared by their n-grams of this many characters.
+# A fault is too rare on dev to be fitted, and a model is often sure of a copy or of a repetition.
+SHARE_LEFT_BY_FAULT = 0.5
 
 Signals = dict[str, float]
 
@@ -91,7 +93,7 @@ def with_confidences(
         its_signals, its_suspicions = zip(*islice(judged, len(its_legs)), strict=True)
         faults = dict.fromkeys([*translation.faults, *(fault for found in its_suspicions for fault in found)])
         confidences = list(map(calibration.confidence, its_signals))
-        confidence = 0.0 if Fault.EMPTY in faults else prod(confidences)
+        confidence = prod(confidences) * (SHARE_LEFT_BY_FAULT if faults else 1)
         is_doubtful = bool(faults) or min(confidences) < calibration.doubtful_below
         rated.append(translation._replace(faults=tuple(faults), confidence=confidence, is_doubtful=is_doubtful))
     return rated

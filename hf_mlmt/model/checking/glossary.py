@@ -1,5 +1,6 @@
 """A glossary: finding its terms in a source, and their wanted translations in a target."""
 
+import html
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
@@ -105,7 +106,7 @@ def with_terms_as_values(parts: Sequence[Part], terms: Sequence[Term], language:
         if not waiting or start < waiting[0].start or (part.is_markup and start == waiting[0].start):
             replaced.append(part)
             continue
-        if part.is_markup:
+        if part.is_markup and not html.unescape(part.typed).isspace():
             inside.append(part)
         if end == waiting[0].end:
             value = Part(Kind.VALUE, _in_case_of_source(waiting.pop(0), seen, language))
