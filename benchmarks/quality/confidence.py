@@ -7,7 +7,7 @@ from statistics import fmean
 
 from benchmarks.common.measuring import Options, Result, cached
 from benchmarks.common.multi30k import tiny_model
-from benchmarks.common.workload import T5_SMALL
+from benchmarks.common.stock import T5_SMALL
 from hf_mlmt import load_corpus, pipeline
 from hf_mlmt.checkpoints.text_encoder.xlm_r import XLM_R
 from hf_mlmt.commands.train import train

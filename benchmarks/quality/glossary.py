@@ -7,7 +7,7 @@ from statistics import fmean
 
 from benchmarks.common.measuring import Options, Result
 from benchmarks.common.multi30k import PAIR, tiny_model, training_lines
-from benchmarks.common.workload import T5_SMALL
+from benchmarks.common.stock import T5_SMALL
 from hf_mlmt import pipeline
 
 TERMS = 200
@@ -20,7 +20,7 @@ def run(options: Options) -> Result:
     glossary = _glossary(test, training_lines(options, PAIR.tgt))
     with_terms = list(dict.fromkeys(next(line for line in test if term in _words(line)) for term in glossary))
     without_terms = [line for line in test if glossary.keys().isdisjoint(_words(line))][:LINES_WITHOUT_TERMS]
-    models = {"t5-small": T5_SMALL, "from nothing": str(tiny_model(options))}
+    models = {"t5-small": T5_SMALL, "A tiny model from nothing": str(tiny_model(options))}
     return {name: _measure(model, glossary, with_terms, without_terms) for name, model in models.items()}
 
 

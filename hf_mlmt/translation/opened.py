@@ -26,7 +26,7 @@ WINDOW_WITH_PROGRESS_BAR = 512
 
 @dataclass(frozen=True)
 class Translating:
-    """The options of `mlmt translate` for the model. `source` is its `--from`, and the others have their options' names."""
+    """The options of `mlmt translate` for the model. `source` is `--from`, and the others have their own names."""
 
     to: str | None = None
     source: str | None = None
