@@ -18,8 +18,8 @@ def serve(
         Path | None,
         Option(metavar="FILE", help="A file with the key that clients must send. The default is $MLMT_API_KEY."),
     ] = None,
-    glossary: Annotated[str | None, Option(metavar="FILE", help="Terms and the translations they must get.")] = None,
-    memory: Annotated[str | None, Option(metavar="FILE", help="Approved translations of whole segments.")] = None,
+    glossary: options.Glossary = None,
+    memory: options.Memory = None,
     beams: options.Beams = 5,
     nbest: Annotated[
         int | None,

@@ -49,7 +49,7 @@ class Pairs:
 
     def detect_source(self, texts: Iterable[str], target: str | None) -> Detection | None:
         """Return which of a target's sources the texts are in, if that can be told."""
-        own_target = target and self._model.config.own_target(language_code(target) or target)
+        own_target = target and self._own_target(target)
         sources = [source for source, targets in self.directions.items() if not target or own_target in targets]
         return detect_among(texts, sources)
 
@@ -72,11 +72,16 @@ class Pairs:
             translator = self._model.for_pair(source, target, with_confidence=with_confidence)
             if not self._is_untrained(translator.source, translator.target):
                 return translator
+        if target and self._own_target(target) not in self.targets:
+            raise UserError(f"This model cannot translate into '{target}'. GET /languages lists its pairs.")
         named_source = f"'{source}'" if source else "a source that is not named"
         named_target = f" into '{target}'" if target else ""
         raise UserError(
             f"This model cannot translate from {named_source}{named_target}. GET /languages lists its pairs."
         )
+
+    def _own_target(self, spelling: str) -> str:
+        return self._model.config.own_target(language_code(spelling) or spelling)
 
     def _is_untrained(self, source: str | None, target: str | None) -> bool:
         """Return whether the model has both languages but not this pair. A client cannot be warned of that."""

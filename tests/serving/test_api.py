@@ -114,6 +114,7 @@ def test_a_model_that_names_no_sources_takes_any_and_keeps_few_open(monkeypatch)
         ({"json": {"q": {"a": 1}, **PAIR}}, "a string or a list of strings"),
         ({"json": {"q": ["a", None], **PAIR}}, "a string or a list of strings"),
         ({"json": {"q": "one", "source": "fr", "target": "de"}}, "from 'fr' into 'de'"),
+        ({"json": {"q": "one", "target": "fr"}}, "cannot translate into 'fr'"),
         ({"json": {"q": "one", "source": "en", "target": "<b>"}}, "target is not valid"),
         ({"json": {"q": "one", **PAIR, "format": "pdf"}}, "'text' or 'html'"),
         ({"json": {"q": "one", **PAIR, "alternatives": -1}}, "alternatives is not valid"),
