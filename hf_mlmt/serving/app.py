@@ -190,10 +190,8 @@ async def _while_connected(request: Request, work: Coroutine[None, None, Result]
     watching = asyncio.create_task(cancel_on_disconnect())
     try:
         return await working
-    except asyncio.CancelledError:
-        if watching.done():
-            raise ClientDisconnect from None
-        raise
+    except asyncio.CancelledError:  # If the client is still there to read this, a second Ctrl-C was the cause.
+        raise HTTPException(503, "The server is stopping.") from None
     finally:
         watching.cancel()
 
