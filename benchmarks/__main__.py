@@ -36,6 +36,7 @@ from benchmarks.speed import (
     memory,
     routing,
     scale,
+    serving,
     step_memory,
     training,
 )
@@ -66,6 +67,7 @@ BENCHMARKS: dict[str, Callable[[Options], Result]] = {
     "step_memory": step_memory.run,
     "helpers": helpers.run,
     "source_parts": source_parts.run,
+    "serving": serving.run,
     "glossary": glossary.run,
     "confidence": confidence.run,
 }

@@ -110,8 +110,8 @@ def evaluate(
             correct_for_pairs([pair_scores["against"] for pair_scores in scores.values()])
         if output and processes().is_main_process:
             write_json(output / SCORES, {"pairs": scores, "left_out": scored_set.left_out_keys})
-            for pair, translations, _ in results:
-                _write_texts(output, scored_set, pair, translations)
+            for pair, texts, _ in results:
+                _write_texts(output, scored_set, pair, texts)
     return scores
 
 

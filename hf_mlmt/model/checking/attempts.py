@@ -18,6 +18,7 @@ from .glossary import Term, with_terms_as_values
 
 # A name may have this many letters that the tokenizer cannot read. Any more are a text in another script.
 LONGEST_NAME = 12
+MOST_WORDS_IN_NAME = 2
 # This matches a letter of a word, but no letter of a code such as A17.
 _WORD_LETTER = regex.compile(r"(?<!\w)(?![A-Za-z_]++[0-9]\w*+)\w*?\p{L}")
 
@@ -122,4 +123,5 @@ class Protection:
         words = "".join(part.read_as for part in attempt.original.parts or () if part.kind == Kind.WORDS)
         letters = [character for character in words if character.isalpha()]
         lost = sum(not self.coverage.reads(letter) for letter in letters)
-        return lost > max(LONGEST_NAME, len(letters) / 2)
+        is_lost_sentence = lost == len(letters) and len(words.split()) > MOST_WORDS_IN_NAME
+        return is_lost_sentence or lost > max(LONGEST_NAME, len(letters) / 2)
