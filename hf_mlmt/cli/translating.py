@@ -1,9 +1,7 @@
 """The commands that translate with a model and score its translations."""
 
-import sys
-from io import BufferedIOBase
 from pathlib import Path
-from typing import Annotated, cast
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -19,11 +17,22 @@ def translate(
     ] = None,
     file: Annotated[
         Path | None,
-        Option("--input", metavar="FILE", help="A file of text or subtitles (.srt, .vtt), in place of standard input."),
+        Option("--input", metavar="PATH", help="A text, a document or a folder of them, in place of standard input."),
     ] = None,
     out: Annotated[
-        Path | None, Option("--output", metavar="FILE", help="The file to write, in place of standard output.")
+        Path | None,
+        Option("--output", metavar="PATH", help="The file or folder to write, in place of standard output."),
     ] = None,
+    columns: Annotated[
+        str | None, Option(metavar="NAMES", help="The columns of a table to translate, by name or number, with commas.")
+    ] = None,
+    glossary: options.Glossary = None,
+    memory: options.Memory = None,
+    review: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Write a table (.tsv, .csv, .xlsx) of all segments, the most doubtful first."),
+    ] = None,
+    pivot: options.Pivot = True,
     beams: options.Beams = 5,
     nbest: Annotated[
         int | None,
@@ -45,23 +54,27 @@ def translate(
     precision: options.Precision = "auto",
     batch_size: options.BatchSize = None,
 ) -> None:
-    """Translate text line by line, or subtitles cue by cue."""
-    from hf_mlmt.commands.translate import Translating, check_output, translate, translate_file
-    from hf_mlmt.translation.output_file import write_lines
+    """Translate text line by line, or documents with their formatting."""
+    from hf_mlmt.commands.translate import Files, translate
+    from hf_mlmt.translation.opened import Translating
 
-    check_output(file, out)
     translating = Translating(
-        to, source, beams, split_sentences, engine, quantization, nbest, protect, encoding, precision, batch_size
+        to=to,
+        source=source,
+        beams=beams,
+        split_sentences=split_sentences,
+        engine=engine,
+        quantization=quantization,
+        nbest=nbest,
+        protect=protect,
+        precision=precision,
+        batch_size=batch_size,
+        glossary=glossary,
+        memory=memory,
+        pivot=pivot,
     )
-    if file:
-        lines = translate_file(model, file, translating)
-    else:
-        lines = translate(model, cast(BufferedIOBase, sys.stdin.buffer), translating)
-    if out:
-        write_lines(lines, out)
-    else:
-        for line in lines:
-            print(line, flush=True)
+    column_names = tuple(name.strip() for name in (columns or "").split(",") if name.strip())
+    translate(model, Files(file, out, review, encoding, column_names), translating)
 
 
 def evaluate(
@@ -79,6 +92,8 @@ def evaluate(
     prefix: options.Prefix = None,
     precision: options.Precision = "auto",
     batch_size: options.BatchSize = None,
+    glossary: options.Glossary = None,
+    pivot: options.Pivot = True,
     include_trained: Annotated[
         bool, Option("--include-trained", help="Also score the lines that the model was trained on.")
     ] = False,
@@ -112,10 +127,10 @@ def evaluate(
     has_analysis = analysis is not None
     if masks_heads != has_analysis:
         raise UserError("--mask-heads and --mask-curve need --analysis DIR, and --analysis needs one of them.")
-    if mask_curve and (against or output or mask_heads is not None):
-        raise UserError("--mask-curve cannot be combined with --mask-heads, --against or --output.")
-    if card and (masks_heads or not Path(model, "config.json").exists()):
-        raise UserError("--card needs a model in a folder, with no heads masked.")
+    if mask_curve and (against or output or glossary or mask_heads is not None):
+        raise UserError("--mask-curve cannot be combined with --mask-heads, --against, --glossary or --output.")
+    if card and (masks_heads or glossary or not Path(model, "config.json").exists()):
+        raise UserError("--card needs a model in a folder, with no heads masked and no glossary.")
     data_settings = options.data_settings(data, pairs, settings, config)
     from hf_mlmt.commands.evaluate import Masking, add_to_card, evaluate, masking_curve
     from hf_mlmt.evaluation.scored_set import Scoring
@@ -129,6 +144,9 @@ def evaluate(
         includes_trained=include_trained,
         precision=precision,
         batch_size=batch_size,
+        glossary=glossary,
+        pivot=pivot,
+        ranks_confidence=True,
     )
     if analysis and mask_curve:
         curve = masking_curve(model, data_settings, scoring, analysis)
@@ -146,6 +164,8 @@ def evaluate(
         printing.as_json({"pairs": scores})
     else:
         print_scores.scores(scores)
+        print_scores.terms(scores)
         print_scores.faults(scores)
+        print_scores.confidence(scores)
     if card:
         add_to_card(model, data_settings, split, scores)
