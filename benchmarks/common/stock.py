@@ -24,7 +24,9 @@ def marian_like(config: MlmtConfig) -> Any:
     return MarianMTModel(marian_config).to(DEVICE)
 
 
-def translate_sorted(model: Any, tokenizer: Any, prefix: Sequence[int], batch_size: int, texts: list[str]) -> list[str]:
+def translate_sorted(
+    model: Any, tokenizer: Any, prefix: Sequence[int], batch_size: int, texts: list[str], beams: int = BEAMS
+) -> list[str]:
     """Translate with plain `generate`, in batches that are sorted by length, and with hf_mlmt's length limit.
 
     `prefix` is the ids of the tag or the task prefix that goes before each source.
@@ -38,7 +40,7 @@ def translate_sorted(model: Any, tokenizer: Any, prefix: Sequence[int], batch_si
         input_ids = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=PAD_ID).to(DEVICE)
         attention_mask = (input_ids != PAD_ID).long()
         max_length = 3 * input_ids.shape[1] + 21
-        outputs = model.generate(input_ids, attention_mask=attention_mask, num_beams=BEAMS, max_length=max_length)
+        outputs = model.generate(input_ids, attention_mask=attention_mask, num_beams=beams, max_length=max_length)
         for index, ids in zip(indices, outputs.tolist(), strict=True):
             text = tokenizer.decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False)
             translations[index] = one_line(text)

@@ -40,7 +40,7 @@ def run(options: Options) -> Result:
     with TemporaryDirectory(dir=options.runs) as folder:
         whole = Path(folder, "stock")
         trimmed = Path(folder, "trimmed")
-        in_own_process(_write_stock, whole)
+        in_own_process(write_nllb_shape, whole)
         config = in_own_process(import_model, str(whole), trimmed, list(LANGUAGE_TOKENS), data_settings(source=data))
         figures = {
             "stock": in_own_process(_train_stock, whole, data),
@@ -53,7 +53,7 @@ def run(options: Options) -> Result:
     return {"pieces after trimming": config.vocab_size, **figures, "over stock": over_stock}
 
 
-def _write_stock(folder: Path) -> None:
+def write_nllb_shape(folder: Path) -> None:
     tokenizer = AutoTokenizer.from_pretrained("FacebookAI/xlm-roberta-base")
     tokenizer.add_tokens(FAIRSEQ_LANGUAGE_CODES, special_tokens=True)
     tokenizer.save_pretrained(folder)

@@ -10,7 +10,7 @@ from hf_mlmt.data.corpus import Corpus
 from hf_mlmt.hardware import processes
 from hf_mlmt.settings.recipe import Recipe
 from hf_mlmt.shrinking import comparison
-from hf_mlmt.shrinking.source_text import is_translated
+from hf_mlmt.shrinking.distilling import Translations
 from hf_mlmt.storage.run_folder import SHRINKING
 from hf_mlmt.storage.versions import read_json, write_json
 from hf_mlmt.training.corpora.reading import trained_with
@@ -48,7 +48,7 @@ def _compare(request: Recipe, out: Path) -> dict[str, Any]:
     )
     sentences = sum(len(sources) for sources, _ in texts.values())
     log.info(f"Both models translate {sentences:,} dev sentences.")
-    is_own = [is_translated(data.source[bitext.source], out / SHRINKING) for bitext in dev.bitexts]
+    is_own = [Translations(out / SHRINKING).is_source(data.source[bitext.source]) for bitext in dev.bitexts]
     return {
         "sentences": sentences,
         "has_own_references": any(is_own),

@@ -15,10 +15,12 @@ Worth = Mapping[str, np.ndarray]  # as `worth_of` returns it
 
 # The time that a weight takes in translating. The decoder runs once for each beam, so with a usual beam its weights
 # take 5 times as long as the encoder's, and in a greedy search about as long.
-TIME_PER_WEIGHT = {"encoder": 1.0, "decoder": 2.0}
+TIME_PER_WEIGHT = {"encoder": 1.0, "decoder": 2.5}
 # A stack that keeps a share s of its weights keeps s to this power of its layers, and so a decoder becomes shallow.
 DEPTH_EXPONENT = {"encoder": 0.1, "decoder": 0.5}
+HEADS_EXPONENT = 0.75  # The same for a layer and its heads. Its units get the rest.
 LEAST_STACK_SHARE = 0.5  # of `keep`. A gradient says little of what happens when most of a stack is gone.
+LEAST_UNIT_SHARE = 0.5  # of the layer's share, so that rounding the heads up leaves room for units
 UNIT_STEP = 8  # Matrix products are quickest with such widths.
 SHARE_STEP = 0.01
 NEGLIGIBLE_WORTH = 1e-3
@@ -34,15 +36,22 @@ class _Size(NamedTuple):
     units: int
 
 
+_SMALLEST = _Size(1, 1, UNIT_STEP)
+
+
+def check_size(config: MlmtConfig, keep: float) -> None:
+    """Refuse a share that no cut of this model is within."""
+    if keep < _smallest_share(config):
+        raise UserError(
+            f"A share of {keep:g} is too small for this model: one layer with one head in each stack is "
+            f"{_smallest_share(config):.3f}."
+        )
+
+
 def choose(config: MlmtConfig, worth: Worth, keep: float) -> Cut:
     """Return a cut that keeps at most this share of the layers' weights."""
+    check_size(config, keep)
     sizes = _sizes(config, worth, keep)
-    total = _stack_weights(config)
-    if sizes is None:
-        smallest = sum(_weights(config, side, _Size(1, 1, UNIT_STEP)) for side in SIDES) / sum(total.values())
-        raise UserError(
-            f"A share of {keep:g} is too small for this model: one layer with one head in each stack is {smallest:.3f}."
-        )
     return {side: _filled(config, worth, side, sizes[side]) for side in SIDES}
 
 
@@ -57,7 +66,7 @@ def with_parts_by(config: MlmtConfig, worth: Worth, cut: Cut) -> Cut:
 def share_alone(config: MlmtConfig, worth: Worth, joint: Cut, keep: float) -> float:
     """Return the least share at which a cut for one pair holds as much of its worth as the cut for several does."""
     wanted = (1 - NEGLIGIBLE_WORTH) * kept_worth(worth, joint)
-    while keep > SHARE_STEP and _sizes(config, worth, keep - SHARE_STEP):
+    while keep - SHARE_STEP >= _smallest_share(config):
         if kept_worth(worth, choose(config, worth, keep - SHARE_STEP)) < wanted:
             break
         keep -= SHARE_STEP
@@ -74,19 +83,20 @@ def kept_worth(worth: Worth, cut: Cut) -> float:
     return total + sum(worth["cross"][layer.number, list(layer.cross_attention)].sum() for layer in cut["decoder"])
 
 
-def _sizes(config: MlmtConfig, worth: Worth, keep: float) -> dict[str, _Size] | None:
-    """Return both stacks' shapes, or None if the smallest have more weights than `keep` allows."""
+def _sizes(config: MlmtConfig, worth: Worth, keep: float) -> dict[str, _Size]:
+    """Divide the weights between the stacks, and return their shapes."""
     total = _stack_weights(config)
     budget = keep * sum(total.values())
-    least = {
-        side: max(LEAST_STACK_SHARE * keep * total[side], _weights(config, side, _Size(1, 1, UNIT_STEP)))
-        for side in SIDES
-    }
-    decoder_budget = min(max(_decoder_weights(config, worth, budget), least["decoder"]), budget - least["encoder"])
-    decoder = _size_within(config, "decoder", decoder_budget)
+    decoder_budget = _decoder_weights(config, worth, budget)
+    decoder_budget = max(decoder_budget, LEAST_STACK_SHARE * keep * total["decoder"])
+    least_encoder = max(LEAST_STACK_SHARE * keep * total["encoder"], _weights(config, "encoder", _SMALLEST))
+    decoder = _size_within(config, "decoder", min(decoder_budget, budget - least_encoder))
     encoder = _size_within(config, "encoder", budget - _weights(config, "decoder", decoder))
-    sizes = {"encoder": encoder, "decoder": decoder}
-    return sizes if sum(_weights(config, side, sizes[side]) for side in SIDES) <= budget else None
+    return {"encoder": encoder, "decoder": decoder}
+
+
+def _smallest_share(config: MlmtConfig) -> float:
+    return sum(_weights(config, side, _SMALLEST) for side in SIDES) / sum(_stack_weights(config).values())
 
 
 def _decoder_weights(config: MlmtConfig, worth: Worth, budget: float) -> float:
@@ -101,16 +111,18 @@ def _decoder_weights(config: MlmtConfig, worth: Worth, budget: float) -> float:
 
 
 def _size_within(config: MlmtConfig, side: str, budget: float) -> _Size:
-    """Return a stack's shape. Its layers keep about the same share of their heads as of their units."""
+    """Return the shape of a stack that has at most so many weights, or else the smallest."""
     shape = config.stack(side)
     share = min(1.0, max(0.0, budget) / _stack_weights(config)[side])
-    affordable = int(budget // _weights(config, side, _Size(1, 1, UNIT_STEP)))
+    affordable = int(budget // _weights(config, side, _SMALLEST))
     layers = max(1, min(math.ceil(len(shape.layers) * share ** DEPTH_EXPONENT[side]), affordable))
-    heads = max(1, min(math.ceil(shape.heads * share * len(shape.layers) / layers), shape.heads))
-    while heads > 1 and _weights(config, side, _Size(layers, heads, UNIT_STEP)) > budget:
+    layer_share = min(1.0, share * len(shape.layers) / layers)
+    heads = max(1, math.ceil(shape.heads * layer_share**HEADS_EXPONENT))
+    widest = max(layer.ffn_dim for layer in shape.layers)
+    fewest_units = max(UNIT_STEP, int(LEAST_UNIT_SHARE * layer_share * widest))
+    while heads > 1 and _weights(config, side, _Size(layers, heads, fewest_units)) > budget:
         heads -= 1
     units = (budget - _weights(config, side, _Size(layers, heads, 0))) / (layers * weights_per_unit(config, side))
-    widest = max(layer.ffn_dim for layer in shape.layers)
     return _Size(layers, heads, min(max(1, int(units // UNIT_STEP)) * UNIT_STEP, widest))
 
 

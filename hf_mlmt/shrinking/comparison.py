@@ -14,7 +14,7 @@ from hf_mlmt.data.sampling import spread
 from hf_mlmt.data.split import Split
 from hf_mlmt.evaluation.metric import none_if_tokenized, score
 from hf_mlmt.hardware import processes
-from hf_mlmt.model.decoding.batches import DEFAULT_BEAMS
+from hf_mlmt.model.decoding.hypotheses import DEFAULT_BEAMS
 from hf_mlmt.model.text.faults import TranslationWarning
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.translation.translator import Translator

@@ -16,6 +16,7 @@ from hf_mlmt.data.batching.encoded import Example, collate
 from hf_mlmt.data.split import Split
 from hf_mlmt.errors import UserError
 from hf_mlmt.hardware import processes
+from hf_mlmt.model.checking.confidence import CONFIDENCE
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.settings.recipe import Recipe
@@ -55,6 +56,7 @@ def pruned(whole: Checkpoint, train: Split, request: Recipe) -> tuple[Checkpoint
     [cut] = broadcast_object_list([cut])  # The processes may have rounded differently.
 
     small = cut_model(whole.model, cut)
+    vars(small.generation_config).pop(CONFIDENCE, None)  # It was fitted to the whole model's translations.
     if not config.sharing_plan().routes:
         log.info("Refitting what stays to the whole model.")
         rows = [row for sample in examples.values() for row in _first(sample, REFITTED_TOKENS // len(examples))]

@@ -16,8 +16,7 @@ from hf_mlmt.checkpoints.cutting import SIDES, Cut, kept_features
 from hf_mlmt.data.batching.encoded import Batch
 from hf_mlmt.model.modeling import MlmtForConditionalGeneration
 
-RIDGE = 0.01  # pulls a matrix towards its old value; a share of the median feature's sum of squares
-INPUTS = True
+RIDGE = 0.03  # pulls a matrix towards its old value; a share of the median feature's sum of squares
 
 
 class _Block(NamedTuple):
@@ -36,8 +35,6 @@ def refit(small: MlmtForConditionalGeneration, whole: MlmtForConditionalGenerati
     with ExitStack() as hooks:
         for block, original, last, features in _matched_blocks(small, whole, cut):
             for matrix, original_matrix in zip(block.inputs, original.inputs, strict=True):
-                if not INPUTS:
-                    break
                 hooks.enter_context(original_matrix.register_forward_hook(partial(fit.keep_features, matrix, features)))
                 hooks.enter_context(matrix.register_forward_pre_hook(fit.fit_features))
             hooks.enter_context(last.entrance.register_forward_pre_hook(fit.note_stream))

@@ -11,6 +11,8 @@ from hf_mlmt.data.inspection import warn_before_training
 from hf_mlmt.hardware import processes
 from hf_mlmt.settings.recipe import Recipe, without_defaults
 from hf_mlmt.shrinking import source_text
+from hf_mlmt.shrinking.choosing import check_size
+from hf_mlmt.shrinking.distilling import Translations
 from hf_mlmt.shrinking.narrowing import check_translates, narrowed
 from hf_mlmt.shrinking.pruning import pruned
 from hf_mlmt.storage.digests import digest, file_digest
@@ -22,9 +24,10 @@ from hf_mlmt.training import recipe_run
 from hf_mlmt.training.corpora.reading import corpus_to_train_on
 from hf_mlmt.training.recipes import processes_for
 from hf_mlmt.training.run import Run, Status, claimed, different_run
+from hf_mlmt.translation.translator import Translator
 
 CUT = "cut.json"
-TRANSLATED = "translated.json"
+PAIRS = "pairs"  # the name of an input
 
 
 def cut_and_heal(request: Recipe, out: Path, may_extend: bool) -> dict[str, Any]:
@@ -32,15 +35,19 @@ def cut_and_heal(request: Recipe, out: Path, may_extend: bool) -> dict[str, Any]
     folder = RunFolder(out)
     state = processes_for(request)
     whole = open_transformer(str(request.training.init_from))
-    request = _with_translated_text(request, whole, folder)
+    check_size(whole.config, request.model.keep or 1)
+    translations = Translations(out / SHRINKING)
+    request = translations.taken_from(request)
+    _translate_once(whole, request, folder, translations)
+    request = translations.added_to(request)
     with state.main_process_first():
         corpus = corpus_to_train_on(request, out)
 
-    with Run.open(folder, recipe_run.request_for(request, corpus, whole, folder, may_extend)) as run:
+    # An ordinary run would take the monolingual text for one to back-translate.
+    parallel_request = request.updated(data={"monolingual": None})
+    with Run.open(folder, recipe_run.request_for(parallel_request, corpus, whole, folder, may_extend)) as run:
         if run.status is Status.DONE:
             return recipe_run.finished_summary(run)
-        if state.is_main_process:
-            warn_before_training(corpus)
         small = None
         if run.origin.resume_point is None:
             started = perf_counter()
@@ -51,7 +58,7 @@ def cut_and_heal(request: Recipe, out: Path, may_extend: bool) -> dict[str, Any]
             state.wait_for_everyone()
         del whole
         cut = read_json(out / SHRINKING / CUT)
-        minutes_spent = cut["minutes"] + read_json(out / SHRINKING / TRANSLATED)["minutes"]
+        minutes_spent = cut["minutes"] + translations.minutes()
 
         recipe, reasons = recipe_run.settings_of(run, request, corpus, small, minutes_spent)
         recipe = recipe_run.agreed(recipe, corpus)
@@ -62,30 +69,32 @@ def cut_and_heal(request: Recipe, out: Path, may_extend: bool) -> dict[str, Any]
         return summary
 
 
-def _with_translated_text(request: Recipe, whole: Checkpoint, folder: RunFolder) -> Recipe:
-    """Mark the folder, and have the whole model translate any source text, unless the run has begun with it already."""
+def _translate_once(whole: Checkpoint, request: Recipe, folder: RunFolder, translations: Translations) -> None:
+    """Mark the folder and have the whole model translate, unless a run has begun with these translations already."""
     with processes().main_process_first():
         pairs = source_text.pairs_of(request.data)
     check_translates(whole.config, pairs, str(request.training.init_from))
-    files = source_text.files_by_pair(request.data, pairs)
-    inputs = {PARENT: weights_fingerprint(whole.model)}
+    files = source_text.files_of(request.data, pairs)
+    inputs = {PARENT: weights_fingerprint(whole.model), PAIRS: digest(pairs)}
     if files:
-        inputs[MONOLINGUAL] = digest({str(pair): list(map(file_digest, paths)) for pair, paths in files.items()})
-    subfolder = folder.path / SHRINKING
+        inputs[MONOLINGUAL] = digest({language: list(map(file_digest, paths)) for language, paths in files.items()})
 
     with claimed(folder, refuses_progress=False):
         has_begun = folder.record() is not None
         record = folder.shrinking_record()
         processes().wait_for_everyone()  # No process writes before all have read.
-        if has_begun and files:
-            # Without monolingual text, `Run.open` compares all that there is.
+        if has_begun:  # `Run.open` compares the settings and the parallel text.
             change = record.changed_input(inputs) if record else "it was no shrinking"
             if change:
                 raise different_run(folder.path, change)
-        if not has_begun and processes().is_main_process:
+        elif processes().is_main_process:
+            corpus = source_text.parallel_text(request, pairs, files, folder.path)
+            texts = source_text.source_texts(request, pairs, files, corpus)
+            if corpus and all(corpus.available("train").of(pair) for pair in corpus.pairs):
+                warn_before_training(corpus)
+            translator = Translator(whole)
+            translator.prepare_for(pairs)
             settings = without_defaults(request.flat())
-            RunFolder(subfolder).write(RunRecord(settings, settings, inputs))
-            minutes = source_text.write_translations(whole, inputs[PARENT], request, files, subfolder) if files else 0
-            write_json(subfolder / TRANSLATED, {"minutes": minutes})
+            RunFolder(translations.folder).write(RunRecord(settings, settings, inputs))
+            translations.write(translator, inputs[PARENT], texts, request)
         processes().wait_for_everyone()
-    return source_text.with_translations(request, list(files), subfolder) if files else request

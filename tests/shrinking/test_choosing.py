@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hf_mlmt import MlmtConfig
+from hf_mlmt.analysis.parts.needs import part_weights
 from hf_mlmt.checkpoints.building import empty_model
 from hf_mlmt.checkpoints.cutting import cut_config
 from hf_mlmt.shrinking.choosing import choose, share_alone, with_parts_by
@@ -62,7 +63,8 @@ def test_pairs_that_need_other_units_would_each_do_with_less():
     second = planted(config, slice(70, 140))
     both = choose(config, {kind: np.maximum(first[kind], second[kind]) for kind in first}, 0.25)
     assert share_alone(config, first, both, 0.25) < 0.2
-    assert share_alone(config, random_worth(config, 0), choose(config, random_worth(config, 0), 0.25), 0.25) > 0.23
+    even = random_worth(config, 0) | part_weights(config)
+    assert share_alone(config, even, choose(config, even, 0.25), 0.25) == pytest.approx(0.25)
 
 
 def test_a_share_that_no_cut_reaches_is_refused():

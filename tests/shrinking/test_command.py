@@ -49,6 +49,7 @@ def shrunk(trained, corpus, tmp_path_factory):
 def test_the_table_has_both_models_real_figures(shrunk, trained, corpus, mlmt):
     printed = mlmt(*arguments(trained, corpus, shrunk), *HEALING)
     assert "is done already" in printed.err
+    assert "is done already" in mlmt("train", "--config", shrunk / "recipe.yaml", "--out", shrunk).err
     assert re.search(r"a model per pair would take \d+% for en:de, \d+% for en:nl", printed.out)
     assert 0.5 < matrix_weights(shrunk) / matrix_weights(trained) <= 0.6
     assert re.search(rf"in the layers +{matrix_weights(trained):,} +{matrix_weights(shrunk):,}", printed.out)
@@ -105,7 +106,7 @@ def test_source_text_alone_is_enough(trained, corpus, mlmt, tmp_path, monkeypatc
     assert "the whole model's own greedy translations" in mlmt(*command).out
     assert chrf_of(mlmt, tmp_path / "out", corpus, "en", "nl") > 75
 
-    monkeypatch.delattr(source_text, "write_translations")
+    monkeypatch.delattr(source_text, "source_texts")
     assert "is done already" in mlmt(*command).err
     text.write_text("one two\n")
     assert "its monolingual sentences were not the same" in mlmt(*command, code=2).err
@@ -114,10 +115,11 @@ def test_source_text_alone_is_enough(trained, corpus, mlmt, tmp_path, monkeypatc
 def test_no_held_out_sentence_is_translated_and_learned(trained, corpus, mlmt, tmp_path):
     held_out = {*lines(corpus / "dev.en"), *lines(corpus / "test.en")}
     (tmp_path / "more.en").write_text("\n".join(["eight eight one", *held_out]))
-    settings = [*QUICK, "training.max_steps=2", f"data.monolingual={tmp_path / 'more.en'}"]
+    settings = [*QUICK, "training.epochs=0.05", f"data.monolingual={tmp_path / 'more.en'}"]
     printed = mlmt(*arguments(trained, corpus, tmp_path / "out", "en:de"), *settings)
-    assert lines(tmp_path / "out/shrinking/en_de.en") == ["eight eight one"]
-    assert "on 401 sentence pairs" in printed.err
+    translated = {*lines(tmp_path / "out/shrinking/en_de.en")}
+    assert translated == {"eight eight one", *lines(corpus / "train.en")} - held_out
+    assert f"on {400 + len(translated)} sentence pairs" in printed.err
     assert "own greedy translations" not in printed.out
 
 
