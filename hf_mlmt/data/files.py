@@ -16,6 +16,7 @@ import pyarrow as pa
 
 from hf_mlmt.data.cache import cache_path
 from hf_mlmt.data.lines import checked_text, read_lines
+from hf_mlmt.data.unpacking import UnpackingLimit
 from hf_mlmt.errors import UserError
 from hf_mlmt.storage.atomic import atomic
 from hf_mlmt.storage.digests import file_digest
@@ -24,8 +25,6 @@ if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
 COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
-MAX_RATIO = 200  # A file may unpack to this many times its size,
-ALWAYS_ALLOWED_BYTES = 2**28  # and to this many bytes however small it is.
 
 _Decompressor = Callable[[io.BufferedReader], io.BufferedIOBase]
 # The first bytes decide, since a download or pandas may leave `.gz` on a file that is not compressed.
@@ -35,23 +34,6 @@ _DECOMPRESSORS: dict[bytes, _Decompressor] = {
     rb"\xfd7zXZ\x00": lzma.open,
     rb"\x28\xb5\x2f\xfd": partial(pa.input_stream, compression="zstd"),
 }
-
-
-class UnpackingLimit:
-    """How many more bytes a compressed file may unpack to. It keeps a small file from filling the disk."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.bytes_left = max(ALWAYS_ALLOWED_BYTES, MAX_RATIO * path.stat().st_size)
-
-    def spend(self, size: int) -> None:
-        """Count bytes that were unpacked, and refuse more than are allowed."""
-        self.bytes_left -= size
-        if self.bytes_left < 0:
-            raise UserError(
-                f"{self.path} unpacks to more than {MAX_RATIO} times its size, and {ALWAYS_ALLOWED_BYTES // 2**20} "
-                "MiB. If you trust it, store its text uncompressed and give that."
-            )
 
 
 class UnpackingStream(io.RawIOBase):
@@ -92,7 +74,7 @@ def uncompressed(path: Path) -> Path:
         copy = cache_path(f"{file_digest(path)[:32]}.plain")
         if not copy.exists():
             with atomic(copy) as partial_copy:
-                unpack_into(partial_copy, stream, str(path), UnpackingLimit(path))
+                unpack_into(partial_copy, stream, str(path), UnpackingLimit.of(path))
     return copy
 
 

@@ -10,8 +10,9 @@ import numpy as np
 
 from hf_mlmt.data.files import file_lines, uncompressed_name
 from hf_mlmt.data.readers.archive import is_archive
+from hf_mlmt.data.readers.columns import is_missing
 from hf_mlmt.data.readers.formats import has_reader, read_file
-from hf_mlmt.data.readers.table import NotParallel, ReadOptions, Table, is_missing
+from hf_mlmt.data.readers.table import NotParallel, ReadOptions, Table
 from hf_mlmt.data.sentences import SAMPLE_SENTENCES
 from hf_mlmt.data.tokenization import looks_tokenized, to_natural
 from hf_mlmt.errors import UserError

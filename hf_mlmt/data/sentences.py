@@ -13,7 +13,8 @@ from datasets import Dataset, Features, Value
 from hf_mlmt.data.cache import BATCH_ROWS, Columns, cached, remembered
 from hf_mlmt.data.detokenization import detokenize, detokenize_moses_or_penn
 from hf_mlmt.data.lines import MAX_LINE
-from hf_mlmt.data.readers.table import Row, Table, is_missing
+from hf_mlmt.data.readers.columns import is_missing
+from hf_mlmt.data.readers.table import Row, Table
 from hf_mlmt.data.sampling import thinned
 from hf_mlmt.data.tokenization import style_of, to_natural
 from hf_mlmt.errors import UserError

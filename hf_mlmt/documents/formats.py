@@ -12,6 +12,17 @@ __all__ = ["BINARY_SUFFIXES", "SUFFIXES", "Reading", "read_document"]
 _MODULES = {
     "pages.plain_text": ".txt",
     "pages.html_page": ".html .htm .xhtml",
+    "pages.markdown": ".md .markdown",
+    "pages.usfm": ".usfm .sfm",
+    "office.docx": ".docx",
+    "office.delimited": ".csv .tsv",
+    "office.xlsx": ".xlsx",
+    "strings.gettext_po": ".po .pot",
+    "strings.xliff": ".xlf .xliff",
+    "strings.json_strings": ".json .arb",
+    "strings.yaml_strings": ".yaml .yml",
+    "subtitles.srt_vtt": ".srt .vtt",
+    "subtitles.ass": ".ass .ssa",
 }
 _MODULE_OF_SUFFIX = {suffix: module for module, suffixes in _MODULES.items() for suffix in suffixes.split()}
 SUFFIXES = tuple(_MODULE_OF_SUFFIX)

@@ -11,26 +11,20 @@ FIRST_LINES = 20
 FIRST_CHARACTERS = 1000
 
 _SUFFIXES = {
-    "Markdown": "md markdown mdx rmd qmd",
-    "HTML": "html htm xhtml",
+    "Markdown with code": "mdx rmd qmd",
     "XML": "xml resx dita svg tmx tbx ttml dfxp usx",
-    "gettext": "po pot mo",
-    "XLIFF": "xlf xliff sdlxliff mqxliff",
-    "CSV": "csv",
-    "TSV": "tsv",
-    "JSON": "json jsonl arb ipynb xcstrings",
-    "YAML": "yaml yml",
+    "compiled gettext": "mo",
+    "a tool's own XLIFF": "sdlxliff mqxliff",
+    "JSON Lines, a notebook or Xcode's JSON": "jsonl ipynb xcstrings",
     "settings or strings": "ini toml properties strings stringsdict ftl",
-    "Word": "docx doc",
-    "Excel": "xlsx xls xlsm",
+    "Word": "doc docm",
+    "Excel": "xls xlsm",
     "PowerPoint": "pptx ppt",
     "OpenDocument": "odt ods odp",
     "PDF": "pdf",
     "RTF": "rtf",
     "EPUB": "epub",
-    "ASS": "ass ssa",
     "SubViewer or SAMI": "sbv sub smi",
-    "USFM": "usfm sfm",
     "LaTeX": "tex",
     "reStructuredText or AsciiDoc": "rst adoc",
     "compressed": "gz bz2 xz zst zip tar parquet",
@@ -74,5 +68,5 @@ def refuse_by_content(name: str, lines: Sequence[str]) -> None:
 def _not_read(name: str, format_name: str, advice: str = "") -> UserError:
     return UserError(
         f"{name} is in a structured format ({format_name}), which translating it as plain text would break. "
-        f"mlmt translate reads plain text, SRT and WebVTT.{advice}"
+        f"--input reads the formats in docs/documents.md, by their suffixes.{advice}"
     )

@@ -7,7 +7,7 @@ from stat import S_ISREG
 from typing import TextIO
 
 from hf_mlmt.errors import UserError
-from hf_mlmt.storage.atomic import needing_room
+from hf_mlmt.storage.atomic import needing_room, write_text
 from hf_mlmt.storage.locks import claim_file
 
 
@@ -40,6 +40,16 @@ def write_lines(lines: Iterable[str], out: Path) -> None:
                 raise UserError(f"{error} The lines before it are in {partial}.") from None
             raise
         partial.replace(out.resolve())
+
+
+def write_bytes(content: bytes, out: Path) -> None:
+    """Write a file whole or not at all."""
+    if out.exists() and not out.is_file():  # This is a device or a pipe.
+        out.write_bytes(content)
+        return
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with claim_file(out.resolve()):
+        write_text(out.resolve(), content)
 
 
 def _write(lines: Iterable[str], path: Path, shown_as: Path) -> None:

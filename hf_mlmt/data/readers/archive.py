@@ -10,15 +10,15 @@ from pathlib import Path, PurePosixPath
 from typing import IO, cast
 
 from hf_mlmt.data.cache import cache_path
-from hf_mlmt.data.files import COMPRESSIONS, UnpackingLimit, UnpackingStream, unpack_into
+from hf_mlmt.data.files import COMPRESSIONS, UnpackingStream, unpack_into
 from hf_mlmt.data.readers.table import Rows, Table, Unread
+from hf_mlmt.data.unpacking import MAX_FILES, UnpackingLimit
 from hf_mlmt.errors import UserError
 from hf_mlmt.settings.sources import Source
 from hf_mlmt.storage.atomic import atomic
 from hf_mlmt.storage.digests import file_digest
 
 SUFFIXES = (".zip", ".tar", ".tgz", *(f".tar{suffix}" for suffix in COMPRESSIONS))
-MAX_FILES = 100_000
 MAX_DEPTH = 50
 
 
@@ -58,13 +58,13 @@ def unpack(archive: Path) -> Path:
 def open_zip(file: Path, users_file: Path) -> zipfile.ZipFile:
     """Open a zip file, and refuse it at once if it declares more bytes than the user's file may unpack to."""
     zip_file = zipfile.ZipFile(file)
-    UnpackingLimit(users_file).spend(sum(entry.file_size for entry in zip_file.infolist()))
+    UnpackingLimit.of(users_file).spend(sum(entry.file_size for entry in zip_file.infolist()))
     return zip_file
 
 
 def _unpack_members(archive: Path, folder: Path) -> None:
     folder.mkdir()
-    limit = UnpackingLimit(archive)  # All members share it, also those that are compressed themselves.
+    limit = UnpackingLimit.of(archive)  # All members share it, also those that are compressed themselves.
     for count, (name, content) in enumerate(_members(archive), 1):
         if count > MAX_FILES:
             raise UserError(f"{archive} holds more than {MAX_FILES:,} files. Unpack it and give the folder.")
@@ -85,7 +85,7 @@ def _members(archive: Path) -> Iterator[tuple[str, IO[bytes] | None]]:
                 yield entry.filename, None if entry.is_dir() else zip_file.open(entry)
         return
     with archive.open("rb") as file:
-        stream = UnpackingStream(file, str(archive), UnpackingLimit(archive))
+        stream = UnpackingStream(file, str(archive), UnpackingLimit.of(archive))
         with tarfile.open(fileobj=stream, mode="r|") as tar:
             for member in tar:
                 if member.issym() or member.islnk():

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
-from hf_mlmt.data.readers.table import Row, is_missing
 from hf_mlmt.errors import UserError
 from hf_mlmt.settings.languages import is_known, known_language, language_code
 
@@ -23,6 +22,12 @@ _TEXT_HEADING = re.compile(
 _FLORES_PREFIX = re.compile(r"sentence_(?=[a-z]{3}_[A-Z][a-z]{3}$)")
 # An identifier is ASCII without spaces, and has a digit, an underscore, an inner dot or an inner capital.
 _IDENTIFIER = re.compile(r"(?=.*(\d|_|\w\.\w|[a-z][A-Z]))[!-~]+")
+_MISSING_MARK = re.compile("__NULL__|_ _ NULL _ _")
+
+
+def is_missing(cell: str) -> bool:
+    """Return whether a cell has TED's mark for a missing translation, which may stand beside a scrap of text."""
+    return "NULL" in cell and _MISSING_MARK.search(cell) is not None
 
 
 def is_role(word: str) -> bool:
@@ -77,7 +82,7 @@ def position_of(column: str | int, names: Sequence[object]) -> int | None:
     return folded_names.index(folded_column) if folded_column in folded_names else None
 
 
-def doubtful_columns(languages: Sequence[str], sample: Iterable[Row]) -> frozenset[str]:
+def doubtful_columns(languages: Sequence[str], sample: Iterable[Sequence[str | None]]) -> frozenset[str]:
     """Return columns such as `url`, which names no known language, and `id` or `no` when they hold no sentences."""
     columns = dict(zip(languages, zip(*sample, strict=True), strict=False))
     doubtful = set()

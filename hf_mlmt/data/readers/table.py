@@ -1,6 +1,5 @@
 """What every reader takes and returns: `ReadOptions` go in, and `Table`s come out."""
 
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,8 +14,6 @@ Row = Sequence[str | None]  # A cell is None if the row does not have that langu
 Rows = Iterator[tuple[int, Row]]  # Each row comes with its number in the file.
 RowReader = Callable[[Sequence[str]], Rows]  # It yields the cells of the given languages.
 Fingerprint = Callable[[Sequence[str]], object]  # Its result changes when the text of the given languages does.
-
-_MISSING_MARK = re.compile("__NULL__|_ _ NULL _ _")
 
 
 @dataclass(frozen=True)
@@ -167,11 +164,6 @@ class Table:
 def file_fingerprint(path: Path, *details: object) -> Fingerprint:
     """Return the fingerprint of a whole file. `details` are whatever else decides which rows the same bytes give."""
     return lambda languages: [file_digest(path), *details]
-
-
-def is_missing(cell: str) -> bool:
-    """Return whether a cell has TED's mark for a missing translation, which may stand beside a scrap of text."""
-    return "NULL" in cell and _MISSING_MARK.search(cell) is not None
 
 
 def short_reason(error: BaseException) -> str:

@@ -2,7 +2,7 @@
 
 import html
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from hf_mlmt.model.text.faults import Place
 from hf_mlmt.model.text.parts import Kind
 
 _TAG_NAME = re.compile(r"<[^\s/>]*")
+_XML_REFERENCE = re.compile(r"&(?:#(\w+)|\w+);")
 _ATTRIBUTE = re.compile(r"""([^\s=/>]+)(?:\s*=\s*("[^"]*"|'[^']*'|[^\s>]*))?""")
 
 
@@ -39,20 +40,22 @@ class Element:
     start_tag: str = ""
     text: str = ""
     children: list["Element"] = field(default_factory=list)
+    unescape: Callable[[str], str] = html.unescape
 
     @cached_property
     def attributes(self) -> dict[str, Attribute]:
         """The attributes, by their names in lower case."""
         attributes: dict[str, Attribute] = {}
-        for match in _ATTRIBUTE.finditer(self.start_tag, self._name_length):
+        for match in _ATTRIBUTE.finditer(self.start_tag, self.name_end):
             typed = match[2] or ""
-            value = html.unescape(typed[1:-1] if typed.startswith(("'", '"')) else typed)
+            value = self.unescape(typed[1:-1] if typed.startswith(("'", '"')) else typed)
             end = self.start + match.end()
             attributes.setdefault(match[1].lower(), Attribute(value, end - len(typed), end))
         return attributes
 
     @property
-    def _name_length(self) -> int:
+    def name_end(self) -> int:
+        """Where the name ends in the start tag."""
         match = _TAG_NAME.match(self.start_tag)
         return match.end() if match else 0
 
@@ -88,13 +91,23 @@ class Element:
         tag = self.start_tag
         present = {name: self.attributes[name.lower()] for name in values if name.lower() in self.attributes}
         for name, attribute in sorted(present.items(), key=lambda entry: -entry[1].start):
-            equals_sign = "=" if attribute.start == attribute.end and tag[attribute.end - self.start - 1] != "=" else ""
-            tag = (
-                f'{tag[: attribute.start - self.start]}{equals_sign}"{values[name]}"{tag[attribute.end - self.start :]}'
-            )
+            before = tag[: attribute.start - self.start]
+            equals_sign = "" if before.rstrip().endswith("=") else "="
+            tag = f'{before}{equals_sign}"{values[name]}"{tag[attribute.end - self.start :]}'
         added = "".join(f' {name}="{value}"' for name, value in values.items() if name not in present)
         ending = "/>" if tag.endswith("/>") else ">"
         return tag.removesuffix(ending) + added + ending
+
+
+def unescape_xml(text: str) -> str:
+    """Return a text with characters for its references. HTML would read some of their numbers as Windows-1252."""
+    return _XML_REFERENCE.sub(_referenced_character, text)
+
+
+def _referenced_character(reference: re.Match[str]) -> str:
+    if reference[1]:
+        return chr(int(reference[1].removeprefix("x"), 16 if reference[1].startswith("x") else 10))
+    return html.unescape(reference[0])
 
 
 def escape_text(text: str) -> str:

@@ -148,7 +148,8 @@ class TaggedText:
 def _with_joined_texts(items: Sequence[Item]) -> list[Item]:
     joined: list[Item] = []
     for is_text, run in groupby(filter(None, items), key=lambda item: isinstance(item, str)):
-        joined += ["".join(map(str, run))] if is_text else run
+        members = list(run)
+        joined += ["".join(map(str, members))] if is_text else members
     return joined
 
 

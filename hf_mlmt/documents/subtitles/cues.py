@@ -56,12 +56,14 @@ class Cue:
         end: When the text disappears, in seconds.
         lines: The lines of the text.
         line_number: The number of the first of those lines in the file.
+        voice: The style and the speaker, if the format names them. No sentence continues in another voice.
     """
 
     start: float
     end: float
     lines: list[str]
     line_number: int
+    voice: str = ""
 
 
 @dataclass(frozen=True)
@@ -88,14 +90,15 @@ class Turn:
 def passages(cues: Sequence[Cue], language: str) -> list[list[Turn]]:
     """Group the turns of all cues into passages, so that no sentence spans two passages."""
     groups: list[list[Turn]] = []
-    for cue_index, (cue, repeated) in enumerate(zip(cues, _repeated_line_counts(cues), strict=True)):
+    for cue_index, (cue, repeated) in enumerate(zip(cues, repeated_line_counts(cues), strict=True)):
         new_lines = _shown_lines(cue)[repeated:]
         for position, turn in enumerate(_turns(cue_index, new_lines)):
             # Only the first turn of a cue can continue a passage.
             if groups and position == 0:
                 passage = groups[-1]
-                pause = cue.start - cues[passage[-1].cue_index].end
-                if pause <= LONGEST_PAUSE and _continues(passage, turn, language):
+                previous = cues[passage[-1].cue_index]
+                follows = abs(cue.start - previous.end) <= LONGEST_PAUSE and cue.voice == previous.voice
+                if follows and _continues(passage, turn, language):
                     passage.append(turn)
                     continue
             groups.append([turn])
@@ -117,7 +120,7 @@ def cue_lines(cues: Sequence[Cue], groups: Sequence[Sequence[Turn]], translation
             share = shares[min(index, len(shares) - 1)]
             wrapped = "\n".join(_divide(share, [1] * turn.line_count))
             lines[turn.cue_index] += (turn.before + wrapped + turn.after).splitlines()
-    for cue_index, repeated in enumerate(_repeated_line_counts(cues)):
+    for cue_index, repeated in enumerate(repeated_line_counts(cues)):
         if repeated:
             lines[cue_index] = lines[cue_index - 1][-repeated:] + lines[cue_index]
     return lines
@@ -129,7 +132,7 @@ def _shown_lines(cue: Cue) -> list[str]:
     return [line for line in lines if line]
 
 
-def _repeated_line_counts(cues: Sequence[Cue]) -> list[int]:
+def repeated_line_counts(cues: Sequence[Cue]) -> list[int]:
     """Return for each cue how many of its first lines repeat the last lines of the previous cue."""
     counts = [0] * len(cues)
     for cue_index, (previous, cue) in enumerate(pairwise(cues), 1):

@@ -4,58 +4,54 @@ The libraries for these formats rewrite the times, so a file is kept as its line
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from pathlib import Path
 
-from hf_mlmt.data.lines import read_lines
+from hf_mlmt.documents.document import Document, Reading
+from hf_mlmt.documents.editing.decoding import decode
+from hf_mlmt.documents.editing.draft import Draft
 from hf_mlmt.documents.recognising import TIMING
+from hf_mlmt.documents.subtitles.cue_edits import translate_cues
 from hf_mlmt.documents.subtitles.cues import Cue
 from hf_mlmt.errors import UserError
 
 _DAMAGED_TIMING = re.compile(r"\s*\d+:\d\d[\d:,.]*\s*(?:\S{1,3}\s*\d+:\d\d[\d:,.]*\s*$|-->)|.*-->\s*\d+:\d\d")
 # WebVTT's blocks that are no cues begin with these words.
 _OTHER_BLOCKS = ("WEBVTT", "NOTE", "STYLE", "REGION")
+_ESCAPES_IN_WEBVTT = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
+_ESCAPES_IN_SRT = {"<": "‹", ">": "›", "{": "(", "}": ")"}  # SRT has no way to escape these.
 
 
-@dataclass(frozen=True)
-class Subtitles:
-    """All lines of a file, and the cues among them."""
-
-    lines: list[str]
-    cues: list[Cue]
-    is_webvtt: bool
-
-    def with_lines(self, translated: Iterable[list[str]]) -> Iterator[str]:
-        """Yield the file's lines, with these lines in place of each cue's text."""
-        position = 0
-        for cue, new_lines in zip(self.cues, translated, strict=True):
-            text_start = cue.line_number - 1
-            yield from self.lines[position:text_start]
-            for line in new_lines:
-                # In WebVTT, an arrow would begin a new cue.
-                yield line.replace("-->", "--&gt;") if self.is_webvtt else line
-            position = text_start + len(cue.lines)
-        yield from self.lines[position:]
-
-
-def read_subtitles(path: Path, encoding: str | None) -> Subtitles:
+def read(name: str, content: bytes, reading: Reading) -> Document:
     """Read a file in the format that its suffix names."""
-    with path.open("rb") as stream:
-        lines = list(read_lines(stream, str(path), encoding, "--encoding "))
-    is_webvtt = path.suffix.lower() == ".vtt"
+    decoded = decode(name, content, reading.encoding)
+    draft = Draft(name, decoded.text, reading)
+    lines = list(re.finditer(r"(?m)^[^\n]*?(?=\r?$)", draft.text))
+    is_webvtt = name.lower().endswith(".vtt")
+    cues = find_cues(name, [line[0] for line in lines], is_webvtt)
+    cues = [cue for cue in cues if cue.lines]
+    spans = [(lines[cue.line_number - 1].start(), lines[cue.line_number + len(cue.lines) - 2].end()) for cue in cues]
+    if is_webvtt:  # An arrow would begin a new cue.
+        translate_cues(draft, cues, spans, "\n", _ESCAPES_IN_WEBVTT, lambda line: line.replace("-->", "--&gt;"))
+    else:
+        translate_cues(draft, cues, spans, "\n", _ESCAPES_IN_SRT)
+    return draft.document(decoded)
+
+
+def find_cues(name: str, lines: list[str], is_webvtt: bool) -> list[Cue]:
+    """Return the cues among a file's lines. Messages call the file `name`."""
     first_line = next((line.strip() for line in lines if line.strip()), "")
     if is_webvtt and not first_line.startswith("WEBVTT"):
-        raise UserError(f"{path} does not begin with WEBVTT, as a WebVTT file must.")
-    return Subtitles(lines, _CueFinder(path, lines, is_webvtt).cues(), is_webvtt)
+        raise UserError(f"{name} does not begin with WEBVTT, as a WebVTT file must.")
+    return _CueFinder(name, lines, is_webvtt).cues()
 
 
 @dataclass(frozen=True)
 class _CueFinder:
     """Finds the cues among a file's lines. It refuses text that is in no cue, which would stay untranslated."""
 
-    path: Path
+    name: str
     lines: list[str]
     is_webvtt: bool
 
@@ -121,7 +117,7 @@ class _CueFinder:
 
     def _not_in_cue(self, index: int) -> UserError:
         example = "00:01:02.500 --> 00:01:04.000" if self.is_webvtt else "00:01:02,500 --> 00:01:04,000"
-        return UserError(f"{self.path}, line {index + 1} is not part of a cue with times such as {example}.")
+        return UserError(f"{self.name}, line {index + 1} is not part of a cue with times such as {example}.")
 
 
 def _seconds(fields: Sequence[str | None]) -> float:

@@ -1,19 +1,14 @@
 """TSV, in which a quotation mark never joins cells or lines, and CSV, in which it does."""
 
-import csv
-import re
 from functools import cache
 from itertools import islice
 from pathlib import Path
 
 from hf_mlmt.data.files import file_lines
-from hf_mlmt.data.readers.grids.grid import GridRows, read_grid
-from hf_mlmt.data.readers.grids.layout import TOP_ROWS, find_header
+from hf_mlmt.data.readers.grids.cells import QUOTED_CELL, SEPARATORS, TOP_ROWS, GridRows, csv_rows
+from hf_mlmt.data.readers.grids.grid import read_grid
+from hf_mlmt.data.readers.grids.layout import find_header
 from hf_mlmt.data.readers.table import ReadOptions, Table
-from hf_mlmt.errors import UserError
-
-_SEPARATORS = "\t;,|"
-_QUOTED_CELL = re.compile(r'"(?:[^"]|"")*"')
 
 
 def read_tsv(path: Path, options: ReadOptions) -> list[Table]:
@@ -21,7 +16,7 @@ def read_tsv(path: Path, options: ReadOptions) -> list[Table]:
     top = _top_lines(path, options)
     has_tsv_header = find_header([line.split("\t") for line in top], options) is not None
     # A header in quotation marks, or with other separators, shows that the file is really CSV.
-    if not has_tsv_header and any(_has_csv_header(top, separator, options) for separator in _SEPARATORS):
+    if not has_tsv_header and any(_has_csv_header(top, separator, options) for separator in SEPARATORS):
         return read_csv(path, options)
 
     @cache  # The answer takes a pass over the whole file, and most files never need it.
@@ -29,7 +24,7 @@ def read_tsv(path: Path, options: ReadOptions) -> list[Table]:
         return _is_from_spreadsheet(path, options.encoding)
 
     def unquoted(cell: str) -> str:
-        if _QUOTED_CELL.fullmatch(cell) and ('""' in cell[1:-1] or is_from_spreadsheet()):
+        if QUOTED_CELL.fullmatch(cell) and ('""' in cell[1:-1] or is_from_spreadsheet()):
             return cell[1:-1].replace('""', '"')
         return cell
 
@@ -49,29 +44,20 @@ def read_csv(path: Path, options: ReadOptions) -> list[Table]:
 
     def grid() -> GridRows:
         lines = (line.replace("\r", " ") + "\n" for line in file_lines(path, options.encoding))
-        reader = csv.reader(lines, delimiter=separator, strict=True, skipinitialspace=True)
-        first_line = 1  # A row may span several lines.
-        try:
-            for cells in reader:
-                yield first_line, cells
-                first_line = reader.line_num + 1
-        except csv.Error as error:
-            raise UserError(
-                f"{path}, line {first_line} is not valid CSV: {error}. Check its quotation marks."
-            ) from None
+        return csv_rows(lines, separator, str(path))
 
     return read_grid(path, grid, options, "csv")
 
 
 def _find_separator(top: list[str], options: ReadOptions) -> str:
     """Return a separator that gives a header, and of equals the one that the most lines have outside quotes."""
-    lines_without_quotes = [_QUOTED_CELL.sub("", line) for line in top]
+    lines_without_quotes = [QUOTED_CELL.sub("", line) for line in top]
 
     def evidence(separator: str) -> tuple[bool, int]:
         line_count = sum(separator in line for line in lines_without_quotes)
         return _has_csv_header(top, separator, options), line_count
 
-    return max(_SEPARATORS, key=evidence)
+    return max(SEPARATORS, key=evidence)
 
 
 def _is_from_spreadsheet(path: Path, encoding: str | None) -> bool:
@@ -87,7 +73,7 @@ def _is_from_spreadsheet(path: Path, encoding: str | None) -> bool:
         for cell in line.split("\t"):
             is_quoted = '"' in cell
             if is_quoted:
-                if not _QUOTED_CELL.fullmatch(cell):
+                if not QUOTED_CELL.fullmatch(cell):
                     return False
                 quoted_cells += 1
                 if '""' in cell[1:-1]:

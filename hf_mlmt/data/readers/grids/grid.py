@@ -6,20 +6,22 @@ from itertools import islice
 from pathlib import Path
 
 from hf_mlmt.data.readers.columns import NO_LANGUAGE, NOT_NAMED, SAMPLE_ROWS, doubtful_columns
-from hf_mlmt.data.readers.grids.layout import (
-    NO_HEADER,
+from hf_mlmt.data.readers.grids.cells import (
     TOP_ROWS,
     Cells,
-    Layout,
+    GridRows,
     count_filled,
+    wrong_width,
+)
+from hf_mlmt.data.readers.grids.layout import (
+    NO_HEADER,
+    Layout,
     filled_width,
     find_layout,
 )
 from hf_mlmt.data.readers.records.directed import read_directed
 from hf_mlmt.data.readers.table import NotParallel, ReadOptions, Rows, Table, Unread, file_fingerprint
-from hf_mlmt.errors import UserError
 
-GridRows = Iterator[tuple[int, Cells]]  # Each row comes with its number in the file.
 Grid = Callable[[], GridRows]  # It yields the rows, from the first each time that it is called.
 
 
@@ -76,10 +78,7 @@ def _body(grid: Grid, layout: Layout, place: str, checks_width: bool) -> GridRow
             continue
         has_extra_text = any(map(str.strip, cells[len(names) :]))
         if checks_width and (has_extra_text or len(cells) < fewest_cells):
-            raise UserError(
-                f"{place}, line {number} has {len(cells)} cells, but the header has {len(names)}. "
-                "A separator or a line break inside a sentence would do that."
-            )
+            raise wrong_width(f"{place}, line {number}", len(cells), len(names))
         yield number, cells
 
 

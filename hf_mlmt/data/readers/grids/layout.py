@@ -12,17 +12,19 @@ from hf_mlmt.data.readers.columns import (
     names_known_language,
     position_of,
 )
+from hf_mlmt.data.readers.grids.cells import (
+    Cells,
+    count_filled,
+    first_full_row,
+)
 from hf_mlmt.data.readers.records.directed import directed_fields
 from hf_mlmt.data.readers.table import NotParallel, ReadOptions
 from hf_mlmt.errors import UserError
 from hf_mlmt.settings.languages import is_known
 from hf_mlmt.settings.pairs import Pair
 
-TOP_ROWS = 20  # The header is looked for in this many rows.
 NO_HEADER = -1
 MOST_TITLE_ROWS = 2  # So many rows above a header may fill as many cells as it does.
-
-Cells = list[str]
 
 
 @dataclass(frozen=True)
@@ -61,11 +63,6 @@ def find_header(rows: Sequence[Cells], options: ReadOptions) -> int | None:
     return None
 
 
-def count_filled(cells: Cells) -> int:
-    """Return how many cells are not blank."""
-    return sum(1 for cell in cells if cell.strip())
-
-
 def filled_width(cells: Cells) -> int:
     """Return the number of cells up to the last that is not blank."""
     return max(number for number, cell in enumerate(cells, 1) if cell.strip())
@@ -91,7 +88,7 @@ def _discovered_layout(top: list[Cells], options: ReadOptions, place: str) -> La
     header_row = find_header(top, options)
     if header_row is not None and directed_fields(top[header_row]):
         return Layout(header_row, top[header_row], {})
-    first_row = _first_full_row(top)
+    first_row = first_full_row(top)
     given = language_columns(options.column_languages or (), "data.columns", options.roles_are_languages)
     if header_row is not None:
         in_header = language_columns(top[header_row], place, options.roles_are_languages)
@@ -183,7 +180,7 @@ def _spelled_out_header(
 ) -> int:
     """Return the header's row. Columns that are given by name need one, and those given by number may have one."""
     header_row = find_header(top, options)
-    first_row = _first_full_row(top)
+    first_row = first_full_row(top)
     names = _column_names(named_columns)
     if names:
         if header_row is None:
@@ -204,11 +201,3 @@ def _column_names(named_columns: Mapping[str, int | str]) -> list[str]:
 
 def _has_text_headings(cells: Cells, positions: dict[str, int]) -> bool:
     return all(position < len(cells) and is_text_heading(cells[position]) for position in positions.values())
-
-
-def _first_full_row(top: list[Cells]) -> int:
-    """Return the first row that has text in two cells, as a title has not."""
-    for index, cells in enumerate(top):
-        if count_filled(cells) >= 2:
-            return index
-    return 0

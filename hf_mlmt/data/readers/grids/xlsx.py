@@ -12,17 +12,20 @@ from typing import TYPE_CHECKING
 
 from hf_mlmt.data.files import uncompressed
 from hf_mlmt.data.readers.archive import open_zip
-from hf_mlmt.data.readers.grids.grid import Grid, GridRows, read_grid, top_of
-from hf_mlmt.data.readers.grids.layout import Cells, find_header
+from hf_mlmt.data.readers.grids.cells import (
+    MAX_ROWS,
+    Cells,
+    GridRows,
+    with_control_characters,
+)
+from hf_mlmt.data.readers.grids.grid import Grid, read_grid, top_of
+from hf_mlmt.data.readers.grids.layout import find_header
 from hf_mlmt.data.readers.table import NotParallel, ReadOptions, Table, Unread, short_reason
 from hf_mlmt.errors import UserError, unknown
 
 if TYPE_CHECKING:
     from openpyxl import Workbook
     from openpyxl.cell import Cell
-
-MAX_ROWS = 2**20  # This is Excel's own limit.
-_ESCAPED_CONTROL_CHARACTER = re.compile("_x(00[01][0-9A-Fa-f])_")
 
 
 def read_xlsx(path: Path, options: ReadOptions) -> list[Table]:
@@ -102,7 +105,7 @@ def _shown_text(cell: "Cell") -> str:
         return _number_text(value, cell.number_format)
     if isinstance(value, datetime) and value.time() == time():
         return value.date().isoformat()
-    return _ESCAPED_CONTROL_CHARACTER.sub(lambda escape: chr(int(escape[1], 16)), str(value))
+    return with_control_characters(str(value))
 
 
 def _number_text(value: float, number_format: str) -> str:

@@ -8,9 +8,10 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from hf_mlmt.data.files import UnpackingLimit, uncompressed
+from hf_mlmt.data.files import uncompressed
 from hf_mlmt.data.readers.records.tables import read_records
 from hf_mlmt.data.readers.table import ReadOptions, Table, file_fingerprint
+from hf_mlmt.data.unpacking import UnpackingLimit
 from hf_mlmt.errors import UserError
 
 _BATCH_ROWS = 500
@@ -34,7 +35,7 @@ def parquet_records(path: Path) -> Iterator[tuple[int, object]]:
 def _parquet_batches(path: Path) -> Iterable[pa.RecordBatch]:
     file = pq.ParquetFile(uncompressed(path))
     row_groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
-    UnpackingLimit(path).spend(sum(row_group.total_byte_size for row_group in row_groups))
+    UnpackingLimit.of(path).spend(sum(row_group.total_byte_size for row_group in row_groups))
     return file.iter_batches(_BATCH_ROWS)
 
 

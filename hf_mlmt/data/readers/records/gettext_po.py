@@ -1,27 +1,23 @@
 """Gettext catalogues. Fuzzy and obsolete entries do not count as translations."""
 
-from collections.abc import Callable, Iterator
-from gettext import c2py
+from collections.abc import Iterator
 from pathlib import Path
 
 from babel.messages import Catalog, Message
-from babel.messages.pofile import PoFileError, read_po
 
 from hf_mlmt.data.files import file_lines
+from hf_mlmt.data.readers.records.catalogues import PluralRule, parse_catalogue
 from hf_mlmt.data.readers.records.tables import read_records
 from hf_mlmt.data.readers.table import NotParallel, ReadOptions, Table, file_fingerprint
-from hf_mlmt.errors import UserError
 from hf_mlmt.settings.languages import known_language, language_code
 
 _FIELDS = ("msgid", "msgstr")
 _SINGULAR_AND_PLURAL = (1, 7)  # The forms for these counts translate the English singular and plural.
 
-_PluralRule = Callable[[int], int]  # It takes a count, and returns the index of the form for it.
-
 
 def read_gettext(path: Path, options: ReadOptions) -> list[Table]:
     """Read a gettext catalogue, from English into its language."""
-    catalog, plural_rule = _parse(path, options.encoding)
+    catalog, plural_rule = parse_catalogue(list(file_lines(path, options.encoding)), str(path))
     names = _FIELDS if options.named_columns else ("en", _target_language(path, catalog))
     source_name, target_name = names
 
@@ -36,22 +32,7 @@ def read_gettext(path: Path, options: ReadOptions) -> list[Table]:
     return read_records(str(path), records, options, file_fingerprint(path, "po", options.encoding, names), "line")
 
 
-def _parse(path: Path, encoding: str | None) -> tuple[Catalog, _PluralRule]:
-    lines = list(file_lines(path, encoding))
-    for number, line in enumerate(map(str.strip, lines), 1):
-        # Babel would cut off the last character of such a line, and say nothing.
-        if line.startswith(("msg", '"')) and not line.endswith('"'):
-            raise UserError(f"{path}, line {number} does not end with the quotation mark that closes its text.")
-    try:
-        catalog = read_po(lines, abort_invalid=True)
-        return catalog, c2py(catalog.plural_expr)
-    except PoFileError as error:
-        raise UserError(f"{path}, line {error.lineno + 1} is not valid in a gettext catalogue.") from None
-    except (ValueError, LookupError) as error:
-        raise UserError(f"Cannot read {path} as a gettext catalogue: {error}.") from None
-
-
-def _sentence_pairs(message: Message, plural_rule: _PluralRule) -> list[tuple[object, object]]:
+def _sentence_pairs(message: Message, plural_rule: PluralRule) -> list[tuple[object, object]]:
     """Return a message with its translation, or its singular and its plural with theirs."""
     if not message.pluralizable:
         return [(message.id, message.string)]
