@@ -46,13 +46,17 @@ def translate(
     batch_size: options.BatchSize = None,
 ) -> None:
     """Translate text line by line, or subtitles cue by cue."""
-    from hf_mlmt.commands.translate import Translating, check_output, translate, translate_file
+    from hf_mlmt.commands.translate import Translating, check_output, translate, translate_document, translate_file
+    from hf_mlmt.commands.translate_documents import is_document
     from hf_mlmt.translation.output_file import write_lines
 
-    check_output(file, out)
     translating = Translating(
         to, source, beams, split_sentences, engine, quantization, nbest, protect, encoding, precision, batch_size
     )
+    if file and is_document(file):
+        translate_document(model, file, out, translating)
+        return
+    check_output(file, out)
     if file:
         lines = translate_file(model, file, translating)
     else:

@@ -8,13 +8,13 @@ from pathlib import Path
 
 from tqdm.auto import tqdm
 
+from hf_mlmt.commands.translate_documents import translate_documents
 from hf_mlmt.data.lines import read_line_batches, read_lines
+from hf_mlmt.documents.document import Reading
 from hf_mlmt.documents.recognising import refuse_by_content, refuse_by_suffix
-from hf_mlmt.documents.subtitles import cues
-from hf_mlmt.documents.subtitles.srt_vtt import read_subtitles
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.text.faults import Place
-from hf_mlmt.model.text.segments import Segment, Translation, base_language
+from hf_mlmt.model.text.segments import Segment, Translation
 from hf_mlmt.translation.opened import OpenedModel, PairTranslator, Translating
 from hf_mlmt.translation.output_file import refuse_own_source
 
@@ -29,11 +29,6 @@ def translate(model: str, text: BufferedIOBase, options: Translating) -> Iterato
 
 def translate_file(model: str, file: Path, options: Translating) -> Iterator[str]:
     """Yield the lines of a text file's or a subtitle file's translation. The whole file is checked first."""
-    if file.is_dir():
-        raise UserError(f"{file} is a folder. --input takes one file.")
-    if file.suffix.lower() in SUBTITLE_SUFFIXES:
-        yield from _translate_subtitles(model, file, options)
-        return
     with file.open("rb") as text:
         refuse_by_suffix(file)
         line_count = None
@@ -80,21 +75,13 @@ def _as_json(translations: list[Translation]) -> str:
     return json.dumps(alternatives, ensure_ascii=False)
 
 
-def _translate_subtitles(model: str, file: Path, options: Translating) -> Iterator[str]:
+def translate_document(model: str, file: Path, out: Path | None, options: Translating) -> None:
+    """Translate a document, or a folder of them."""
     if options.nbest:
-        raise UserError("A cue holds one translation, so --nbest is only for text.")
-    subtitles = read_subtitles(file, options.encoding)
+        raise UserError("A document holds one translation, so --nbest is only for text.")
     translator = _open_translator(model, options, shows_progress=True)
-    passages = cues.passages(subtitles.cues, base_language(translator.source))
-    texts = []
-    for passage in passages:
-        first_cue = subtitles.cues[passage[0].cue_index]
-        texts.append((cues.text_of(passage), Place(f"{file}, line", first_cue.line_number)))
-    results = tqdm(
-        _translate_texts(translator, texts), "Translating", len(texts), leave=False, unit=" sentences", disable=None
-    )
-    best_texts = (translations[0].text for translations in results)
-    return subtitles.with_lines(cues.cue_lines(subtitles.cues, passages, best_texts))
+    reading = Reading(translator.source, translator.target, options.encoding)
+    translate_documents(file, out, reading, translator.translate)
 
 
 def _open_translator(model: str, options: Translating, shows_progress: bool = False) -> PairTranslator:
