@@ -10,9 +10,9 @@ from typing import cast
 
 from tqdm import tqdm
 
-from hf_mlmt.commands.translate_documents import translate_documents
+from hf_mlmt.commands.translate_documents import is_document, translate_documents
 from hf_mlmt.data.lines import read_line_batches, read_lines
-from hf_mlmt.documents.formats import SUFFIXES, Reading
+from hf_mlmt.documents.document import Reading
 from hf_mlmt.documents.recognising import refuse_by_content, refuse_by_suffix
 from hf_mlmt.documents.review import Review
 from hf_mlmt.errors import UserError
@@ -20,8 +20,6 @@ from hf_mlmt.model.text.faults import Place
 from hf_mlmt.model.text.segments import Segment, Translation
 from hf_mlmt.translation.opened import OpenedModel, PairTranslator, Translating, named_pair
 from hf_mlmt.translation.output_file import refuse_own_source, write_lines
-
-_DOCUMENT_SUFFIXES = frozenset(SUFFIXES) - {".txt"}
 
 
 @dataclass(frozen=True)
@@ -44,7 +42,7 @@ class Files:
 
     @property
     def has_documents(self) -> bool:
-        return self.input is not None and (self.input.is_dir() or self.input.suffix.lower() in _DOCUMENT_SUFFIXES)
+        return self.input is not None and is_document(self.input)
 
 
 def translate(model: str, files: Files, options: Translating) -> None:
