@@ -22,6 +22,7 @@ from hf_mlmt.translation.translator import segments_of
 
 MOST_SENTENCES = 1000
 NEWS_SENTENCES = 500
+FIRST_LINES = 1500  # The general weights were fitted on later lines of NTREX.
 TED_SETTINGS = [
     f"training.init_from={XLM_R}",
     "training.focus=az:en,be:en,gl:en",
@@ -52,7 +53,7 @@ def _ted_model(options: Options) -> Path:
 
 def _measure(model: str, corpus: Path, pair: Pair, count: int) -> Result:
     test = load_corpus(corpus, str(pair))["test"]
-    sources, references = test.texts(spread(len(test), min(count, len(test))))
+    sources, references = test.texts(spread(min(len(test), FIRST_LINES), min(count, len(test))))
     translator = pipeline(model=model)
     own = calibration_of(translator.model)
     engine = translator.engine()

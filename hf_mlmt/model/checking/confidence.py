@@ -49,31 +49,32 @@ class Calibration:
         return (1 + tanh(logit / 2)) / 2
 
 
+# These are the mean weights of three models on six texts. See docs/results/using/README.md.
 GENERAL_CALIBRATION = Calibration(
-    bias=0.32,
+    bias=0.08,
     usual={
-        "mean_log_probability": -0.29,
-        "mean_probability_of_two": 0.66,
-        "log_surprisal": 1.94,
-        "log_length": 3.14,
-        "subwords_per_character": 0.30,
-        "log_length_ratio": 0.13,
-        "overlap_with_source": 0.09,
-        "repetition": 0.01,
-        "agreement_of_beams": 0.82,
+        "mean_log_probability": -0.59,
+        "mean_probability_of_two": 0.47,
+        "log_surprisal": 2.30,
+        "log_length": 2.90,
+        "subwords_per_character": 0.28,
+        "log_length_ratio": 0.04,
+        "overlap_with_source": 0.04,
+        "repetition": 0.04,
+        "agreement_of_beams": 0.80,
     },
     weights={
-        "mean_log_probability": 0.07,
-        "mean_probability_of_two": 2.55,
-        "log_surprisal": -0.24,
-        "log_length": 0.04,
-        "subwords_per_character": -1.53,
-        "log_length_ratio": -0.08,
-        "overlap_with_source": -0.16,
-        "repetition": 0.65,
-        "agreement_of_beams": 1.08,
+        "mean_log_probability": 0.28,
+        "mean_probability_of_two": 2.23,
+        "log_surprisal": -0.17,
+        "log_length": 0.08,
+        "subwords_per_character": -1.62,
+        "log_length_ratio": 0.19,
+        "overlap_with_source": 0.47,
+        "repetition": -0.18,
+        "agreement_of_beams": 0.85,
     },
-    doubtful_below=0.48,
+    doubtful_below=0.36,
 )
 
 
