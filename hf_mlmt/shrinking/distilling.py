@@ -83,9 +83,8 @@ class Translations:
         weights = list(request.data.weights or [1.0] * len(sources))
         for name, weight in read_json(self.folder / DONE)["weights"].items():
             pair = Pair(*name.split(":"))
-            sources.append(
-                Source(files={language: str(self._file(pair, language)) for language in pair}, split="train")
-            )
+            files = {language: str(self._file(pair, language)) for language in pair}
+            sources.append(Source(files=files, split="train", encoding="utf-8"))
             weights.append(weight)
         return request.updated(data={"source": sources, "weights": weights})
 

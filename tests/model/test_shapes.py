@@ -190,7 +190,8 @@ def test_an_export_that_cannot_hold_the_shape_says_so(corpus, tmp_path):
     checkpoint = with_tokenizer(corpus, **PRUNED)
     with pytest.raises(ValueError, match="CTranslate2 needs equally many heads in every attention module of the enc"):
         write_export(checkpoint, tmp_path, "float32", "fingerprint")
-    with pytest.raises(ValueError, match="no stock form: its stacks or layers have shapes of their own"):
+    checkpoint = with_tokenizer(corpus, encoder_stack={"norm": "rms"})
+    with pytest.raises(ValueError, match="no stock form: its stacks have shapes of their own"):
         write_stock(checkpoint, "de", tmp_path)
     assert list(tmp_path.iterdir()) == []
 
