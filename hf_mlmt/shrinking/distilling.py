@@ -117,7 +117,8 @@ def _write_part(file: Path, translate: Translate, pair: Pair, sources: list[str]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", TranslationWarning)  # Such pairs are dropped later, for their lengths.
         translations = translate(pair, sources)
-    rows = [[source, translation] for source, translation in zip(sources, translations, strict=True) if translation]
+    # A model can spell any byte, and a file with a zero byte would not be read as text.
+    rows = [[source, text] for source, text in zip(sources, translations, strict=True) if text and "\0" not in text]
     write_json(file, {"rows": rows, "minutes": (perf_counter() - started) / 60})
 
 

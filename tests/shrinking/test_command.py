@@ -195,8 +195,8 @@ def test_the_command_in_an_analysis_runs(trained, corpus, mlmt, tmp_path):
 @pytest.mark.slow
 def test_the_study_compares_cuts_of_one_shape(corpus, mlmt, tmp_path):
     settings = [f"data.source={corpus}", "data.pairs=en:de", *toy.SETTINGS, "study.keep=0.6", "training.max_steps=60"]
-    settings += ["study.tuning={max_steps: 20}", "training.init_from=null", "study.engine=torch"]
-    mlmt("run", "sample/shrink", "--out", tmp_path / "study", *settings)
+    (tmp_path / "study.yaml").write_text("study: {name: shrink, tuning: {max_steps: 20}}")
+    mlmt("run", tmp_path / "study.yaml", "--out", tmp_path / "study", *settings)
     rows = {row["condition"]: row for row in json.loads((tmp_path / "study/results.json").read_text())["rows"]}
     steps = {condition: row["steps"] for condition, row in rows.items()}
     assert steps == {"parent": 60} | dict.fromkeys(["importance", "magnitude", "random", "from_nothing", "whole"], 20)

@@ -5,7 +5,8 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from hf_mlmt.data.readers.table import Rows, Table, is_missing
+from hf_mlmt.data.readers.columns import is_missing
+from hf_mlmt.data.readers.table import Rows, Table
 from hf_mlmt.model.text.cleaning import clean
 from hf_mlmt.settings.pairs import ALL, Pair
 

@@ -1,5 +1,6 @@
 """Defaults for a text encoder: the layers that are kept and trained, and the states that are stored."""
 
+from hf_mlmt.settings.defaults.batches import largest_batch
 from hf_mlmt.settings.defaults.estimates import Shape, constant_layers, effective_passes, seconds_in_layers
 from hf_mlmt.settings.defaults.facts import Choice, Facts, two_digits
 
@@ -132,7 +133,7 @@ def _frozen_passes(facts: Facts) -> float:
     """Return the passes that the budget would allow a usual decoder. The real one's size follows from the answer."""
     passes = [facts["training.epochs"]] if facts["training.epochs"] else []
     if facts["training.max_steps"]:
-        batch_tokens = facts["training.batch_tokens"] * facts.batches_per_step
+        batch_tokens = largest_batch(facts) * facts.batches_per_step  # The setting itself would ask for the shape.
         passes.append(facts["training.max_steps"] * batch_tokens / facts.corpus_tokens)
     if facts["training.minutes"]:
         per_minute = facts.speed.tokens_per_minute(USUAL_DECODER.weights(USUAL_SOFTMAX), USUAL_SOFTMAX, USUAL_BATCH)
