@@ -29,7 +29,9 @@ def translate_documents(file_or_folder: Path, out: Path | None, reading: Reading
 
     All files are read and checked before any is translated, so a bad one stops the command with nothing written.
     """
-    outputs = _outputs_of_folder(file_or_folder, out) if file_or_folder.is_dir() else _output_of_file(file_or_folder, out)
+    outputs = (
+        _outputs_of_folder(file_or_folder, out) if file_or_folder.is_dir() else _output_of_file(file_or_folder, out)
+    )
     if reading.columns and not any(file.suffix.lower() in _TABLE_SUFFIXES for file in outputs):
         raise UserError(f"--columns is for tables in CSV, TSV or xlsx, but {file_or_folder} is none and has none.")
     first, segment_count = _check(outputs, reading)
