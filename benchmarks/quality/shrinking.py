@@ -5,7 +5,7 @@ python -m benchmarks.quality.shrinking --data FOLDER [PART]...
 
 import json
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -94,7 +94,7 @@ def captions(benchmark: Benchmark) -> Result:
     data = [f"--data={benchmark.data / 'multi30k'}", f"--pairs={PAIR}"]
     parent = benchmark.mlmt("captions/parent", "train", *data, f"training.init_from={benchmark.translator}")
     shrinking = ["shrink", parent, *data, f"--keep={KEEP['captions']}"]
-    commands = {
+    commands: dict[str, Sequence[object]] = {
         "shrunk": shrinking,
         "random": [*shrinking, "model.cut_by=random"],
         "whole": ["train", *data, f"training.init_from={parent}"],

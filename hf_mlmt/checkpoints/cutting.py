@@ -101,7 +101,7 @@ def kept_features(shape: StackShape, layer: LayerCut, block: str) -> list[int]:
     if block == "ffn":
         units = shape.layers[layer.number].ffn_dim
         return [unit if unit < units else -1 for unit in layer.units]
-    features = []
+    features: list[int] = []
     for position in _head_positions(shape, layer, block):
         first = position * shape.head_dim
         features += range(first, first + shape.head_dim) if position >= 0 else [-1] * shape.head_dim

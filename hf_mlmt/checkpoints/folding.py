@@ -13,7 +13,7 @@ from hf_mlmt.model.sharing.routed import Routed
 
 def for_one_route(model: MlmtForConditionalGeneration, route: int) -> MlmtForConditionalGeneration:
     """Return a fully shared model in which every language has this route's weights. It holds the same tensors."""
-    weights = {}
+    weights: dict[str, torch.Tensor] = {}
     for name, module in folded(model, route).named_modules():
         if isinstance(module, Routed):
             weights |= module.of(route).state_dict(prefix=f"{name}.0.")

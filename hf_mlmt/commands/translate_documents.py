@@ -29,9 +29,8 @@ def translate_documents(file_or_folder: Path, out: Path | None, reading: Reading
 
     All files are read and checked before any is translated, so a bad one stops the command with nothing written.
     """
-    outputs = (
-        _outputs_of_folder(file_or_folder, out) if file_or_folder.is_dir() else _output_of_file(file_or_folder, out)
-    )
+    outputs_of = _outputs_of_folder if file_or_folder.is_dir() else _output_of_file
+    outputs = outputs_of(file_or_folder, out)
     if reading.columns and not any(file.suffix.lower() in _TABLE_SUFFIXES for file in outputs):
         raise UserError(f"--columns is for tables in CSV, TSV or xlsx, but {file_or_folder} is none and has none.")
     first, segment_count = _check(outputs, reading)
@@ -107,7 +106,7 @@ def _visible_files(folder: Path, passed_over: Path | None) -> Iterator[Path]:
 
 def _check(files: Iterable[Path], reading: Reading) -> tuple[Document, int]:
     """Return the first document and the number of segments in all. One error names every file that is refused."""
-    first = []
+    first = None
     segment_count = 0
     errors = []
     for file in files:
@@ -116,11 +115,12 @@ def _check(files: Iterable[Path], reading: Reading) -> tuple[Document, int]:
         except UserError as error:
             errors.append(str(error))
             continue
-        first = first or [document]
+        first = first or document
         segment_count += len(document.segments)
     if errors:
         raise UserError(_listed(errors, "\n"))
-    return first[0], segment_count
+    assert first
+    return first, segment_count
 
 
 def _listed(texts: list[str], separator: str) -> str:

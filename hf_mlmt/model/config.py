@@ -12,8 +12,7 @@ from .format_version import FORMAT_VERSION
 from .hooks import HOOKS
 from .languages import NAMINGS, LanguageSettings
 from .shapes import StackShape, stack_shape
-from .sharing.expansion import Sharing, expand, sorted_plan
-from .sharing.plan import SharingPlan, check_plan, plan_parts
+from .sharing.plan import check_plan, plan_parts
 from .sharing.strategies import Strategy, strategy_for
 
 
@@ -157,11 +156,6 @@ class MlmtConfig(LanguageSettings, PreTrainedConfig):
         super().__post_init__(**kwargs)
 
     @property
-    def source_vocab_size(self) -> int:
-        """The size of the encoder's vocabulary, without the tags of added languages."""
-        return (self.encoder_stack or {}).get("vocab_size", self.vocab_size)
-
-    @property
     def lacks_decoder(self) -> bool:
         """Whether this is a text encoder as it was opened, which can only be trained from."""
         return self.decoder_layers == 0
@@ -173,20 +167,6 @@ class MlmtConfig(LanguageSettings, PreTrainedConfig):
     def strategy(self) -> Strategy:
         """Return what `sharing` and `language_groups` ask for. The model itself goes by `sharing_plan()`."""
         return strategy_for(self.sharing, self.target_languages(), self.language_groups)
-
-    def sharing_plan(self) -> SharingPlan:
-        """Return which weights each language uses, by the strategy, the plan and the added languages together."""
-        targets = tuple(self.target_languages())
-        sharing = Sharing(
-            targets=targets,
-            strategy=strategy_for(self.sharing, targets, self.language_groups),
-            plan=sorted_plan(self.plan),
-            encoder_layers=self.encoder_layers,
-            decoder_layers=self.decoder_layers,
-            added_targets=tuple(self.added_targets or ()),
-            output_sizes=tuple((self.output_sizes or {}).items()),
-        )
-        return expand(sharing)
 
     def plan_parts(self) -> list[str]:
         """List the parts that a plan can name."""

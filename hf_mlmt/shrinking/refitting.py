@@ -107,6 +107,6 @@ def _least_squares(matrix: nn.Linear, x: Tensor, y: Tensor, scales: Tensor) -> N
     squares = gram.diagonal()
     squares += RIDGE * squares[squares > 0].median()
     change = torch.linalg.solve(gram, (x.T @ errors).cpu().double()).T.to(matrix.weight)
-    matrix.weight += change[:, : matrix.in_features]
+    matrix.weight.add_(change[:, : matrix.in_features])
     if matrix.bias is not None:
-        matrix.bias += change[:, -1]
+        matrix.bias.add_(change[:, -1])

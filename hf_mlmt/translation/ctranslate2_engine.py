@@ -1,7 +1,7 @@
 """The CTranslate2 engine: translating with an exported model. It imports neither torch nor Transformers."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -136,7 +136,8 @@ class Exported:
             rows_by_language.setdefault(source.language_id, []).append(row)
 
         def run_rows(translator: Translator, rows: list[int]) -> list[_Result]:
-            return run(translator, *([column[row] for row in rows] for column in (sources, *labels)))
+            columns: list[Sequence[object]] = [sources, *labels]
+            return run(translator, *([column[row] for row in rows] for column in columns))
 
         results: dict[int, _Result] = {}
         halving = Halving([source.ids for source in sources])

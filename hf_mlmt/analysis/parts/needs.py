@@ -54,7 +54,9 @@ def needs_of(config: MlmtConfig, importance: Mapping[Pair, Importance]) -> Needs
         return float(weights[mask].sum() / weights.sum())
 
     masks = np.stack(list(is_needed.values()))
-    return Needs({pair: share(mask) for pair, mask in is_needed.items()}, share(masks.all(0)), share(masks.any(0)))
+    pairs_in_need = masks.sum(0)
+    by_pair = {pair: share(mask) for pair, mask in is_needed.items()}
+    return Needs(by_pair, share(pairs_in_need == len(masks)), share(pairs_in_need > 0))
 
 
 def part_weights(config: MlmtConfig) -> dict[str, np.ndarray]:

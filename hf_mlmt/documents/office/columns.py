@@ -45,7 +45,8 @@ def choose_columns(rows: Sequence[Cells], asked: Sequence[str], place: str) -> C
         return Choice(first_row, [_position(column, headings, place) for column in asked])
 
     columns = enumerate(zip_longest(*rows[first_row:], fillvalue=""))
-    with_text = [position for position, cells in columns if _holds_text(cells)]
+    # A row that is longer than the first is a mistake, and makes no further column.
+    with_text = [position for position, cells in columns if position < len(headings) and _holds_text(cells)]
     if len(with_text) > 1 and not asked:
         names = dict(enumerate(headings)) if has_header else {}
         choices = ", ".join(names.get(position) or str(position + 1) for position in with_text)

@@ -116,7 +116,7 @@ def _parse(tokens: Iterator[re.Match[str] | Item], counted: str | None, is_form:
 def _parse_choice(head: re.Match[str], tokens: Iterator[re.Match[str] | Item], counted: str | None) -> _Choice:
     if head["type"] != "select":
         counted = head["variable"]
-    forms = {}
+    forms: dict[str, list[_Node]] = {}
     key = ""
     while True:
         token = next(tokens)

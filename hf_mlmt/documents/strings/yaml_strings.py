@@ -53,6 +53,7 @@ def translate_yaml(draft: Draft, start: int, end: int, only_keys: Collection[str
     """Translate the strings in a stretch of YAML: all of them, or those under one of `only_keys` in lower case."""
     outermost_keys = []
     for event, collections in _scalars(draft, start, end):
+        assert event.start_mark and event.end_mark
         value_start = _ANCHOR.match(draft.text, start + event.start_mark.index).end()  # type: ignore[union-attr]
         value_end = start + event.end_mark.index
         if collections[-1].awaits_key:
@@ -85,7 +86,9 @@ def _scalars(draft: Draft, start: int, end: int) -> Iterator[tuple[yaml.ScalarEv
                 is_mapping = isinstance(event, yaml.MappingStartEvent)
                 collections.append(_Collection(is_mapping, bool(event.flow_style), parent.awaits_key))
                 if len(collections) > MAX_DEPTH + 1:
-                    raise yaml.MarkedYAMLError(None, None, f"nested more than {MAX_DEPTH} deep", event.start_mark)
+                    assert event.start_mark
+                    place = draft.place(start + event.start_mark.index)
+                    raise UserError(f"{place} is nested more than {MAX_DEPTH} deep.")
             elif isinstance(event, yaml.CollectionEndEvent):
                 collections.pop()
                 collections[-1].count += 1

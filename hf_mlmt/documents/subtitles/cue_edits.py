@@ -42,7 +42,7 @@ def translate_cues(
     def rewrite(output: Output) -> str:
         translations = [escaped(" ".join(output.translation(text).split("\n")), text.tagged.text) for text in texts]
         lines = cue_lines(cues, groups, translations)
-        changed = set()
+        changed: set[int] = set()
         for group, text in zip(groups, texts, strict=True):
             if output.has_changed(text):
                 changed.update(turn.cue_index for turn in group)

@@ -7,22 +7,17 @@ import sys
 import pytest
 import srt
 
-from hf_mlmt.documents.subtitles import cues
-from hf_mlmt.documents.subtitles.srt_vtt import read_subtitles
+from hf_mlmt.documents.subtitles.srt_vtt import find_cues
 from hf_mlmt.storage.locks import claim_file
+from tests.documents.translating import texts, translated
 
 
 @pytest.fixture
-def shouted(tmp_path):
+def shouted():
     """Translates a file into capitals, and returns it with the passages that the model would get."""
 
     def run(name, text):
-        (tmp_path / name).write_text(text, encoding="utf-8")
-        file = read_subtitles(tmp_path / name, None)
-        passages = cues.passages(file.cues, "en")
-        texts = list(map(cues.text_of, passages))
-        lines = file.with_lines(cues.cue_lines(file.cues, passages, map(str.upper, texts)))
-        return "".join(f"{line}\n" for line in lines), texts
+        return translated(name, text, str.upper).decode(), texts(name, text)
 
     return run
 
@@ -36,10 +31,9 @@ def test_a_timing_line_stays_as_typed(shouted, timing):
     )
 
 
-def test_the_times_are_those_that_another_reader_finds(tmp_path):
+def test_the_times_are_those_that_another_reader_finds():
     text = "1\n01:02:03,450 --> 01:02:05,000\nOne\n\nmore\n\n2\n10:00:00,001 --> 10:00:01,000\n42\n"
-    (tmp_path / "a.srt").write_text(text)
-    ours = [(cue.start, cue.end, "\n".join(cue.lines)) for cue in read_subtitles(tmp_path / "a.srt", None).cues]
+    ours = [(cue.start, cue.end, "\n".join(cue.lines)) for cue in find_cues("a.srt", text.splitlines(), False)]
     assert ours == [
         (one.start.total_seconds(), one.end.total_seconds(), one.content.strip()) for one in srt.parse(text)
     ]
@@ -75,16 +69,14 @@ def test_a_line_that_rolls_on_is_translated_once(shouted):
 def test_speakers_songs_and_abbreviations(shouted, lines, expected):
     text = "".join(f"{n}\n00:00:0{n},000 --> 00:00:0{n},800\n{line}\n\n" for n, line in enumerate(lines, 1))
     found, texts = shouted("a.srt", text)
-    assert (found, texts) == (text.upper(), expected)
+    assert (found, texts) == (text.upper().replace("\\I", "\\i"), expected)
 
 
 @pytest.mark.parametrize(
     ("name", "content", "named"),
     [
-        ("a.MD", "# two six", "Markdown"),
-        ("a.docx", "PK\3\4", "Word"),
-        ("a.csv", "id,text", "CSV"),
-        ("a.sfm", "\\v 1 two", "USFM"),
+        ("a.TEX", "two six", "LaTeX"),
+        ("a.pptx", "PK\3\4", "PowerPoint"),
         ("a.txt", "<!DOCTYPE html>\n<p>two</p>", "HTML"),
         ("a", 'msgid "two"\nmsgstr ""', "gettext"),
         ("a.txt", "1\n00:00:01,000 --> 00:00:02,000\ntwo", "subtitles"),
