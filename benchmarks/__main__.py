@@ -27,6 +27,7 @@ from benchmarks.quality import (
 )
 from benchmarks.speed import (
     decoding,
+    documents,
     files,
     fixed_shapes,
     host,
@@ -67,6 +68,7 @@ BENCHMARKS: dict[str, Callable[[Options], Result]] = {
     "step_memory": step_memory.run,
     "helpers": helpers.run,
     "source_parts": source_parts.run,
+    "documents": documents.run,
     "serving": serving.run,
     "glossary": glossary.run,
     "confidence": confidence.run,

@@ -67,7 +67,9 @@ def build(family, folder):
             {},
         )
     if family == "m2m100":
-        tokenizer = tf.M2M100Tokenizer(*reversed(_sentencepiece_files(folder)))
+        codes = tf.models.m2m_100.tokenization_m2m_100.FAIRSEQ_LANGUAGE_CODES["m2m100"]
+        tags = [f"__{code}__" for code in codes]
+        tokenizer = tf.M2M100Tokenizer(*reversed(_sentencepiece_files(folder)), additional_special_tokens=tags)
         return *_bart_like(tf.M2M100ForConditionalGeneration, tokenizer, 200), "", {"src_lang": "en", "tgt_lang": "de"}
     if family == "nllb":
         languages = {"src_lang": "eng_Latn", "tgt_lang": "deu_Latn"}

@@ -11,8 +11,9 @@ import numpy as np
 from hf_mlmt.data.batching.batches import BatchPlan
 from hf_mlmt.data.batching.encoded import Batch, EncodedBitext, collate, encode_split
 from hf_mlmt.data.corpus import Corpus, load_corpus
-from hf_mlmt.data.vocabulary import tag, train_tokenizer
+from hf_mlmt.data.vocabulary import train_tokenizer
 from hf_mlmt.model.config import MlmtConfig
+from hf_mlmt.settings.languages import tag
 from hf_mlmt.settings.pairs import Pair
 
 ROMANCE_PAIRS = "gl:en,pt:en,es:en,it:en"

@@ -12,7 +12,7 @@ from benchmarks.common.stock import BEAMS
 from benchmarks.gpu.stopwatch import Stopwatch, Work
 from benchmarks.gpu.workload import PRECISION, Workload, token_counts
 from hf_mlmt import pipeline
-from hf_mlmt.data.vocabulary import tag
+from hf_mlmt.settings.languages import tag
 
 NEW_TOKENS = 24
 STOCK_BATCHES = 2  # The sentences make so many batches, or four times as many small ones.

@@ -14,10 +14,11 @@ from benchmarks.common.stock import marian_like
 from benchmarks.common.workload import PAD_ID
 from benchmarks.gpu.rows import Row, Settings
 from hf_mlmt.data.batching.encoded import Example
-from hf_mlmt.data.vocabulary import BOS, EOS, PAD, SPECIAL_TOKENS, UNK, tag
+from hf_mlmt.data.vocabulary import BOS, EOS, PAD, SPECIAL_TOKENS, UNK
 from hf_mlmt.hardware import quickest_precision
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.settings.defaults.size import shape_of
+from hf_mlmt.settings.languages import tag
 
 PRECISION = quickest_precision(DEVICE)
 PAIR = "en:de"

@@ -1,5 +1,6 @@
 """How well the confidence ranks translations, against their mean log-probability."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -8,47 +9,33 @@ from statistics import fmean
 from benchmarks.common.measuring import Options, Result, cached
 from benchmarks.common.multi30k import tiny_model
 from benchmarks.common.stock import T5_SMALL
+from benchmarks.quality import text_encoder
 from hf_mlmt import load_corpus, pipeline
-from hf_mlmt.checkpoints.text_encoder.xlm_r import XLM_R
-from hf_mlmt.commands.train import train
 from hf_mlmt.data.sampling import spread
 from hf_mlmt.evaluation.confidence import ranking_quality, sentence_chrfs
 from hf_mlmt.model.checking.confidence import GENERAL_CALIBRATION, calibration_of
 from hf_mlmt.model.decoding.hypotheses import Hypothesis
 from hf_mlmt.model.legs import Leg
-from hf_mlmt.settings.loading import load_recipe
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.translation.translator import segments_of
 
 MOST_SENTENCES = 1000
 NEWS_SENTENCES = 500
 FIRST_LINES = 1500  # The general weights were fitted on later lines of NTREX.
-TED_SETTINGS = [
-    f"training.init_from={XLM_R}",
-    "training.focus=az:en,be:en,gl:en",
-    "training.max_steps=2200",
-    "training.batch_tokens=1536",
-    "model.size=mini",
-]
 
 
 def run(options: Options) -> Result:
-    test_sets = {
+    ted_model = partial(text_encoder.into_english_model, options)
+    test_sets: dict[str, tuple[Callable[[], object], str, Pair, int]] = {
         "t5-small on NTREX, en:de": (lambda: T5_SMALL, "ntrex", Pair("en", "de"), NEWS_SENTENCES),
         "From nothing on Multi30k, en:de": (partial(tiny_model, options), "multi30k", Pair("en", "de"), MOST_SENTENCES),
-        "From XLM-R on TED, gl:en": (partial(_ted_model, options), "ted", Pair("gl", "en"), MOST_SENTENCES),
+        "From XLM-R on TED, gl:en": (ted_model, "ted", Pair("gl", "en"), MOST_SENTENCES),
     }
     results = {}
     for name, (model, corpus, pair, count) in test_sets.items():
         measure = partial(_measure, str(model()), options.data / corpus, pair, count)
         results[name] = cached(options.runs / f"confidence/{corpus}.json", measure)
     return {"test sets": results}
-
-
-def _ted_model(options: Options) -> Path:
-    out = options.runs / "confidence/ted"
-    train(load_recipe(None, TED_SETTINGS, source=[str(options.data / "ted")], pairs="az:en,be:en,gl:en,pt:en"), out)
-    return out
 
 
 def _measure(model: str, corpus: Path, pair: Pair, count: int) -> Result:

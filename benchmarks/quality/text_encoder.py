@@ -14,7 +14,7 @@ from typing import Annotated
 import typer
 from sacremoses import MosesTokenizer
 
-from benchmarks.common.measuring import Result, cached, hardware
+from benchmarks.common.measuring import Options, Result, cached, hardware
 from benchmarks.common.timed_run import is_finished, time_mlmt
 from benchmarks.common.workload import write_lines
 from benchmarks.speed import states_memory
@@ -136,6 +136,14 @@ def main(
         else:
             _record(file, name, _train(benchmark, name) | _score(benchmark, name))
             _record_comparison(file, benchmark, name.removesuffix(CONTROL))
+
+
+def into_english_model(options: Options) -> Path:
+    """Return the model of the part `into_english`, which another benchmark uses too."""
+    runs = options.runs / "text_encoder"
+    benchmark = Benchmark(options.data.resolve(), runs, XLM_R, TRAININGS["long"].minutes, "test", [], False)
+    _train(benchmark, "into_english")
+    return benchmark.folder("into_english") / "model"
 
 
 def _record(file: Path, name: str, result: Result) -> None:

@@ -21,6 +21,7 @@ import typer
 
 from benchmarks.common.measuring import Options, Result, hardware, measure_speeds, median_and_range, ratio, status_mib
 from benchmarks.common.multi30k import PAIR, tiny_model, training_lines
+from benchmarks.common.stock import T5_SMALL
 from hf_mlmt.allocator import keep_freed_memory
 from hf_mlmt.model.text.faults import Place, TranslationWarning
 from hf_mlmt.model.text.segments import Segment
@@ -29,6 +30,7 @@ from hf_mlmt.translation.opened import OpenedModel, Translating
 
 CLIENTS = 32
 SENTENCES = 1000  # in the file, and in each round of the clients
+T5_SENTENCES = 256
 SHARE_ONE_AT_A_TIME = 8  # A single client sends every eighth of them.
 REQUESTS = 10_000
 MEMORY_READINGS = 10
@@ -70,7 +72,11 @@ class _Clients:
 
 def run(options: Options) -> Result:
     lines = training_lines(options, PAIR.src)
-    return measure(str(tiny_model(options)), lines, PAIR.src, PAIR.tgt, options.repeats, SENTENCES, REQUESTS)
+    tiny = str(tiny_model(options))
+    return {
+        "t5-small": measure(T5_SMALL, lines, *PAIR, options.repeats, T5_SENTENCES, requests=0),
+        "A tiny model from nothing": measure(tiny, lines, *PAIR, options.repeats, SENTENCES, REQUESTS),
+    }
 
 
 def measure(model: str, lines: list[str], source: str, target: str, repeats: int, size: int, requests: int) -> Result:

@@ -7,12 +7,14 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks.tables import headlines, quality, small_cards, speed, studies, text_encoder
+from benchmarks.tables import headlines, quality, small_cards, speed, studies, text_encoder, using
 from benchmarks.tables.formatting import ROOT, Table, markdown
 
-TABLES: dict[str, Callable[[], Table]] = (
-    headlines.TABLES | quality.TABLES | small_cards.TABLES | speed.TABLES | studies.TABLES | text_encoder.TABLES
-)
+TABLES: dict[str, Callable[[], Table]] = {
+    name: table
+    for module in (headlines, quality, small_cards, speed, studies, text_encoder, using)
+    for name, table in module.TABLES.items()
+}
 MARKED_TABLE = re.compile(r"<!-- table: (\w+) -->\n.*?<!-- end of table -->", re.DOTALL)
 
 

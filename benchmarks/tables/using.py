@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from benchmarks.tables.formatting import Table, read_result
+from benchmarks.tables.formatting import Table, read_result, with_range
 
 
 def glossary() -> Table:
@@ -24,4 +24,20 @@ def confidence() -> Table:
     return table
 
 
-TABLES: dict[str, Callable[[], Table]] = {"glossary": glossary, "confidence": confidence}
+def documents() -> Table:
+    table = [["Format", "Times as long, with a model", "Without a model", "Segments per second, without a model"]]
+    for suffix, result in read_result("using/documents").items():
+        growth = [with_range(result[way]["times as long"], 1) for way in ("with a model", "without a model")]
+        table.append([f"`.{suffix}`", *growth, f"{result['without a model']['segments per second']['median']:,.0f}"])
+    return table
+
+
+def serving() -> Table:
+    table = [["Model, with 32 clients", "Times one request at a time", "Share of the speed on a file"]]
+    for model, result in read_result("using/serving").items():
+        share = result["share of a file's speed"]
+        table.append([model, with_range(result["times one at a time"], 1), with_range(share, 2)])
+    return table
+
+
+TABLES: dict[str, Callable[[], Table]] = {table.__name__: table for table in (glossary, confidence, documents, serving)}

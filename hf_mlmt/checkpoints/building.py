@@ -6,10 +6,10 @@ import torch
 from transformers import PreTrainedTokenizerBase
 
 from hf_mlmt.checkpoints.checkpoint import Checkpoint
-from hf_mlmt.data.vocabulary import tag
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.gnmt import GnmtConfig, GnmtForConditionalGeneration
 from hf_mlmt.model.modeling import MlmtForConditionalGeneration
+from hf_mlmt.settings.languages import tag
 from hf_mlmt.settings.recipe import Recipe
 
 ARCHITECTURES: dict[str, tuple[type[MlmtConfig], Any]] = {

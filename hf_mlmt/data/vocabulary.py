@@ -14,6 +14,7 @@ from transformers.tokenization_utils_base import generate_merges
 from hf_mlmt.data.cache import cache_path
 from hf_mlmt.data.split import Split
 from hf_mlmt.errors import UserError
+from hf_mlmt.settings.languages import tag
 from hf_mlmt.settings.ranges import check_range
 from hf_mlmt.storage.atomic import write_text
 from hf_mlmt.storage.digests import digest
@@ -30,11 +31,6 @@ MAX_CHARACTERS = 2000  # and from so many characters of each.
 
 SPACE_MARK = "\u2581"  # SentencePiece writes a space as this character.
 _ESCAPED_SPACE_MARK = "\ufdd0"  # Where a text has that character itself, this noncharacter takes its place.
-
-
-def tag(language: str) -> str:
-    """Return the token that names a target language."""
-    return f">>{language}<<"
 
 
 def train_tokenizer(train: Split, vocab_size: int, temperature: float) -> PreTrainedTokenizerBase:

@@ -7,7 +7,6 @@ from pathlib import Path
 from huggingface_hub import ModelCardData
 
 from hf_mlmt.checkpoints.files import CARD
-from hf_mlmt.data.readers.hub import TED
 from hf_mlmt.model.base import MlmtPreTrainedModel
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.sharing.plan import Owner
@@ -26,7 +25,7 @@ from hf_mlmt.publish.provenance import (
 from hf_mlmt.publish.templates import render_card
 from hf_mlmt.publish.uploading import UNNAMED
 from hf_mlmt.settings.loading import dump_recipe
-from hf_mlmt.settings.sources import Source, as_source
+from hf_mlmt.settings.sources import TED, Source, as_source
 from hf_mlmt.storage.atomic import write_text
 from hf_mlmt.storage.digests import file_digest
 

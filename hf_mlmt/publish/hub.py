@@ -25,7 +25,6 @@ from hf_mlmt.settings.loading import dump_recipe
 from hf_mlmt.settings.recipe import RECIPE, Recipe
 from hf_mlmt.storage.old_uploads import may_have_unrecorded_upload
 from hf_mlmt.storage.versions import read_json, write_json
-from hf_mlmt.training.recipes import passed_through
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +34,8 @@ UPLOADS = "uploads.json"
 
 def destination_of(recipe: Recipe, out: Path) -> Destination | None:
     """Return where a recipe wants its model uploaded, if anywhere. A missing token fails here, before training."""
+    from hf_mlmt.training.recipes import passed_through  # `mlmt push` needs nothing of training.
+
     asked = passed_through(recipe)
     if not asked.get("push_to_hub"):
         return None

@@ -91,3 +91,8 @@ def _codes_by_name() -> dict[str, str]:
 
 def _subtag_name(subtag: str) -> str:
     return _ENGLISH.territories.get(subtag.upper()) or _ENGLISH.scripts.get(subtag.title(), "")
+
+
+def tag(language: str) -> str:
+    """Return the token that names a target language."""
+    return f">>{language}<<"

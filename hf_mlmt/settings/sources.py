@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, field_validator, model_validator
 from hf_mlmt.errors import unknown
 from hf_mlmt.settings.pairs import parse_language
 
+TED = "neulab/ted_multi"  # This is the dataset that the source `ted` stands for.
 SPLITS = ("train", "dev", "test")
 _SPLIT_NAMES = {
     "training": "train",

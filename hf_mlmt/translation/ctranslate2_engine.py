@@ -1,12 +1,12 @@
 """The CTranslate2 engine: translating with an exported model. It imports neither torch nor Transformers."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, TypeVar
-
-from ctranslate2 import AsyncTranslationResult, Translator
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.decoding.halving import Halving
@@ -25,7 +25,6 @@ from hf_mlmt.model.engine import Engine
 from hf_mlmt.settings.varieties import record_spellings
 from hf_mlmt.storage.old_configs import search_changes
 from hf_mlmt.storage.versions import read_json
-from hf_mlmt.translation.ctranslate2_device import open_model
 from hf_mlmt.translation.ctranslate2_stopping import (
     PATIENCES,
     Ended,
@@ -36,6 +35,9 @@ from hf_mlmt.translation.ctranslate2_stopping import (
 from hf_mlmt.translation.export_folder import MARKER, check_quantization, model_name
 from hf_mlmt.translation.exported_config import ExportedConfig
 from hf_mlmt.translation.exported_tokenizer import ByteTokenizer, exported_tokenizer
+
+if TYPE_CHECKING:
+    from ctranslate2 import AsyncTranslationResult, Translator
 
 SCORING_BATCH = 32
 ATTENTION_BATCH = 64
@@ -274,6 +276,8 @@ class Exported:
         return [self._source_subwords[token] for token in source.ids]
 
     def _translator(self, language_id: int, precision: str) -> Translator:
+        from hf_mlmt.translation.ctranslate2_device import open_model  # Training works without CTranslate2.
+
         route = self.config.sharing_plan().route_by_language_id[language_id]
         if (route, precision) not in self._translators:
             name = model_name(route)

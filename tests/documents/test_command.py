@@ -4,7 +4,8 @@ import csv
 
 import pytest
 
-from tests.documents import samples
+from benchmarks.common.documents import document_of
+from tests.documents.readers import texts_in
 
 
 @pytest.fixture
@@ -12,7 +13,7 @@ def translate(mlmt, trained, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "site/deep").mkdir(parents=True)
     (tmp_path / "site/a.MD").write_text("# two six\n\none\nfour\n")
-    (tmp_path / "site/deep/b.docx").write_bytes(samples.write_docx(["five three"]))
+    (tmp_path / "site/deep/b.docx").write_bytes(document_of("a.docx", ["five three"]))
     return lambda *options, code=0: mlmt("translate", trained, "--from", "en", "--to", "de", *options, code=code)
 
 
@@ -20,7 +21,7 @@ def test_a_folder_is_translated_and_a_correction_holds(translate, tmp_path):
     (tmp_path / "site/logo.png").write_bytes(b"\x89PNG")
     assert "logo.png" in translate("--input", "site", "--output", "site/de", "--review", "review.csv").err
     assert (tmp_path / "site/de/a.MD").read_text() == "# zwei sechs\n\neins vier\n"
-    assert samples.read_docx((tmp_path / "site/de/deep/b.docx").read_bytes()) == ["fünf drei"]
+    assert texts_in("a.docx", (tmp_path / "site/de/deep/b.docx").read_bytes()) == ["fünf drei"]
 
     review = (tmp_path / "review.csv").read_text(encoding="utf-8-sig")
     places = {row["place"] for row in csv.DictReader(review.splitlines())}

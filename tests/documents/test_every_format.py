@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks import tables
+from benchmarks.common.documents import NAMES, document_of, xlsx
 from hf_mlmt.errors import UserError
-from tests.documents import samples
-from tests.documents.samples import FORMATS
+from tests.documents.readers import rendered, texts_in
 from tests.documents.translating import read, translated
 
 WORDS = ["the", "old", "port", "Muñoz", "東京", "don't", "5", "1,250", '"so"', "(yes)", "a&b", "x<y", "end.", "a;b"]
@@ -28,33 +28,27 @@ def is_distinct(translation):
     return translation and not translation.startswith(("'=", "'+", "'-", "'@"))
 
 
-def as_bytes(content):
-    return content.encode() if isinstance(content, str) else content
-
-
 def columns(name):
     return {"columns": ["text"]} if name.endswith(("sv", "xlsx")) else {}
 
 
-@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize("name", NAMES)
 @settings(max_examples=10)
 @given(sources=SOURCES.map(lambda sources: ["The first line", *sources[:4]]))
 def test_a_model_that_copies_returns_the_same_document(name, sources):
-    sample = FORMATS[name]
-    content = as_bytes(sample.write(sources))
+    content = document_of(name, sources)
     assert len(read(name, content, **columns(name)).segments) == len(sources)
     copied = translated(name, content, str, **columns(name))
-    assert sample.read(copied) == sources
-    assert sample.fills_targets or copied == content
+    assert texts_in(name, copied) == sources
+    assert name.endswith((".po", ".xlf")) or copied == content
 
 
-@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize("name", NAMES)
 @given(translations=st.lists(TRANSLATIONS.filter(is_distinct), min_size=2, max_size=2))
 def test_a_translation_never_becomes_markup(name, translations):
-    sample = FORMATS[name]
-    document = read(name, sample.write(["The first line", "The second line"]), **columns(name))
+    document = read(name, document_of(name, ["The first line", "The second line"]), **columns(name))
     expected = [translation.translate(LOOKALIKES.get(name, {})) for translation in translations]
-    assert sample.read(document.with_translations(translations)) == expected
+    assert texts_in(name, document.with_translations(translations)) == expected
 
 
 @pytest.mark.parametrize(
@@ -70,23 +64,22 @@ def test_only_the_words_of_the_manual_change(page):
     content = (tables.ROOT / page).read_bytes()
     document = read(page, content)
     changed = document.with_translations([f"New {segment.text}" for segment in document.segments])
-    before = samples.rendered(content)
-    after = samples.rendered(changed)
+    before = rendered(content)
+    after = rendered(changed)
     assert [(node.tag, node.items()) for node in after.iter()] == [(node.tag, node.items()) for node in before.iter()]
     assert after.text_content().count("New ") - before.text_content().count("New ") == len(document.segments)
     assert after.text_content().replace("New ", "").split() == before.text_content().replace("New ", "").split()
 
 
-@pytest.mark.parametrize("name", [name for name in FORMATS if not name.endswith("x")])
+@pytest.mark.parametrize("name", [name for name in NAMES if not name.endswith("x")])
 def test_line_endings_and_a_byte_order_mark_stay(name):
     def from_windows(content):
         return b"\xef\xbb\xbf" + content.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
 
-    content = as_bytes(FORMATS[name].write(["The first line", "The second line"]))
+    content = document_of(name, ["The first line", "The second line"])
     expected = from_windows(translated(name, content, str.upper))
     assert b"SECOND LINE" in expected
-    if b"\n" in content:
-        assert translated(name, from_windows(content), str.upper) == expected
+    assert translated(name, from_windows(content), str.upper) == expected
 
 
 def bomb():
@@ -120,7 +113,7 @@ def bomb():
         ("a.csv", "title,text\nThe port,It is old\n", "several columns with text: title, text"),
         ("a.docx", "no zip", "Cannot unpack a.docx"),
         ("a.docx", bomb(), "unpack"),
-        ("a.docx", samples.xlsx([["a"]]), "holds no document"),
+        ("a.docx", xlsx([["a"]]), "holds no document"),
         ("a.ass", "[Events]\nDialogue: 0,soon,later,a,,0,0,0,,Hi\n", "line 2 has 'soon'"),
         ("a.usfm", "\\c 1\n\\v 1 One\\f + \\ft two\n\\v 2 Three", "line 2 opens a note"),
     ],

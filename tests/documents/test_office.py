@@ -6,9 +6,10 @@ import zipfile
 import openpyxl
 import pytest
 
+from benchmarks.common.documents import docx, word_run, xlsx
 from hf_mlmt.errors import UserError
 from tests import made_up
-from tests.documents.samples import docx, word_part, word_run, xlsx
+from tests.documents.readers import word_part
 from tests.documents.translating import read, texts, translated
 
 
@@ -60,6 +61,17 @@ def test_all_that_people_read_in_word_is_translated():
 )
 def test_the_one_column_with_text_is_found(shouted, table):
     assert shouted("a.csv", table) == table.replace("a port, old", "A PORT, OLD").replace("a book", "A BOOK")
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        ('1\t"two\nrows"\t5\n2\t"a\ttab"\t5\n', ["two\nrows", "a\ttab"]),
+        ('1\t"it opens\t5\n2\tit ends"\t5\n', ['"it opens', 'it ends"']),
+    ],
+)
+def test_in_tsv_quotation_marks_join_lines_only_if_the_rows_need_that(rows, expected):
+    assert texts("a.tsv", f"id\ttext\tprice\n{rows}", columns=["text"]) == expected
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,8 @@ import yaml
 from babel.messages import pofile
 from lxml import etree
 
+from benchmarks.common.documents import xliff_1, xliff_2
 from hf_mlmt import load_corpus
-from tests.documents import samples
 from tests.documents.translating import read, texts, translated
 
 CATALOGUE = """msgid ""
@@ -61,7 +61,7 @@ def test_xliff_1_gets_targets_for_review():
     <trans-unit id="2"><source>save</source><target>sichern</target></trans-unit>
     <trans-unit id="3" translate="no"><source>Acme</source></trans-unit>
     <trans-unit id="4"><source>open</source><target state="new">open</target></trans-unit>"""
-    root = etree.fromstring(translated("a.xlf", samples.xliff_1(units), str.upper))
+    root = etree.fromstring(translated("a.xlf", xliff_1(units), str.upper))
     targets = root.findall(".//{*}target")
     assert root[0].get("target-language") == "de"
     assert [("".join(target.itertext()), target.get("state")) for target in targets] == [
@@ -74,7 +74,7 @@ def test_xliff_1_gets_targets_for_review():
 
 def test_xliff_2_gets_targets_for_review_which_training_reads(tmp_path):
     units = '<unit id="u"><segment><source>see <pc id="1">ports</pc> now</source></segment></unit>'
-    (file := tmp_path / "test.xlf").write_bytes(translated("a.xlf", samples.xliff_2(units), str.upper))
+    (file := tmp_path / "test.xlf").write_bytes(translated("a.xlf", xliff_2(units), str.upper))
     root = etree.parse(file).getroot()
     assert (root.get("trgLang"), root.find(".//{*}segment").get("subState")) == ("de", "mlmt:needs-review")
     assert root.find(".//{*}target/{*}pc").text == "PORTS"

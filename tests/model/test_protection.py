@@ -137,4 +137,4 @@ def test_the_best_hypothesis_that_is_intact_is_taken():
     texts = ["X1 und X1", "nur X1", "auch X1"]
     found = [Hypothesis(BYTES(text)["input_ids"], -rank, is_spare=rank > 0) for rank, text in enumerate(texts)]
     translations = Engine(MlmtConfig(), BYTES, lambda _: [found], None).translate([Segment("only {a}", "de", "")])
-    assert next(translations) == [("nur {a}", -1, ())]
+    assert [found[:3] for found in next(translations)] == [("nur {a}", -1, ())]

@@ -119,3 +119,9 @@ def test_translating_with_an_export_imports_no_large_library_and_protects_text(t
 def test_data_imports_no_torch(corpus):
     output, modules = imported_by("data", "--data", corpus, "--pairs", "en:de")
     assert "en:de" in output and not modules & {"torch", "transformers"}
+
+
+def test_push_imports_nothing_of_training():
+    script = "import sys, hf_mlmt.commands.push; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    assert {"datasets", "transformers.trainer", "hf_mlmt.training.recipes", "sacrebleu"}.isdisjoint(loaded)

@@ -12,12 +12,12 @@ from hf_mlmt.checkpoints.checkpoint import Checkpoint
 from hf_mlmt.checkpoints.text_encoder.targets import UsedSubwords, two_sided_tokenizer
 from hf_mlmt.data.sampling import spread
 from hf_mlmt.data.split import Split
-from hf_mlmt.data.vocabulary import tag
 from hf_mlmt.errors import UserError
 from hf_mlmt.model.config import MlmtConfig
 from hf_mlmt.model.decoding.lengths import length_batches
 from hf_mlmt.model.modeling import MlmtForConditionalGeneration
 from hf_mlmt.model.shapes import STACK_FIELDS
+from hf_mlmt.settings.languages import tag
 from hf_mlmt.settings.model import ModelSettings
 
 SENTENCES_PER_TABLE = 20_000  # from which the target vocabulary is chosen

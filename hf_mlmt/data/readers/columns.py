@@ -104,7 +104,8 @@ def holds_only_codes(cells: Iterable[str | None]) -> bool:
     filled = _filled_cells(cells)
     if not filled:
         return False
-    below_heading = filled[1:] or filled
+    may_have_heading = len(filled) > 1 and not filled[0].endswith((".", "!", "?"))
+    below_heading = filled[1:] if may_have_heading else filled
     is_repetitive = len(set(below_heading)) <= len(filled) / 2
     if is_repetitive and all(known_language(cell) for cell in below_heading):
         return True

@@ -15,10 +15,9 @@ from hf_mlmt.data.readers.table import ReadOptions, Table, short_reason
 from hf_mlmt.errors import UserError
 from hf_mlmt.settings.languages import language_code
 from hf_mlmt.settings.pairs import ALL, Pair
-from hf_mlmt.settings.sources import Source, as_options
+from hf_mlmt.settings.sources import TED, Source, as_options
 from hf_mlmt.settings.varieties import closest_in_corpus
 
-TED = "neulab/ted_multi"
 PARQUET_REVISION = "refs/convert/parquet"
 _COMMIT = re.compile(r"[0-9a-f]{40}")
 _COMMIT_IN_ADDRESS = re.compile(rf"@({_COMMIT.pattern})/")

@@ -35,7 +35,7 @@ def read(name: str, content: bytes, reading: Reading) -> Document:
     draft = Draft(name, decoded.text, reading)
     is_named_tsv = name.lower().endswith(".tsv")
     separator = _separator(draft.text, "\t" if is_named_tsv else ",")
-    is_tsv = is_named_tsv and separator == "\t"
+    is_tsv = is_named_tsv and separator == "\t" and not _quotes_join_cells(draft.text)
     if not is_tsv:
         lines = (line.replace("\r", " ").rstrip(" ") + "\n" for line in re.split(r"\r?\n", draft.text))
         for _ in csv_rows(lines, separator, name):  # This refuses quotation marks that are not closed.
@@ -64,6 +64,15 @@ def _separator(text: str, usual: str) -> str:
 
     best = max(SEPARATORS, key=evidence)
     return best if evidence(best) else usual
+
+
+def _quotes_join_cells(text: str) -> bool:
+    """Return whether a spreadsheet has quoted tabs or line breaks in a TSV file, whose rows are otherwise uneven."""
+
+    def count_widths(is_tsv: bool) -> int:
+        return len({len(row) for row in _rows(text, "\t", is_tsv)})
+
+    return '"' in text and count_widths(is_tsv=False) < count_widths(is_tsv=True)
 
 
 def _rows(text: str, separator: str, is_tsv: bool) -> Iterator[list[_Cell]]:
