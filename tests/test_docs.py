@@ -9,6 +9,7 @@ from benchmarks import tables
 from hf_mlmt.cli.commands import app
 from hf_mlmt.settings.recipe import SECTIONS
 from tests import families, toy
+from tests.text_encoders.tiny import write_encoder
 
 ROOT = Path(__file__).parent.parent
 PAGES = {path.relative_to(ROOT).as_posix(): path.read_text(encoding="utf-8") for path in tables.pages()}
@@ -87,6 +88,7 @@ def test_the_commands_run(page, mlmt, hub, tmp_path, monkeypatch):
         for split, own in {"train": rows[:40], "dev": rows[40:42], "test": rows[42:]}.items():
             (corpus / f"{split}.{language}").write_text("".join(f"{' '.join(row)}\n" for row in own))
     families.write("t5", tmp_path / "google-t5/t5-small")
+    write_encoder("xlm-roberta", tmp_path / "FacebookAI/xlm-roberta-base")
     tiny = [*toy.SETTINGS, "training.max_steps=2"]
     text = "\n".join(re.findall(r"```sh\n(.*?)```", PAGES[page], re.DOTALL))
     if "runs/quickstart" in text and "mlmt run quickstart" not in text:
@@ -98,8 +100,8 @@ def test_the_commands_run(page, mlmt, hub, tmp_path, monkeypatch):
     for words in commands:
         if "runs/quickstart" in words and "--pairs" in words:
             words[words.index("--pairs") + 1] = "en:de,en:nl"
-        if words[0] in ("helpers", "train", "run", "add-language", "specialize"):
-            has_parent = words[0] in ("add-language", "specialize") or any("init_from" in word for word in words)
+        if words[0] in ("helpers", "train", "run", "add-language", "specialize", "shrink"):
+            has_parent = words[0] in ("add-language", "specialize", "shrink") or any("init_from" in word for word in words)
             words += tiny[-1:] if has_parent else tiny
         if words[:2] == ["run", "quickstart"]:
             words += ["data.source=my-corpus", "data.pairs=en:de,en:nl"]
