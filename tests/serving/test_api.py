@@ -4,7 +4,9 @@ from urllib.error import HTTPError
 import pytest
 from libretranslatepy import LibreTranslateAPI
 
+from benchmarks.common.documents import document_of
 from hf_mlmt.serving import pairs
+from tests.documents.readers import texts_in
 from tests.serving.fake import PAIR, Model, running, translate, upload
 
 GERMAN = "Der Zug fährt heute leider nicht, weil die Strecke gesperrt ist."
@@ -157,6 +159,12 @@ def test_a_file_comes_back_as_a_download(served):
     assert response.headers["content-type"] == "application/octet-stream"
     token = url.split("/")[-2]
     assert served.client.get(url.replace(token, token[::-1])).status_code == 404
+
+
+@pytest.mark.parametrize("name", ["a.docx", "a.xlsx", "a.md", "a.po"])
+def test_any_document_can_be_sent(served, name):
+    url = upload(served, name, document_of(name, ["one two", "two one"])).json()["translatedFileUrl"]
+    assert texts_in(name, served.client.get(url).content) == ["ONE TWO", "TWO ONE"]
 
 
 def test_a_bad_file_is_told_its_fault(served):

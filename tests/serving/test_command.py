@@ -21,7 +21,8 @@ def test_a_real_model_answers_as_the_command_does_and_stops_in_order(engine, tra
     expected = mlmt("translate", trained, "--to", "de", "--engine", engine, stdin="\n".join(lines)).out.splitlines()
     command = [sys.executable, "-m", "hf_mlmt", "serve", trained, "--port", "0", "--engine", engine]
     (tmp_path / "memory.tsv").write_text("en\tde\tnl\nGood night.\tGute Nacht.\tGoedenacht.\n")
-    command += ["--memory", tmp_path / "memory.tsv"]
+    (tmp_path / "terms.tsv").write_text("en\tnl\nfour\tkwartet\n")
+    command += ["--memory", tmp_path / "memory.tsv", "--glossary", tmp_path / "terms.tsv"]
     environment = os.environ | {"MLMT_API_KEY": "key"}
     with subprocess.Popen(
         command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
@@ -33,6 +34,7 @@ def test_a_real_model_answers_as_the_command_does_and_stops_in_order(engine, tra
             assert {language["code"] for language in client.languages()} == {"en", "de", "nl", "ru"}
             approved = [client.translate("Good night.", "en", target) for target in ("nl", "de")]
             assert approved == ["Goedenacht.", "Gute Nacht."]
+            assert "kwartet" in client.translate("three four", "en", "nl")
             with ThreadPoolExecutor(len(lines) + 1) as clients:
                 too_long = clients.submit(client.translate, "one two " * 1000, "en", "de")
                 assert list(clients.map(lambda line: client.translate(line, "English", "deu"), lines)) == expected
