@@ -101,7 +101,9 @@ def test_the_commands_run(page, mlmt, hub, tmp_path, monkeypatch):
         if "runs/quickstart" in words and "--pairs" in words:
             words[words.index("--pairs") + 1] = "en:de,en:nl"
         if words[0] in ("helpers", "train", "run", "add-language", "specialize", "shrink"):
-            has_parent = words[0] in ("add-language", "specialize", "shrink") or any("init_from" in word for word in words)
+            has_parent = words[0] in ("add-language", "specialize", "shrink") or any(
+                "init_from" in word for word in words
+            )
             words += tiny[-1:] if has_parent else tiny
         if words[:2] == ["run", "quickstart"]:
             words += ["data.source=my-corpus", "data.pairs=en:de,en:nl"]

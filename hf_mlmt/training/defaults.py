@@ -48,24 +48,34 @@ _FREE_IN_FINE_TUNING = {*DROPOUTS, "sharing", "groups", "plan", "budget", "untie
 _FREE_IN_FINE_TUNING |= {"keep", "cut_by"}
 
 
-def speed_of(device: torch.device, process_count: int, precision: str = "auto", minutes: float | None = None) -> Speed:
+def speed_of(
+    device: torch.device,
+    process_count: int,
+    precision: str = "auto",
+    minutes: float | None = None,
+    has_text_encoder: bool = False,
+) -> Speed:
     """Estimate how fast so many processes train on such a device. All of them must ask.
 
-    An accelerator is measured, but only for a budget in minutes: any other must give the same settings every time.
+    An accelerator is measured, and so is a CPU that must run a text encoder, which could take all of its time. That is
+    only for a budget in minutes: any other must give the same settings every time.
     """
+    precision = quickest_precision(device) if precision == "auto" else precision
     if device.type != "cpu" and minutes:
-        return measured_speed(device, quickest_precision(device) if precision == "auto" else precision)
+        return Speed.measured(slowest_flops(device, precision), precision, process_count)
     if device.type != "cpu":
         return Speed(GPU_FLOPS, processes=process_count, on_cpu=False)
     flops = CPU_THREAD_FLOPS * min(MOST_USEFUL_THREADS, torch.get_num_threads())
-    return Speed(flops, BFLOAT16_SPEEDUP if has_fast_bfloat16(device) else 1, process_count)
+    speed = Speed(flops, BFLOAT16_SPEEDUP if has_fast_bfloat16(device) else 1, process_count)
+    if minutes and has_text_encoder:
+        return speed.with_products_at(slowest_flops(device, precision), precision)
+    return speed
 
 
 @cache  # A command that resolves several recipes must get the same answer for each.
-def measured_speed(device: torch.device, precision: str) -> Speed:
+def slowest_flops(device: torch.device, precision: str) -> float:
     """Measure each process's device, and return the speed of the slowest, for which the others will wait."""
-    measured = gather_object([matrix_flops(device, getattr(torch, precision))])
-    return Speed.measured(min(measured), precision, len(measured))
+    return min(gather_object([matrix_flops(device, getattr(torch, precision))]))
 
 
 def facts_of(request: Recipe, train: Split, parent: Checkpoint | None = None) -> Facts:
@@ -82,14 +92,15 @@ def facts_of(request: Recipe, train: Split, parent: Checkpoint | None = None) ->
 
     training = request.training
     precision = agreed_precision(training.precision)
+    encoder = _encoder_facts(parent.config) if parent else None
     facts = Facts(
         corpus_tokens=target_tokens(train.pairs),
         languages=len({language for pair in train.pairs for language in pair}),
-        speed=speed_of(processes().device, processes().num_processes, precision, training.minutes),
+        speed=speed_of(processes().device, processes().num_processes, precision, training.minutes, bool(encoder)),
         batches_per_step=batches_per_step(request),
         focus_tokens=target_tokens(focused(training.focus, train.pairs)),
         has_both_ways=_has_both_ways(train.pairs),
-        encoder=_encoder_facts(parent.config) if parent else None,
+        encoder=encoder,
     )
     if parent is None or facts.encoder is None:
         return facts

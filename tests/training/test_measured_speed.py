@@ -1,4 +1,4 @@
-"""The defaults that follow an accelerator's measured speed."""
+"""The defaults that follow a device's measured speed."""
 
 from itertools import count
 from types import SimpleNamespace
@@ -8,7 +8,7 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from hf_mlmt import hardware, load_corpus
-from hf_mlmt.settings.defaults.facts import Facts
+from hf_mlmt.settings.defaults.facts import Facts, TextEncoder
 from hf_mlmt.settings.defaults.speed import Speed
 from hf_mlmt.settings.loading import dump_recipe, load_recipe
 from hf_mlmt.settings.resolving import with_defaults
@@ -26,9 +26,9 @@ def measurements(monkeypatch):
     monkeypatch.setattr(defaults, "matrix_flops", lambda device, dtype: types.append(dtype) or 7e14)
     monkeypatch.setattr(defaults, "gather_object", lambda own: [*own, 6.04e14])
     monkeypatch.setattr(defaults, "processes", lambda: SimpleNamespace(device=torch.device("meta"), num_processes=2))
-    defaults.measured_speed.cache_clear()
+    defaults.slowest_flops.cache_clear()
     yield types
-    defaults.measured_speed.cache_clear()
+    defaults.slowest_flops.cache_clear()
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
@@ -69,9 +69,20 @@ def test_no_other_budget_is_measured_or_follows_the_speed(corpus, measurements, 
         assert resolved(2, tokens, *budget).recipe == resolved(700, tokens, *budget).recipe
 
 
-def test_a_cpu_is_not_measured(measurements):
+def test_a_cpu_is_not_measured_without_a_text_encoder(measurements):
     assert defaults.speed_of(torch.device("cpu"), 1, "float32", minutes=5).on_cpu
     assert not measurements
+
+
+@pytest.mark.parametrize("flops", [5e10, 6e11, 3e12])
+def test_encoding_takes_the_same_share_of_the_minutes_on_any_cpu(flops, measurements, monkeypatch):
+    monkeypatch.setattr(defaults, "matrix_flops", lambda device, dtype: flops)
+    speed = defaults.speed_of(torch.device("cpu"), 1, minutes=20, has_text_encoder=True)
+    facts = Facts(1e9, 2, speed, encoder=TextEncoder(layers=12, width=768, ffn_dim=3072))
+    recipe, reasons = with_defaults(load_recipe(None, ["training.minutes=20", "training.init_from=encoder"]), facts)
+    operations = 2 * 12 * 768**2 * recipe.training.frozen_layers * recipe.training.encoded_tokens
+    assert operations / (0.8 * flops) == pytest.approx(7 * 60, rel=0.05)
+    assert "TFLOP/s" in reasons["training.encoded_tokens"]
 
 
 def test_a_faster_device_gets_a_larger_model_and_batch():

@@ -7,7 +7,6 @@ from hf_mlmt.model.sharing.plan import plan_parts
 from hf_mlmt.settings.defaults.facts import Facts
 
 LABELS_PER_SAMPLED_SOFTMAX = 256  # it also takes in the labels of its chunk of tokens
-WIDE_PRODUCT_SPEEDUP = 1.5  # of a text encoder's matrix products over those of a small model
 BACKWARD_COST = 2  # as a multiple of the forward pass
 
 
@@ -87,9 +86,7 @@ def constant_layers(facts: Facts) -> int:
 def seconds_in_layers(facts: Facts, layers: float) -> float:
     """Return the time of one token's forward pass through so many layers of the text encoder."""
     assert facts.encoder is not None
-    speed = facts.speed
-    flops = WIDE_PRODUCT_SPEEDUP * speed.flops * speed.product_speedup * speed.processes
-    return 2 * layers * facts.encoder.weights_per_layer / flops
+    return 2 * layers * facts.encoder.weights_per_layer / facts.speed.encoding_flops
 
 
 def used_tokens(facts: Facts) -> float:

@@ -1,11 +1,13 @@
 """A rough estimate of how fast a machine trains. It only chooses defaults: a run's number of steps is timed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 CPU_THREAD_FLOPS = 5e10
 GPU_FLOPS = 2e13  # stands in for a measurement where there is no budget in minutes, and so no default follows it
 # Training sustains about this share of what an accelerator does in large matrix products alone.
 SHARE_OF_MATRIX_SPEED = 1 / 3
+SHARE_IN_ENCODING = 0.8  # the same for a text encoder's forward pass on a CPU
+WIDE_PRODUCT_SPEEDUP = 1.5  # of a text encoder's matrix products over those of a small model
 # The work that is no matrix product costs a token about as much as this many weights,
 # and some more for each subword in the softmax.
 OVERHEAD_WEIGHTS = 400_000
@@ -27,9 +29,20 @@ class Speed:
     @staticmethod
     def measured(matrix_flops: float, precision: str, processes: int = 1) -> "Speed":
         """Return the speed of accelerators that each multiply large matrices so fast."""
-        teraflops = float(f"{matrix_flops / 1e12:.2g}")  # Further digits would be noise.
-        measurement = f"The device multiplied matrices at {teraflops:,g} TFLOP/s in {precision}."
-        return Speed(SHARE_OF_MATRIX_SPEED * teraflops * 1e12, 1, processes, on_cpu=False, measurement=measurement)
+        flops = _rounded(matrix_flops)
+        measurement = _measurement(flops, precision)
+        return Speed(SHARE_OF_MATRIX_SPEED * flops, 1, processes, on_cpu=False, measurement=measurement)
+
+    def with_products_at(self, matrix_flops: float, precision: str) -> "Speed":
+        """Return a CPU's speed if it multiplies matrices so fast. That says nothing of its other work."""
+        flops = _rounded(matrix_flops)
+        speedup = SHARE_IN_ENCODING * flops / (WIDE_PRODUCT_SPEEDUP * self.flops)
+        return replace(self, product_speedup=speedup, measurement=_measurement(flops, precision))
+
+    @property
+    def encoding_flops(self) -> float:
+        """What all processes together sustain in a text encoder's layers."""
+        return WIDE_PRODUCT_SPEEDUP * self.flops * self.product_speedup * self.processes
 
     def explained(self, reason: str) -> str:
         """Return the reason for a default that follows the speed, with the measurement."""
@@ -50,6 +63,14 @@ class Speed:
     def _seconds_per_token(self, weights: int, subwords: int) -> float:
         overhead = OVERHEAD_WEIGHTS + OVERHEAD_WEIGHTS_PER_SUBWORD * subwords
         return 6 * (weights / self.product_speedup + overhead) / self.flops
+
+
+def _rounded(flops: float) -> float:
+    return float(f"{flops:.2g}")  # Further digits would be noise.
+
+
+def _measurement(flops: float, precision: str) -> str:
+    return f"The device multiplied matrices at {flops / 1e12:,g} TFLOP/s in {precision}."
 
 
 def _host_seconds(layers: int) -> float:

@@ -23,7 +23,7 @@ FROZEN_PHASE = 0.3
 OWN_RANK = 16
 OWN_LAYERS = 1 / 3
 FEWEST_PASSES_TO_CACHE = 1.5
-ENCODING_SHARE = 0.35  # of the minutes, which leaves about four passes over what was encoded
+ENCODING_SHARE = 0.35  # of the minutes, which leaves about three passes over what was encoded
 
 
 def kept_layers(facts: Facts) -> Choice:
@@ -100,7 +100,8 @@ def encoded_tokens(facts: Facts) -> Choice | None:
     if not (facts.is_timed and facts["training.cache_states"] and layers):
         return Choice(0, "The budget sets no limit to the text.")
     tokens = ENCODING_SHARE * 60 * facts["training.minutes"] / seconds_in_layers(facts, layers)
-    return Choice(max(1, round(two_digits(tokens))), "Encoding more would leave too little time for training.")
+    reason = facts.speed.explained("Encoding more would leave too little time for training.")
+    return Choice(max(1, round(two_digits(tokens))), reason)
 
 
 def plan(facts: Facts) -> Choice | None:

@@ -70,7 +70,7 @@ class FrozenLayers:
             # A product's rounding may follow its shape. So all blocks of one sentence length have the same shape.
             filling = block[:1] * (_rows_per_block(len(block[0])) - len(block))
             ids = torch.from_numpy(np.array([*block, *filling], np.int64)).to(encoder.embedding.of(0).weight.device)
-            with torch.no_grad(), torch.autocast(ids.device.type, self.dtype, self.dtype != torch.float32):
+            with torch.inference_mode(), torch.autocast(ids.device.type, self.dtype, self.dtype != torch.float32):
                 states = encoder.states_after(self.layers, ids)
             return states[: len(block)].flatten(0, 1).to("cpu", STORED_TYPE)
 
