@@ -277,7 +277,10 @@ class Engine(Network):
             if attempt.was_in_capitals:
                 recase = partial(in_capitals, language=base_language(attempt.original.language))
             alignment = reduce(chained, islice(alignments, len(legs))) if needs_alignment(attempt.masked) else None
-            text = restore(attempt.masked_for(legs[-1].text), legs[-1].text, alignment, recase)
+            if attempt.masked.markup and legs[-1].text == attempt.masked.text:
+                text = attempt.original.text  # Its words are the same, so the markup's places need no guessing.
+            else:
+                text = restore(attempt.masked_for(legs[-1].text), legs[-1].text, alignment, recase)
             faults = dict.fromkeys(fault for leg in legs for fault in self._faults(leg))
             translations.append(Translation(text, legs[-1].hypothesis.score, tuple(faults)))
         if self.calibration is None:

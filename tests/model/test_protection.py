@@ -58,6 +58,11 @@ def test_markup_follows_its_words(text, expected):
     assert translate(backwards, text) == expected
 
 
+@pytest.mark.parametrize("text", ["<b>The table</b> has the rank", "see [Marian](a.md)'s code", "<i>U</i>NDER IT"])
+def test_markup_stays_exactly_where_it_was_in_a_sentence_that_the_model_copies(text):
+    assert translate(str, text) == text
+
+
 @pytest.mark.parametrize(
     "text", ["", "12", "00:01:02,500 --> 00:01:04,000", "---", " {a} %s", "😀 <br>", "https://a.org"]
 )
