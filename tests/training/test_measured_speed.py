@@ -74,7 +74,7 @@ def test_a_cpu_is_not_measured_without_a_text_encoder(measurements):
     assert not measurements
 
 
-@pytest.mark.parametrize("flops", [5e10, 6e11, 3e12])
+@pytest.mark.parametrize("flops", [5e10, 6e11, 1.2e12])
 def test_encoding_takes_the_same_share_of_the_minutes_on_any_cpu(flops, measurements, monkeypatch):
     monkeypatch.setattr(defaults, "matrix_flops", lambda device, dtype: flops)
     speed = defaults.speed_of(torch.device("cpu"), 1, minutes=20, has_text_encoder=True)
@@ -83,6 +83,30 @@ def test_encoding_takes_the_same_share_of_the_minutes_on_any_cpu(flops, measurem
     operations = 2 * 12 * 768**2 * recipe.training.frozen_layers * recipe.training.encoded_tokens
     assert operations / (0.8 * flops) == pytest.approx(7 * 60, rel=0.05)
     assert "TFLOP/s" in reasons["training.encoded_tokens"]
+
+
+@pytest.mark.parametrize(
+    ("flops", "tokens", "reads_badly", "is_stored"),
+    [
+        (6e11, 2.7e6, True, False),
+        (6e11, 1e9, True, False),
+        (6e11, 2e5, True, True),
+        (6e11, 2.7e6, False, True),
+        (6e11, 1e9, False, True),
+        (3e12, 1e9, False, False),  # This CPU encodes new text about as fast as the decoder trains on it.
+    ],
+)
+def test_minutes_store_states_only_for_text_that_is_seen_again(
+    flops, tokens, reads_badly, is_stored, measurements, monkeypatch
+):
+    """Badly read sources train encoder layers. Ten minutes of such steps see about 2 million tokens."""
+    monkeypatch.setattr(defaults, "matrix_flops", lambda device, dtype: flops)
+    speed = defaults.speed_of(torch.device("cpu"), 1, "bfloat16", minutes=10, has_text_encoder=True)
+    encoder = TextEncoder(layers=12, width=768, ffn_dim=3072)
+    facts = Facts(tokens, 2, speed, encoder=encoder, reads_most_sources_badly=reads_badly)
+    recipe, _ = with_defaults(load_recipe(None, ["training.minutes=10", "training.init_from=encoder"]), facts)
+    assert recipe.training.cache_states is is_stored
+    assert bool(recipe.training.encoded_tokens) is is_stored
 
 
 def test_a_faster_device_gets_a_larger_model_and_batch():

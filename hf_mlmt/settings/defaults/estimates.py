@@ -63,9 +63,8 @@ def _tokens_in_minutes(facts: Facts, per_minute: float) -> float:
     if facts.encoder is None:
         return minutes * per_minute
     frozen = constant_layers(facts)
-    trained = facts["model.encoder_layers"] - frozen
     seconds = 60 * minutes
-    layers = trained * (1 + BACKWARD_COST * (1 - facts["training.unfreeze_at"]))
+    layers = cost_of_trained_layers(facts)
     if facts["training.cache_states"]:
         seconds = max(seconds / 2, seconds - used_tokens(facts) * seconds_in_layers(facts, frozen))
     else:
@@ -81,6 +80,12 @@ def constant_layers(facts: Facts) -> int:
         if any(fnmatch.filter(parts, pattern) for pattern in patterns):
             return layer - 1
     return facts["training.frozen_layers"]
+
+
+def cost_of_trained_layers(facts: Facts) -> float:
+    """Return what the layers above the constant ones cost in an average step, in forward passes through one layer."""
+    trained = facts["model.encoder_layers"] - constant_layers(facts)
+    return trained * (1 + BACKWARD_COST * (1 - facts["training.unfreeze_at"]))
 
 
 def seconds_in_layers(facts: Facts, layers: float) -> float:

@@ -1,7 +1,15 @@
 """Defaults for a text encoder: the layers that are kept and trained, and the states that are stored."""
 
+import math
+
 from hf_mlmt.settings.defaults.batches import largest_batch
-from hf_mlmt.settings.defaults.estimates import Shape, constant_layers, effective_passes, seconds_in_layers
+from hf_mlmt.settings.defaults.estimates import (
+    Shape,
+    constant_layers,
+    cost_of_trained_layers,
+    effective_passes,
+    seconds_in_layers,
+)
 from hf_mlmt.settings.defaults.facts import Choice, Facts, two_digits
 
 # Shares of the encoder's layers. Its last ones serve its own task, which is to restore words in their language.
@@ -87,7 +95,8 @@ def cache_states(facts: Facts) -> Choice | None:
         return None
     if not facts.speed.on_cpu or facts["training.torch_compile"]:
         return Choice(False, "Computing the states is about as quick as reading them would be.")
-    if not facts["training.minutes"] and effective_passes(facts) < FEWEST_PASSES_TO_CACHE:
+    passes = _passes_over_stored_states(facts) if facts["training.minutes"] else effective_passes(facts)
+    if passes < FEWEST_PASSES_TO_CACHE:
         return Choice(False, "The text is seen only about once.")
     return Choice(True, "The text is seen several times.")
 
@@ -96,12 +105,10 @@ def encoded_tokens(facts: Facts) -> Choice | None:
     """With `minutes` as the only budget and stored states, what 35% of that time encodes. Otherwise 0."""
     if facts.encoder is None:
         return None
-    layers = constant_layers(facts)
-    if not (facts.is_timed and facts["training.cache_states"] and layers):
+    if not (facts.is_timed and facts["training.cache_states"] and constant_layers(facts)):
         return Choice(0, "The budget sets no limit to the text.")
-    tokens = ENCODING_SHARE * 60 * facts["training.minutes"] / seconds_in_layers(facts, layers)
     reason = facts.speed.explained("Encoding more would leave too little time for training.")
-    return Choice(max(1, round(two_digits(tokens))), reason)
+    return Choice(max(1, round(two_digits(_encodable_tokens(facts)))), reason)
 
 
 def plan(facts: Facts) -> Choice | None:
@@ -137,6 +144,24 @@ def _frozen_passes(facts: Facts) -> float:
         batch_tokens = largest_batch(facts) * facts.batches_per_step  # The setting itself would ask for the shape.
         passes.append(facts["training.max_steps"] * batch_tokens / facts.corpus_tokens)
     if facts["training.minutes"]:
-        per_minute = facts.speed.tokens_per_minute(USUAL_DECODER.weights(USUAL_SOFTMAX), USUAL_SOFTMAX, USUAL_BATCH)
-        passes.append(facts["training.minutes"] * per_minute / facts.corpus_tokens)
+        passes.append(facts["training.minutes"] * _usual_tokens_per_minute(facts) / facts.corpus_tokens)
     return min(passes)
+
+
+def _passes_over_stored_states(facts: Facts) -> float:
+    """Return how often a usual decoder would read each stored state within the minutes."""
+    stored = min(facts.corpus_tokens, facts.given.get("training.encoded_tokens") or _encodable_tokens(facts))
+    seconds_per_token = 60 / _usual_tokens_per_minute(facts) + seconds_in_layers(facts, cost_of_trained_layers(facts))
+    return 60 * facts["training.minutes"] / seconds_per_token / stored
+
+
+def _encodable_tokens(facts: Facts) -> float:
+    """Return the tokens whose states can be computed in the share of the minutes that encoding gets."""
+    layers = constant_layers(facts)
+    if not layers:
+        return math.inf
+    return ENCODING_SHARE * 60 * facts["training.minutes"] / seconds_in_layers(facts, layers)
+
+
+def _usual_tokens_per_minute(facts: Facts) -> float:
+    return facts.speed.tokens_per_minute(USUAL_DECODER.weights(USUAL_SOFTMAX), USUAL_SOFTMAX, USUAL_BATCH)
