@@ -15,7 +15,7 @@ from time import perf_counter
 from hf_mlmt.errors import UserError
 from hf_mlmt.hardware import processes
 from hf_mlmt.model.text.faults import TranslationWarning
-from hf_mlmt.settings.defaults.facts import two_digits
+from hf_mlmt.settings.defaults.rounding import two_digits
 from hf_mlmt.settings.pairs import Pair
 from hf_mlmt.settings.recipe import Recipe
 from hf_mlmt.settings.sources import Source, as_source

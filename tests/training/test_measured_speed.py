@@ -74,12 +74,15 @@ def test_a_cpu_is_not_measured_without_a_text_encoder(measurements):
     assert not measurements
 
 
-@pytest.mark.parametrize("flops", [5e10, 6e11, 1.2e12])
-def test_encoding_takes_the_same_share_of_the_minutes_on_any_cpu(flops, measurements, monkeypatch):
+@pytest.mark.parametrize(
+    ("flops", "settings"), [(5e10, []), (6e11, []), (1.2e12, []), (3e12, ["training.cache_states=true"])]
+)
+def test_encoding_takes_the_same_share_of_the_minutes_on_any_cpu(flops, settings, measurements, monkeypatch):
     monkeypatch.setattr(defaults, "matrix_flops", lambda device, dtype: flops)
     speed = defaults.speed_of(torch.device("cpu"), 1, minutes=20, has_text_encoder=True)
     facts = Facts(1e9, 2, speed, encoder=TextEncoder(layers=12, width=768, ffn_dim=3072))
-    recipe, reasons = with_defaults(load_recipe(None, ["training.minutes=20", "training.init_from=encoder"]), facts)
+    request = load_recipe(None, ["training.minutes=20", "training.init_from=encoder", *settings])
+    recipe, reasons = with_defaults(request, facts)
     operations = 2 * 12 * 768**2 * recipe.training.frozen_layers * recipe.training.encoded_tokens
     assert operations / (0.8 * flops) == pytest.approx(7 * 60, rel=0.05)
     assert "TFLOP/s" in reasons["training.encoded_tokens"]

@@ -100,8 +100,3 @@ class Facts:
 def clamp(value: float, lowest: float, highest: float) -> float:
     """Return the nearest value within the limits."""
     return min(max(value, lowest), highest)
-
-
-def two_digits(number: float) -> float:
-    """Round a chosen value to two significant digits, as a recipe shows it."""
-    return float(f"{number:.2g}")

@@ -1,7 +1,8 @@
 """Defaults for the optimizer and its learning rates."""
 
 from hf_mlmt.settings.defaults.estimates import Shape, effective_passes, planned_tokens
-from hf_mlmt.settings.defaults.facts import Choice, Facts, clamp, two_digits
+from hf_mlmt.settings.defaults.facts import Choice, Facts, clamp
+from hf_mlmt.settings.defaults.rounding import two_digits
 
 # The optimizers whose learning rate is a share of each weight tensor's size.
 SCALED_OPTIMIZERS = ("scaled_adamw", "adafactor")

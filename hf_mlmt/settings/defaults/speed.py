@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+from hf_mlmt.settings.defaults.rounding import two_digits
+
 CPU_THREAD_FLOPS = 5e10
 GPU_FLOPS = 2e13  # stands in for a measurement where there is no budget in minutes, and so no default follows it
 # Training sustains about this share of what an accelerator does in large matrix products alone.
@@ -29,13 +31,13 @@ class Speed:
     @staticmethod
     def measured(matrix_flops: float, precision: str, processes: int = 1) -> "Speed":
         """Return the speed of accelerators that each multiply large matrices so fast."""
-        flops = _rounded(matrix_flops)
+        flops = two_digits(matrix_flops)  # Further digits would be noise.
         measurement = _measurement(flops, precision)
         return Speed(SHARE_OF_MATRIX_SPEED * flops, 1, processes, on_cpu=False, measurement=measurement)
 
     def with_products_at(self, matrix_flops: float, precision: str) -> "Speed":
         """Return a CPU's speed if it multiplies matrices so fast. That says nothing of its other work."""
-        flops = _rounded(matrix_flops)
+        flops = two_digits(matrix_flops)
         speedup = SHARE_IN_ENCODING * flops / (WIDE_PRODUCT_SPEEDUP * self.flops)
         return replace(self, product_speedup=speedup, measurement=_measurement(flops, precision))
 
@@ -63,10 +65,6 @@ class Speed:
     def _seconds_per_token(self, weights: int, subwords: int) -> float:
         overhead = OVERHEAD_WEIGHTS + OVERHEAD_WEIGHTS_PER_SUBWORD * subwords
         return 6 * (weights / self.product_speedup + overhead) / self.flops
-
-
-def _rounded(flops: float) -> float:
-    return float(f"{flops:.2g}")  # Further digits would be noise.
 
 
 def _measurement(flops: float, precision: str) -> str:

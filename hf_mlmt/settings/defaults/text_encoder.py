@@ -10,7 +10,8 @@ from hf_mlmt.settings.defaults.estimates import (
     effective_passes,
     seconds_in_layers,
 )
-from hf_mlmt.settings.defaults.facts import Choice, Facts, two_digits
+from hf_mlmt.settings.defaults.facts import Choice, Facts
+from hf_mlmt.settings.defaults.rounding import two_digits
 
 # Shares of the encoder's layers. Its last ones serve its own task, which is to restore words in their language.
 KEPT_IF_FROZEN = 1 / 2

@@ -8,7 +8,7 @@ from hf_mlmt.checkpoints.recipes import stored_recipe
 from hf_mlmt.data.corpus import Corpus
 from hf_mlmt.errors import UserError
 from hf_mlmt.settings.data import DataSettings
-from hf_mlmt.settings.defaults.facts import two_digits
+from hf_mlmt.settings.defaults.rounding import two_digits
 from hf_mlmt.settings.recipe import Recipe
 from hf_mlmt.settings.sources import Source, as_source
 from hf_mlmt.settings.training import BUDGETS
