@@ -4,6 +4,7 @@ python -m benchmarks.quality.text_encoder --data FOLDER [PART]...
 """
 
 import json
+import math
 import shutil
 import warnings
 from dataclasses import dataclass, replace
@@ -25,6 +26,7 @@ from hf_mlmt.evaluation.given import file_name
 from hf_mlmt.evaluation.scored_set import Scoring
 from hf_mlmt.model.text.faults import TranslationWarning
 from hf_mlmt.settings.data import DataSettings
+from hf_mlmt.settings.defaults.text_encoder import ENCODING_SHARE
 from hf_mlmt.settings.languages import base_language
 from hf_mlmt.settings.loading import data_settings, find_recipe, load_recipe
 from hf_mlmt.settings.pairs import Pair
@@ -64,7 +66,7 @@ def _trainings() -> dict[str, Training]:
         "into_english": into_english,
         # Every further target takes a share of a small decoder, so only Galician's two closest relatives join.
         "out_of_english": Training(TED, "en:az,en:be,en:gl,en:pt,en:es", "en:az,en:be,en:gl", 20),
-        "unread": Training(("oldi_seed",), "all:en", None, 10),
+        "unread": Training(("oldi_seed",), "all:en", None, 20),
     }
     trainings = {}
     for name, training in compared.items():
@@ -87,6 +89,7 @@ class Benchmark:
     split: str
     settings: list[str]
     keeps_states: bool
+    counts_encoding_apart: bool = False
 
     def training(self, name: str) -> Training:
         return replace(TRAININGS[name], minutes=self.long_minutes) if name == "long" else TRAININGS[name]
@@ -115,6 +118,9 @@ def main(
     split: str = "test",
     setting: Annotated[list[str] | None, typer.Option(help="A further setting of each training.")] = None,
     keep_states: Annotated[bool, typer.Option(help="Keep each run's cache of states.")] = False,
+    encoding_apart: Annotated[
+        bool, typer.Option(help="Add the time for encoding to the minutes, as on a CPU without native bfloat16.")
+    ] = False,
     out: Annotated[Path, typer.Option(help="The folder for text_encoder.json.")] = Path("runs/benchmarks/results"),
     runs: Annotated[Path, typer.Option(help="The folder for models.")] = Path("runs/benchmarks/text_encoder"),
 ) -> None:
@@ -126,7 +132,7 @@ def main(
     if model_of not in ("into_english", "long"):
         raise typer.BadParameter("--model-of is into_english or long.")
     warnings.simplefilter("ignore", TranslationWarning)
-    benchmark = Benchmark(data.resolve(), runs, encoder, minutes, split, setting or [], keep_states)
+    benchmark = Benchmark(data.resolve(), runs, encoder, minutes, split, setting or [], keep_states, encoding_apart)
     file = out / "text_encoder.json"
     for name in parts:
         if name == "memory":
@@ -160,9 +166,12 @@ def _arguments(benchmark: Benchmark, training: Training) -> list[str]:
         arguments = [f"--pairs={training.pairs}"]
         if training.focus:
             arguments.append(f"training.focus={training.focus}")
+    minutes = training.minutes
     if training.from_encoder:
         arguments.append(f"training.init_from={benchmark.encoder}")
-    return [*arguments, f"training.minutes={training.minutes:g}", *benchmark.settings]
+        if benchmark.counts_encoding_apart:
+            minutes = math.floor(minutes / (1 - ENCODING_SHARE))
+    return [*arguments, f"training.minutes={minutes:g}", *benchmark.settings]
 
 
 def _train(benchmark: Benchmark, name: str) -> Result:
