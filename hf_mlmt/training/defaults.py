@@ -97,6 +97,7 @@ def facts_of(request: Recipe, train: Split, parent: Checkpoint | None = None) ->
         corpus_tokens=target_tokens(train.pairs),
         languages=len({language for pair in train.pairs for language in pair}),
         speed=speed_of(processes().device, processes().num_processes, precision, training.minutes, bool(encoder)),
+        targets=len({pair.tgt for pair in train.pairs}),
         batches_per_step=batches_per_step(request),
         focus_tokens=target_tokens(focused(training.focus, train.pairs)),
         has_both_ways=_has_both_ways(train.pairs),
@@ -205,6 +206,7 @@ def _facts_of_encoded(train: Iterable[EncodedBitext], args: MlmtTrainingArgument
         corpus_tokens=tokens.total() or 1,
         languages=2,  # Only the size of a new vocabulary would follow it.
         speed=speed_of(args.device, args.world_size, args.chosen_precision, args.minutes),
+        targets=len({pair.tgt for pair in tokens}),
         batches_per_step=args.batches_per_step,
         focus_tokens=sum(tokens[pair] for pair in focus),
         has_both_ways=_has_both_ways(tokens),

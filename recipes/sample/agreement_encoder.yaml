@@ -11,6 +11,7 @@ data:
 model:
   size: tiny
   encoder_layers: 6
+  vocab_size: 12000
 training:
   init_from: FacebookAI/xlm-roberta-base
   freeze: encoder

@@ -112,6 +112,21 @@ def test_minutes_store_states_only_for_text_that_is_seen_again(
     assert bool(recipe.training.encoded_tokens) is is_stored
 
 
+@pytest.mark.parametrize(("targets", "subwords", "last_share"), [(1, 9000, 0), (5, 20_000, 0.95)])
+def test_several_targets_on_a_text_encoder_get_more_subwords_and_a_last_phase_on_the_focus(
+    targets, subwords, last_share, measurements, monkeypatch
+):
+    """The figures are those of TED out of English, for which these values were chosen on dev."""
+    monkeypatch.setattr(defaults, "matrix_flops", lambda device, dtype: 1.8e11)
+    speed = defaults.speed_of(torch.device("cpu"), 1, minutes=30, has_text_encoder=True)
+    encoder = TextEncoder(layers=12, width=768, ffn_dim=3072)
+    facts = Facts(2.41e6, 6, speed, targets=targets, focus_tokens=6.6e5, encoder=encoder)
+    settings = ["training.minutes=30", "training.init_from=encoder", "training.focus=en:gl"]
+    recipe, _ = with_defaults(load_recipe(None, settings), facts)
+    assert recipe.model.vocab_size == subwords
+    assert recipe.training.last_focus_share == pytest.approx(last_share, abs=0.3 * last_share)
+
+
 def test_a_faster_device_gets_a_larger_model_and_batch():
     recipes = [resolved(teraflops, 5e6, "training.minutes=1").recipe for teraflops in (3, 25, 650)]
     assert [recipe.model.size for recipe in recipes] == ["tiny", "mini", "small"]

@@ -49,6 +49,7 @@ class Facts:
     corpus_tokens: float  # on the target side of the train split
     languages: int
     speed: Speed
+    targets: int = 1  # the number of target languages
     batches_per_step: int = 1
     focus_tokens: float = 0  # the corpus tokens of the pairs in `training.focus`
     has_both_ways: bool = False  # whether some pair is trained in both directions

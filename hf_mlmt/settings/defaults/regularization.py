@@ -87,11 +87,16 @@ def focus_share(facts: Facts) -> Choice | None:
 
 
 def last_focus_share(facts: Facts) -> Choice:
-    """From nothing, the share with which they are seen 4 times in that phase, and at most 0.95. Otherwise 0."""
+    """The share with which they are seen 4 times in that phase, and at most 0.95.
+
+    It is 0 in a fine-tuning, and on a text encoder with only one target language.
+    """
     if not facts.focus_tokens:
         return Choice(0.0, "The run has no focus.")
-    if facts.parent or facts.encoder:
-        return Choice(0.0, _ONLY_FROM_NOTHING)
+    if facts.parent:
+        return Choice(0.0, "This is used only for a new decoder.")
+    if facts.encoder and facts.targets == 1:
+        return Choice(0.0, "Every pair teaches the decoder the focus's target language.")
     last_tokens = (1 - LAST_PHASE_START) * planned_tokens(facts)
     share = min(LAST_FOCUS_PASSES * facts.focus_tokens / last_tokens, MOST_LAST_FOCUS_SHARE)
     return Choice(round(share, 2), f"The last phase sees the focus pairs up to {LAST_FOCUS_PASSES} times.")

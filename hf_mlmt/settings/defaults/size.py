@@ -99,10 +99,16 @@ def from_size(setting: str) -> Rule:
 
 
 def vocab_size(facts: Facts) -> Choice:
-    """From 3,500 to 32,000, growing with the square root of *T*. A small corpus may give fewer subwords."""
+    """From 3,500 to 32,000, growing with the square root of *T*. A small corpus may give fewer subwords.
+
+    On a text encoder it also grows with the square root of the number of target languages.
+    """
     # A small model is poor at putting words together, so even a tiny corpus needs most of its words whole.
     subwords = 3500 + 2.2 * facts.corpus_tokens**0.5 * facts.languages**0.25
     reason = f"The corpus has about {facts.corpus_tokens:,.0f} target tokens, and {facts.languages} languages."
+    if facts.encoder and facts.targets > 1:
+        subwords *= facts.targets**0.5
+        reason += " Each target needs its words whole, to start from the encoder's vectors for them."
     return Choice(min(round(subwords / 500) * 500, LARGEST_VOCABULARY), reason)
 
 
