@@ -28,10 +28,13 @@ def _rows(names: list[str], text: str, pairs: tuple[str, ...]) -> Table:
     parts = _parts()
     rows = []
     for part in [parts[name] for name in names if name in parts]:
-        start = "XLM-R" if "init_from" in part["training"] else "Nothing"
         scores = [f"{part[text]['pairs'][pair]['bleu']:.1f}" for pair in pairs]
-        rows.append([start, f"{part['minutes of the command']:.0f}", *scores])
+        rows.append([_start(part), f"{part['minutes of the command']:.0f}", *scores])
     return rows
+
+
+def _start(part: dict[str, Any]) -> str:
+    return "XLM-R" if "init_from" in part["training"] else "Nothing"
 
 
 def _header(pairs: tuple[str, ...]) -> list[str]:
@@ -49,8 +52,13 @@ def against_papers() -> Table:
 
 
 def out_of_english() -> Table:
-    names = ["out_of_english_from_nothing", "out_of_english"]
-    return [_header(OUT_OF_ENGLISH), *_rows(names, "natural", OUT_OF_ENGLISH)]
+    parts = _parts()
+    table = [["BLEU / chrF", "Minutes of training", *OUT_OF_ENGLISH]]
+    for part in [parts[name] for name in ("out_of_english_from_nothing", "out_of_english") if name in parts]:
+        scores = [part["natural"]["pairs"][pair] for pair in OUT_OF_ENGLISH]
+        cells = [f"{score['bleu']:.1f} / {score['chrf']:.1f}" for score in scores]
+        table.append([_start(part), f"{part['train_seconds'] / 60:.1f}", *cells])
+    return table
 
 
 def unread() -> Table:

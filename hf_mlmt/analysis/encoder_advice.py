@@ -41,8 +41,9 @@ READ_INTO_LITTLE_TEXT = EncoderAdvice(
     is_recommended=True,
 )
 UNREAD = EncoderAdvice(
-    "The text encoder XLM-R has not read {languages}, so starting from it may or may not help. Compare the two on dev.",
-    is_recommended=True,
+    "The text encoder XLM-R has not read {languages}, so starting from it would probably not help in a short run on a "
+    "CPU. With a GPU or for hours, compare the two on dev.",
+    is_recommended=False,
 )
 BEFORE_COMMAND = "This downloads it (1.1 GB), and trains from it:"
 

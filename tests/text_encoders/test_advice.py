@@ -50,6 +50,13 @@ def test_the_advice_follows_the_sources_and_the_amount_of_text():
     assert advised({"gl:en": 10_000}, "training.init_from=runs/parent") is None
 
 
+def test_no_download_is_proposed_for_sources_that_the_encoder_has_not_read():
+    request = load_recipe(None, [], source=["corpus"])
+    shown = with_command(encoder_advice(request, {Pair("lij", "en"): 5000}), request, Path("runs/a"))
+    assert "would probably not help" in shown
+    assert "mlmt train" not in shown
+
+
 def test_the_command_reads_the_same_data_and_is_quoted():
     sources = ["my corpus's; $HOME", "{files: {en: a.txt, gl: b.txt}}"]
     settings = ["data.detokenize=false", "data.weights=1,3", "training.minutes=2", "training.focus=gl:en"]
