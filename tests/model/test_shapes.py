@@ -95,10 +95,12 @@ def test_a_head_keeps_its_column_in_the_masks_of_a_pruned_model():
     whole, pruned = whole_and_pruned()
     gradients = []
     for model in (whole, pruned):
-        gates = {name: (0.7 * mask).requires_grad_() for name, mask in MASKS.items()}
-        gradients.append(torch.autograd.grad(model(**random_batch(), **gates).loss, list(gates.values())))
+        gates = {name: (0.7 * mask).double().requires_grad_() for name, mask in MASKS.items()}
+        # In float32, these strong random layers magnify the rounding, which differs between processors.
+        loss = model.double()(**random_batch(), **gates).loss
+        gradients.append(torch.autograd.grad(loss, list(gates.values())))
     for of_whole, of_pruned, mask in zip(*gradients, MASKS.values(), strict=True):
-        torch.testing.assert_close(of_pruned, of_whole * mask, atol=1e-4, rtol=1e-3)
+        torch.testing.assert_close(of_pruned, of_whole * mask, atol=1e-6, rtol=1e-5)
 
 
 def test_the_importance_of_a_removed_head_is_zero(corpus):
