@@ -7,6 +7,7 @@ from benchmarks.tables.formatting import Table, read_result
 
 RESULT = "encoder/text_encoder"
 INTO_ENGLISH = ("az:en", "be:en", "gl:en")
+INTO_ENGLISH_HEADER = ["Start", "Minutes", *INTO_ENGLISH]
 OUT_OF_ENGLISH = ("en:az", "en:be", "en:gl")
 # BLEU on tokenised text for each of INTO_ENGLISH. Chiang et al. (2022) have two parents, of which the better counts.
 PUBLISHED = {
@@ -23,12 +24,16 @@ def _parts() -> dict[str, Any]:
         return {}
 
 
-def _rows(names: list[str], text: str, pairs: tuple[str, ...]) -> Table:
-    """Return each part's start, its minutes, and its BLEU on natural or tokenized text."""
+def _measured(names: list[str]) -> list[dict[str, Any]]:
     parts = _parts()
+    return [parts[name] for name in names if name in parts]
+
+
+def _rows_into_english(names: list[str], text: str) -> Table:
+    """Return each part's start, its minutes, and its BLEU on natural or tokenized text."""
     rows = []
-    for part in [parts[name] for name in names if name in parts]:
-        scores = [f"{part[text]['pairs'][pair]['bleu']:.1f}" for pair in pairs]
+    for part in _measured(names):
+        scores = [f"{part[text]['pairs'][pair]['bleu']:.1f}" for pair in INTO_ENGLISH]
         rows.append([_start(part), f"{part['minutes of the command']:.0f}", *scores])
     return rows
 
@@ -37,24 +42,19 @@ def _start(part: dict[str, Any]) -> str:
     return "XLM-R" if "init_from" in part["training"] else "Nothing"
 
 
-def _header(pairs: tuple[str, ...]) -> list[str]:
-    return ["Start", "Minutes", *pairs]
-
-
 def into_english() -> Table:
     names = ["into_english_from_nothing", "into_english", "long"]
-    return [_header(INTO_ENGLISH), *_rows(names, "natural", INTO_ENGLISH)]
+    return [INTO_ENGLISH_HEADER, *_rows_into_english(names, "natural")]
 
 
 def against_papers() -> Table:
     published = [[label, "", *(f"{score:.1f}" for score in scores)] for label, scores in PUBLISHED.items()]
-    return [_header(INTO_ENGLISH), *published, *_rows(["into_english", "long"], "tokenized", INTO_ENGLISH)]
+    return [INTO_ENGLISH_HEADER, *published, *_rows_into_english(["into_english", "long"], "tokenized")]
 
 
 def out_of_english() -> Table:
-    parts = _parts()
     table = [["BLEU / chrF", "Minutes of training", *OUT_OF_ENGLISH]]
-    for part in [parts[name] for name in ("out_of_english_from_nothing", "out_of_english") if name in parts]:
+    for part in _measured(["out_of_english_from_nothing", "out_of_english"]):
         scores = [part["natural"]["pairs"][pair] for pair in OUT_OF_ENGLISH]
         cells = [f"{score['bleu']:.1f} / {score['chrf']:.1f}" for score in scores]
         table.append([_start(part), f"{part['train_seconds'] / 60:.1f}", *cells])
