@@ -124,7 +124,7 @@ def test_several_targets_on_a_text_encoder_get_more_subwords_and_a_last_phase_on
     settings = ["training.minutes=30", "training.init_from=encoder", "training.focus=en:gl"]
     recipe, _ = with_defaults(load_recipe(None, settings), facts)
     assert recipe.model.vocab_size == subwords
-    assert recipe.training.last_focus_share == pytest.approx(last_share, abs=0.3 * last_share)
+    assert recipe.training.last_focus_share == last_share
 
 
 def test_a_faster_device_gets_a_larger_model_and_batch():
